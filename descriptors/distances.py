@@ -1,0 +1,194 @@
+"""Distances between stacks of vectors.
+
+A pair's terms are added in column order, in float64, so its distance is the same bit for bit in any
+block and either way round. The kernels get their speed across pairs instead: they transpose a tile of
+queries, and each SIMD lane follows one query.
+"""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array, issparse, vstack
+
+from descriptors import InputError
+from descriptors.arrays import read_only
+from descriptors.jit import jit
+
+Vectors: TypeAlias = np.ndarray | csr_array  # float32, a row per item.
+_Csr: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]  # Values, their columns, and row starts.
+
+METRICS = ("l1", "l2", "cosine", "chi2")
+_L1, _L2, _COSINE, _CHI2 = range(len(METRICS))
+_ALIASES = {"manhattan": "l1", "cityblock": "l1", "euclidean": "l2"}
+
+_TILE = 64  # Queries compared at once.
+_STEP = 8  # Terms added per load and store of the running totals.
+
+
+def metric_name(text: str) -> str:
+    """The name in `METRICS` that `text` stands for."""
+    name = text.strip().lower()
+    name = _ALIASES.get(name, name)
+    if name not in METRICS:
+        raise InputError(f"Unknown metric {text!r}. Choose from {', '.join([*METRICS, *_ALIASES])}.")
+    return name
+
+
+def stack(rows: Sequence[Vectors]) -> Vectors:
+    """Blocks of vectors, one under the other. The result is sparse if any block is."""
+    if any(map(issparse, rows)):
+        return vstack([csr_array(block) for block in rows], format="csr", dtype=np.float32)
+    return np.concatenate(rows, dtype=np.float32)
+
+
+def pairwise(queries: Vectors, references: Vectors, metric: str) -> np.ndarray:
+    """The float32 distance from each query (rows) to each reference (columns), on the calling thread."""
+    metric = metric_name(metric)
+    if queries.ndim != 2 or queries.shape[1:] != references.shape[1:]:
+        raise InputError(
+            f"Cannot compare vectors of shapes {queries.shape} and {references.shape}. "
+            "Give both a row per item and the same number of columns."
+        )
+    out = np.empty((queries.shape[0], references.shape[0]), np.float32)
+    if not (issparse(queries) or issparse(references)):
+        _dense(read_only(queries, np.float32), read_only(references, np.float32), METRICS.index(metric), out)
+    elif metric == "l1":
+        _sparse_l1(_csr(queries), _csr(references), queries.shape[1], out)
+    else:
+        raise InputError(f"Sparse vectors have no {metric} distance. Use l1, or make them dense.")
+    return out
+
+
+@jit
+def _term(metric: int, a: float, b: float) -> float:
+    """One column's share of a distance: symmetric in a and b, and 0 where both are."""
+    if metric == _L1:
+        return abs(a - b)
+    if metric == _L2:
+        return (a - b) * (a - b)
+    if metric == _COSINE:
+        return a * b
+    mass = abs(a) + abs(b)  # Absolute, so that negative features cannot give a negative distance.
+    return (a - b) * (a - b) / mass if mass != 0 else 0.0
+
+
+@jit
+def _cosine(dot: float, square_a: float, square_b: float) -> float:
+    """1 − cos. A zero vector is at 0 from another and at 1 from all else."""
+    if square_a == 0 or square_b == 0:
+        return 0.0 if square_a == square_b else 1.0
+    return abs(1 - dot / np.sqrt(square_a * square_b))
+
+
+@jit
+def _squares(vectors: np.ndarray) -> np.ndarray:
+    """Each row's dot product with itself, rounded exactly as `_dense` would."""
+    squares = np.zeros(len(vectors))
+    for i in range(len(vectors)):
+        for k in range(vectors.shape[1]):
+            value = np.float64(vectors[i, k])
+            squares[i] += value * value
+    return squares
+
+
+@jit
+def _dense(queries: np.ndarray, references: np.ndarray, metric: int, out: np.ndarray) -> None:
+    width = queries.shape[1]
+    steps = (width + _STEP - 1) // _STEP
+    tile = np.zeros((steps * _STEP, _TILE))  # Zero padding adds nothing to any metric.
+    reference = np.zeros(steps * _STEP)
+    totals = np.zeros(_TILE)
+    query_squares = _squares(queries if metric == _COSINE else queries[:0])
+    reference_squares = _squares(references if metric == _COSINE else references[:0])
+
+    for first in range(0, len(queries), _TILE):
+        lanes = min(_TILE, len(queries) - first)
+        for i in range(lanes):
+            for k in range(width):
+                tile[k, i] = queries[first + i, k]
+        for j in range(len(references)):
+            for k in range(width):
+                reference[k] = references[j, k]
+            totals[:] = 0
+            for step in range(steps):
+                for i in range(lanes):
+                    total = totals[i]
+                    for offset in range(_STEP):
+                        k = np.uint64(step * _STEP + offset)
+                        total += _term(metric, tile[k, i], reference[k])
+                    totals[i] = total
+            for i in range(lanes):
+                total = totals[i]
+                if metric == _L2:
+                    total = np.sqrt(total)
+                elif metric == _COSINE:
+                    total = _cosine(total, query_squares[first + i], reference_squares[j])
+                elif metric == _CHI2:
+                    total /= 2
+                out[first + i, j] = total
+
+
+def _csr(vectors: Vectors) -> _Csr:
+    matrix = vectors if isinstance(vectors, csr_array) else csr_array(vectors)
+    if not matrix.has_canonical_format:  # The order of a sum must not depend on the order of storage.
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return (
+        read_only(matrix.data, np.float32),
+        read_only(matrix.indices, np.int32),
+        read_only(matrix.indptr, np.int64),
+    )
+
+
+@jit
+def _key(column: int, value: float) -> int:
+    """Negative values get columns of their own, which keeps L1 and leaves only magnitudes to compare."""
+    return np.uint64(2 * column + (value < 0))
+
+
+@jit
+def _sparse_l1(queries: _Csr, references: _Csr, width: int, out: np.ndarray) -> None:
+    """Σ|a − b| = Σa + Σb − 2 Σ min(a, b) for a, b ≥ 0, and only shared columns add to the last sum."""
+    query_values, query_columns, query_starts = queries
+    values, columns, starts = references
+    slots = np.zeros(2 * width, np.int32)  # A key's row in the tile. Row 0 is all zeros.
+    shared_slots = np.zeros(width + _STEP, np.int32)
+    shared_values = np.zeros(width + _STEP, np.float32)
+    query_sums, overlaps = np.zeros(_TILE), np.zeros(_TILE)
+
+    for first in range(0, len(out), _TILE):
+        lanes = min(_TILE, len(out) - first)
+        slots[:] = 0
+        used = 1
+        for p in range(query_starts[first], query_starts[first + lanes]):
+            key = _key(query_columns[p], query_values[p])
+            if slots[key] == 0:
+                slots[key] = used
+                used += 1
+        tile = np.zeros((used, lanes), np.float32)
+        query_sums[:] = 0
+        for i in range(lanes):
+            for p in range(query_starts[first + i], query_starts[first + i + 1]):
+                tile[slots[_key(query_columns[p], query_values[p])], i] = abs(query_values[p])
+                query_sums[i] += abs(query_values[p])
+
+        for j in range(out.shape[1]):
+            reference_sum, shared = 0.0, 0
+            for p in range(starts[j], starts[j + 1]):
+                slot = slots[_key(columns[p], values[p])]
+                shared_slots[shared], shared_values[shared] = slot, abs(values[p])
+                shared += slot != 0
+                reference_sum += abs(values[p])
+            for offset in range(_STEP):
+                shared_slots[shared + offset] = 0
+            overlaps[:] = 0
+            for step in range((shared + _STEP - 1) // _STEP):
+                for i in range(lanes):
+                    overlap = overlaps[i]
+                    for offset in range(_STEP):
+                        k = np.uint64(step * _STEP + offset)
+                        overlap += min(tile[np.uint32(shared_slots[k]), i], shared_values[k])
+                    overlaps[i] = overlap
+            for i in range(lanes):
+                out[first + i, j] = (query_sums[i] - overlaps[i]) + (reference_sum - overlaps[i])

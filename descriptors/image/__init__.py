@@ -1,0 +1,1 @@
+"""Global image descriptors, one per module, and the pieces they share."""
