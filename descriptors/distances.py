@@ -2,7 +2,7 @@
 
 A pair's terms are added in column order, in float64, so its distance is the same bit for bit in any
 block and either way round. The kernels get their speed across pairs instead: they transpose a tile of
-queries, and each SIMD lane follows one query.
+vectors, and each SIMD lane follows one of them.
 """
 
 from collections.abc import Sequence
@@ -22,8 +22,7 @@ METRICS = ("l1", "l2", "cosine", "chi2")
 _L1, _L2, _COSINE, _CHI2 = range(len(METRICS))
 _ALIASES = {"manhattan": "l1", "cityblock": "l1", "euclidean": "l2"}
 
-_TILE = 64  # Queries compared at once.
-_STEP = 8  # Terms added per load and store of the running totals.
+_LANES = 64  # Vectors in a tile.
 
 
 def metric_name(text: str) -> str:
@@ -70,7 +69,7 @@ def _term(metric: int, a: float, b: float) -> float:
     if metric == _COSINE:
         return a * b
     mass = abs(a) + abs(b)  # Absolute, so that negative features cannot give a negative distance.
-    return (a - b) * (a - b) / mass if mass != 0 else 0.0
+    return (a - b) * (a - b) / (2 * mass) if mass != 0 else 0.0
 
 
 @jit
@@ -95,38 +94,39 @@ def _squares(vectors: np.ndarray) -> np.ndarray:
 @jit
 def _dense(queries: np.ndarray, references: np.ndarray, metric: int, out: np.ndarray) -> None:
     width = queries.shape[1]
-    steps = (width + _STEP - 1) // _STEP
-    tile = np.zeros((steps * _STEP, _TILE))  # Zero padding adds nothing to any metric.
-    reference = np.zeros(steps * _STEP)
-    totals = np.zeros(_TILE)
+    # Short vectors need long loops to repay their set-up; a full tile of long ones would overflow the cache.
+    lanes = 8 * _LANES if width <= 8 else _LANES if width <= 1024 else _LANES // 2
     query_squares = _squares(queries if metric == _COSINE else queries[:0])
     reference_squares = _squares(references if metric == _COSINE else references[:0])
+    query = np.zeros((width + 3) // 4 * 4)  # Columns of zeros add nothing to any metric.
+    tile, totals = np.zeros((len(query), lanes)), np.zeros(lanes)
 
-    for first in range(0, len(queries), _TILE):
-        lanes = min(_TILE, len(queries) - first)
-        for i in range(lanes):
+    for first in range(0, len(references), lanes):
+        count = min(lanes, len(references) - first)
+        for k in range(width):
+            for j in range(count):
+                tile[k, j] = references[first + j, k]
+        for i in range(len(queries)):
+            for j in range(count):
+                totals[j] = 0
             for k in range(width):
-                tile[k, i] = queries[first + i, k]
-        for j in range(len(references)):
-            for k in range(width):
-                reference[k] = references[j, k]
-            totals[:] = 0
-            for step in range(steps):
-                for i in range(lanes):
-                    total = totals[i]
-                    for offset in range(_STEP):
-                        k = np.uint64(step * _STEP + offset)
-                        total += _term(metric, tile[k, i], reference[k])
-                    totals[i] = total
-            for i in range(lanes):
-                total = totals[i]
-                if metric == _L2:
-                    total = np.sqrt(total)
-                elif metric == _COSINE:
-                    total = _cosine(total, query_squares[first + i], reference_squares[j])
-                elif metric == _CHI2:
-                    total /= 2
-                out[first + i, j] = total
+                query[k] = queries[i, k]
+            for k in range(0, len(query), 4):  # Four terms per load and store of the totals.
+                a, b, c, d = query[k], query[k + 1], query[k + 2], query[k + 3]
+                p, q, r, s = tile[k], tile[k + 1], tile[k + 2], tile[k + 3]
+                for j in range(count):
+                    total = totals[j] + _term(metric, a, p[j]) + _term(metric, b, q[j])
+                    totals[j] = total + _term(metric, c, r[j]) + _term(metric, d, s[j])
+            row, squares = out[i, first:], reference_squares[first:]
+            if metric == _COSINE:
+                for j in range(count):
+                    row[j] = _cosine(totals[j], query_squares[i], squares[j])
+            elif metric == _L2:
+                for j in range(count):
+                    row[j] = np.sqrt(totals[j])
+            else:
+                for j in range(count):
+                    row[j] = totals[j]
 
 
 def _csr(vectors: Vectors) -> _Csr:
@@ -142,7 +142,7 @@ def _csr(vectors: Vectors) -> _Csr:
 
 
 @jit
-def _key(column: int, value: float) -> int:
+def _key(column: int, value: float) -> np.uint64:
     """Negative values get columns of their own, which keeps L1 and leaves only magnitudes to compare."""
     return np.uint64(2 * column + (value < 0))
 
@@ -153,12 +153,12 @@ def _sparse_l1(queries: _Csr, references: _Csr, width: int, out: np.ndarray) -> 
     query_values, query_columns, query_starts = queries
     values, columns, starts = references
     slots = np.zeros(2 * width, np.int32)  # A key's row in the tile. Row 0 is all zeros.
-    shared_slots = np.zeros(width + _STEP, np.int32)
-    shared_values = np.zeros(width + _STEP, np.float32)
-    query_sums, overlaps = np.zeros(_TILE), np.zeros(_TILE)
+    shared_slots = np.zeros(width, np.int32)
+    shared_values = np.zeros(width, np.float32)
+    query_sums, overlaps = np.zeros(_LANES), np.zeros(_LANES)
 
-    for first in range(0, len(out), _TILE):
-        lanes = min(_TILE, len(out) - first)
+    for first in range(0, len(out), _LANES):
+        lanes = min(_LANES, len(out) - first)
         slots[:] = 0
         used = 1
         for p in range(query_starts[first], query_starts[first + lanes]):
@@ -180,15 +180,10 @@ def _sparse_l1(queries: _Csr, references: _Csr, width: int, out: np.ndarray) -> 
                 shared_slots[shared], shared_values[shared] = slot, abs(values[p])
                 shared += slot != 0
                 reference_sum += abs(values[p])
-            for offset in range(_STEP):
-                shared_slots[shared + offset] = 0
             overlaps[:] = 0
-            for step in range((shared + _STEP - 1) // _STEP):
+            for p in range(shared):
+                row, value = tile[shared_slots[p]], shared_values[p]
                 for i in range(lanes):
-                    overlap = overlaps[i]
-                    for offset in range(_STEP):
-                        k = np.uint64(step * _STEP + offset)
-                        overlap += min(tile[np.uint32(shared_slots[k]), i], shared_values[k])
-                    overlaps[i] = overlap
+                    overlaps[i] += min(row[i], value)
             for i in range(lanes):
                 out[first + i, j] = (query_sums[i] - overlaps[i]) + (reference_sum - overlaps[i])

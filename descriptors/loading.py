@@ -87,7 +87,9 @@ def _shrink(image: Image.Image, strips: Iterator[Image.Image]) -> Image.Image:
     factor = min(1, WORKING_SIZE / max(image.size))
     width, height = (max(1, round(side * factor)) for side in image.size)
     narrow = [strip.resize((width, strip.height), Image.Resampling.LANCZOS) for strip in strips]
-    return Image.fromarray(np.concatenate(narrow)).resize((width, height), Image.Resampling.LANCZOS)
+    return Image.fromarray(np.vstack([*map(np.asarray, narrow)])).resize(
+        (width, height), Image.Resampling.LANCZOS
+    )
 
 
 def _strips(image: Image.Image) -> Iterator[Image.Image]:

@@ -1,4 +1,9 @@
-"""Homogeneous texture: a bank of Gabor filters (Manjunath and Ma, 1996)."""
+"""Homogeneous texture: a bank of Gabor filters (Manjunath and Ma, 1996).
+
+The filters are applied by FFT. Each passes only a band of the spectrum's rows, so only those are
+transformed back. The band is also moved to the top, which changes the phase of the response but not
+its modulus.
+"""
 
 from functools import cache, lru_cache
 
@@ -9,88 +14,95 @@ from descriptors.contract import Descriptor
 from descriptors.image.planes import luma
 from descriptors.jit import jit
 
-_N_SCALES, _N_ANGLES = 4, 6
+_FREQUENCIES = (0.4, 0.2, 0.1, 0.05)  # Cycles per pixel.
+_ANGLES = tuple(np.radians(range(0, 180, 30)))
+_BAND = 3  # Times the frequency: over five deviations either side, leaving out about 1e-4 of the response.
 _CACHED_AREA = 384 * 384  # The working size with its widest margins.
-BAND = 1.5
 
 
 def extract(image: np.ndarray) -> np.ndarray:
-    """The mean modulus of each filter's response, by scale and angle, then the deviations."""
+    """The mean modulus of each filter's response, by frequency and angle, then the deviations."""
     plane = luma(image)
     centred = (plane - plane.mean()).astype(np.float32)
-    moments = [moment for scale in range(_N_SCALES) for moment in _scale_moments(centred, scale)]
+    moments = [pair for frequency in _FREQUENCIES for pair in _moments(centred, frequency)]
     return np.array(moments, np.float32).T.ravel()
 
 
-def _scale_moments(plane: np.ndarray, scale: int) -> list[tuple[float, float]]:
+def _moments(plane: np.ndarray, frequency: float) -> list[tuple[float, float]]:
     height, width = plane.shape
-    margin = max(max(kernel.shape) for kernel in _kernels(scale)) // 2
+    margin = max(max(_kernel(frequency, angle).shape) for angle in _ANGLES) // 2
     # Few, fast transform sizes, so that images of similar size share their filters.
     rows, columns = (16 * fft.next_fast_len(-(-(side + 2 * margin) // 16)) for side in plane.shape)
     padding = (margin, rows - height - margin), (margin, columns - width - margin)
-    spectrum = fft.fft2(np.pad(plane, padding, mode="symmetric"))
+    spectrum = fft.fft2(np.pad(plane, padding, mode="symmetric"), norm="forward")
     filters = _filters if rows * columns <= _CACHED_AREA else _filters.__wrapped__
 
+    work = np.empty_like(spectrum)
     moments = []
-    for band, gains in filters(scale, rows, columns):
-        across = fft.ifft(_filtered(spectrum, band, gains), axis=1, overwrite_x=True)
-        response = fft.ifft(across[:, margin : margin + width], rows, axis=0)
-        moments.append(_modulus_moments(response[margin : margin + height]))
+    for band, gains in filters(frequency, rows, columns):
+        _apply(spectrum, band, gains, work)
+        _invert(work[: len(band)], axis=1)
+        _invert(work[:, margin : margin + width], axis=0)
+        moments.append(_modulus_moments(work[margin : margin + height], margin, width))
     return moments
 
 
+def _invert(part: np.ndarray, axis: int) -> None:
+    """An inverse FFT in place."""
+    result = fft.ifft(part, axis=axis, norm="forward", overwrite_x=True)
+    if not np.may_share_memory(result, part):  # SciPy does work in place, but does not promise to.
+        part[...] = result
+
+
 @cache
-def _kernels(scale: int) -> list[np.ndarray]:
-    frequency = 0.4 / 2**scale
+def _kernel(frequency: float, angle: float) -> np.ndarray:
+    """A Gabor kernel, cut at four deviations, whose gain doubles with each lower octave."""
     along, across = 0.5622 / frequency, 0.7418 / frequency
-    kernels = []
-    for angle in np.arange(_N_ANGLES) * np.pi / _N_ANGLES:
-        cos, sin = np.cos(angle), np.sin(angle)
-        x_reach = np.ceil(4 * max(abs(along * cos), abs(across * sin)))
-        y_reach = np.ceil(4 * max(abs(across * cos), abs(along * sin)))
-        x, y = np.arange(-x_reach, x_reach + 1), np.arange(-y_reach, y_reach + 1)[:, None]
-        u, v = x * cos + y * sin, y * cos - x * sin
-        wave = np.exp(-((u / along) ** 2 + (v / across) ** 2) / 2 + 2j * np.pi * frequency * u)
-        kernels.append(2**scale / (2 * np.pi * along * across) * wave)
-    return kernels
+    cos, sin = np.cos(angle), np.sin(angle)
+    x_reach = np.ceil(4 * max(abs(along * cos), abs(across * sin)))
+    y_reach = np.ceil(4 * max(abs(across * cos), abs(along * sin)))
+    x, y = np.arange(-x_reach, x_reach + 1), np.arange(-y_reach, y_reach + 1)[:, None]
+    u, v = x * cos + y * sin, y * cos - x * sin
+    wave = np.exp(-((u / along) ** 2 + (v / across) ** 2) / 2 + 2j * np.pi * frequency * u)
+    return _FREQUENCIES[0] / frequency * wave / (2 * np.pi * along * across)
 
 
-@lru_cache(maxsize=96)
-def _filters(scale: int, rows: int, columns: int) -> list[tuple[np.ndarray, np.ndarray]]:
+@lru_cache(maxsize=128)  # At most 2 MB each.
+def _filters(frequency: float, rows: int, columns: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each angle, the rows of the spectrum that its filter passes, and its gains on them."""
+    count = min(rows, int(_BAND * frequency * rows))
     filters = []
-    for n, kernel in enumerate(_kernels(scale)):
-        placed = np.zeros((rows, columns), np.complex64)
-        placed[: kernel.shape[0], : kernel.shape[1]] = kernel
-        gains = fft.fft2(np.roll(placed, [-(side // 2) for side in kernel.shape], axis=(0, 1))).real
-        f = 0.4 / 2**scale
-        count = min(rows, int(2 * BAND * f * rows))
-        band = (round(f * np.sin(n * np.pi / 6) * rows) - count // 2 + np.arange(count)) % rows
-        filters.append((band, gains[band]))
+    for angle in _ANGLES:
+        kernel = _kernel(frequency, angle)
+        centred = np.zeros((rows, columns), np.complex64)
+        centred[np.ix_(*(np.arange(side) - side // 2 for side in kernel.shape))] = kernel
+        band = (round(frequency * np.sin(angle) * rows) - count // 2 + np.arange(count)) % rows
+        filters.append((band, fft.fft2(centred).real[band]))  # Real, as the kernel is Hermitian.
     return filters
 
 
 @jit
-def _filtered(spectrum, band, gains):
-    out = np.empty(gains.shape, np.complex64)
+def _apply(spectrum: np.ndarray, band: np.ndarray, gains: np.ndarray, out: np.ndarray) -> None:
     for y in range(len(band)):
         row = spectrum[band[y]]
-        for x in range(gains.shape[1]):
+        for x in range(len(row)):
             out[y, x] = complex(row[x].real * gains[y, x], row[x].imag * gains[y, x])
-    return out
+    for y in range(len(band), len(out)):
+        out[y] = 0
 
 
 @jit
-def _modulus_moments(response: np.ndarray) -> tuple[float, float]:
-    height, width = response.shape
+def _modulus_moments(response: np.ndarray, left: int, width: int) -> tuple[float, float]:
     sums, squares = np.zeros(width), np.zeros(width)  # By column, which vectorises without fastmath.
-    for y in range(height):
+    for y in range(len(response)):
+        row = response[y, left:]
         for x in range(width):
-            z = response[y, x]
-            modulus = np.float64(np.sqrt(z.real * z.real + z.imag * z.imag))
+            modulus = np.float64(np.sqrt(row[x].real * row[x].real + row[x].imag * row[x].imag))
             sums[x] += modulus
             squares[x] += modulus * modulus
-    mean = sums.sum() / response.size
-    return mean, np.sqrt(max(squares.sum() / response.size - mean * mean, 0.0))
+    count = len(response) * width
+    mean = sums.sum() / count
+    return mean, np.sqrt(max(squares.sum() / count - mean * mean, 0.0))
 
 
-DESCRIPTOR = Descriptor("htd", extract, 2 * _N_SCALES * _N_ANGLES)
+DESCRIPTOR = Descriptor("htd", extract, 2 * len(_FREQUENCIES) * len(_ANGLES))

@@ -26,8 +26,8 @@ def _hsv_colour(rgb: np.ndarray) -> np.ndarray:
     out = np.empty(rgb.size // 3, np.int16)
     for i in range(out.size):
         r, g, b = np.int32(rgb[3 * i]), np.int32(rgb[3 * i + 1]), np.int32(rgb[3 * i + 2])
-        top = max(r, g, b)
-        spread = top - min(r, g, b)
+        top = np.maximum(r, np.maximum(g, b))
+        spread = top - np.minimum(r, np.minimum(g, b))
         turn = g - b if top == r else 2 * spread + b - r if top == g else 4 * spread + r - g
         turn += 6 * spread if turn < 0 else 0  # The hue is turn / (6 · spread).
         # ⌊(255 x + ½) / step⌋. Unlike integer division this vectorises, and it is exact at these sizes.

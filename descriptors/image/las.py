@@ -18,7 +18,7 @@ def extract(image: np.ndarray) -> np.ndarray:
 @jit
 def _level(before: int, centre: int, after: int) -> int:
     activity = np.int16(abs(np.int16(before - centre)) + abs(np.int16(after - centre)))
-    return (activity >= 25) + (activity >= 50) + (activity >= 75)
+    return int(activity >= 25) + int(activity >= 50) + int(activity >= 75)
 
 
 @jit
