@@ -142,11 +142,15 @@ def htd(image):
     return np.array(means + deviations)
 
 
-def eoac(image):
-    y = luma(image).astype(float)
+def edge_bins(y):
+    y = y.astype(float)
     gx, gy = ndimage.sobel(y, axis=1) / 4, ndimage.sobel(y, axis=0) / 4
     bins = np.round(np.degrees(np.arctan2(gy, gx)) / 5).astype(int) % 36
-    return normalised(equal_pairs(np.where(gx**2 + gy**2 > 25**2, bins, -1), 36, ring).ravel())
+    return np.where(gx**2 + gy**2 > 25**2, bins, -1)
+
+
+def eoac(image):
+    return normalised(equal_pairs(edge_bins(luma(image)), 36, ring).ravel())
 
 
 REFERENCES = {function.__name__: function for function in (gch, bic, ccv, acc, jac, las, qcch, htd, eoac)}

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
+
+from descriptors import InputError
+from descriptors.distances import METRICS, metric_name, pairwise, stack
+
+KINDS = [*((metric, np.asarray) for metric in METRICS), ("l1", csr_array)]
+
+
+def vectors(rows, columns, seed=0):
+    """Signed, and about half zeros."""
+    rng = np.random.default_rng(seed)
+    keep = rng.random((rows, columns)) < 0.5
+    keep[:, 0] = True
+    return (rng.normal(size=(rows, columns)) * keep).astype(np.float32)
+
+
+def chi2(p, q):
+    mass = np.abs(p) + np.abs(q)
+    return ((p - q)[mass > 0] ** 2 / mass[mass > 0]).sum() / 2
+
+
+@pytest.mark.parametrize("columns", [1, 2, 7, 144, 5000])
+@pytest.mark.parametrize(("metric", "kind"), KINDS)
+def test_matches_scipy(metric, kind, columns):
+    a, b = vectors(67, columns), vectors(70, columns, seed=1)
+    theirs = {"l1": "cityblock", "l2": "euclidean", "cosine": "cosine", "chi2": chi2}[metric]
+    distances = pairwise(kind(a), kind(b), metric)
+    assert distances.dtype == np.float32
+    assert_allclose(distances, cdist(a.astype(float), b.astype(float), theirs), rtol=2e-7, atol=1e-12)
+
+
+@pytest.mark.parametrize("columns", [3, 301])
+@pytest.mark.parametrize(("metric", "kind"), KINDS)
+def test_a_pair_is_the_same_in_any_block(metric, kind, columns):
+    x = kind(vectors(700, columns))
+    whole = pairwise(x, x, metric)
+    assert_array_equal(whole, whole.T)
+    for rows in slice(5, 6), slice(3, 70), slice(633, 700), slice(0, 0):
+        for others in slice(9, 10), slice(1, 132), slice(None), slice(0, 0):
+            assert_array_equal(pairwise(x[rows], x[others], metric), whole[rows, others])
+
+
+@pytest.mark.parametrize(("metric", "kind"), KINDS)
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(
+    x=arrays(
+        np.float32,
+        st.tuples(st.integers(1, 6), st.integers(1, 20)),
+        elements=st.floats(-(2.0**100), 2.0**100, width=32),
+    )
+)
+def test_finite_symmetric_never_negative_and_zero_for_equals(metric, kind, x):
+    distances = pairwise(kind(x), kind(x.copy()), metric)
+    assert np.isfinite(distances).all()
+    assert not np.signbit(distances).any()
+    assert not distances.diagonal().any()
+    assert_array_equal(distances, distances.T)
+
+
+def test_cosine_of_zero_vectors():
+    x = np.array([[0, 0], [3, 4]], np.float32)
+    assert_array_equal(pairwise(x, x, "cosine"), [[0, 1], [1, 0]])
+
+
+def test_sparse_storage_order_repeats_and_stored_zeros_do_not_matter():
+    untidy = csr_array((np.float32([1, 2, 3, 0]), [2, 0, 2, 1], [0, 4, 4]), shape=(2, 3))
+    assert_array_equal(pairwise(untidy, np.float32([[2, 0, 4], [0, 1, 0]]), "l1"), [[0, 7], [6, 1]])
+    assert_array_equal(untidy.indices, [2, 0, 2, 1])
+
+
+def test_mismatched_vectors_are_refused():
+    with pytest.raises(InputError, match=r"\(2, 3\) and \(2, 4\)"):
+        pairwise(vectors(2, 3), vectors(2, 4), "l1")
+    with pytest.raises(InputError, match="Sparse vectors have no l2"):
+        pairwise(csr_array(vectors(2, 3)), csr_array(vectors(2, 3)), "l2")
+
+
+def test_metric_names():
+    texts = ["L1", " Manhattan", "cityblock", "EUCLIDEAN", "Cosine", "chi2"]
+    assert [metric_name(text) for text in texts] == ["l1", "l1", "l1", "l2", "cosine", "chi2"]
+    with pytest.raises(InputError, match=r"'l3'.*l1, l2, cosine, chi2"):
+        metric_name("l3")
+
+
+def test_stack_keeps_the_kind():
+    x = vectors(5, 4)
+    assert_array_equal(stack([x[:2], x[2:]]), x, strict=True)
+    sparse = stack([csr_array(x[:2]), csr_array(x[2:])])
+    assert isinstance(sparse, csr_array)
+    assert_array_equal(sparse.toarray(), x, strict=True)

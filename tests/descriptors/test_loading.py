@@ -1,0 +1,185 @@
+import struct
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from skimage import data
+
+from descriptors import InputError
+from descriptors.loading import IMAGE_SUFFIXES, load_image
+
+RGB = data.astronaut()[::16, ::12]
+GREY = RGB[..., 1].copy()
+GREY[0, :2] = 0, 255
+
+
+def rgb(plane):
+    return np.dstack([plane] * 3)
+
+
+def png(width, height, depth, colour_type, rows):
+    """A PNG file of a kind that Pillow does not write."""
+    header = struct.pack(">2I5B", width, height, depth, colour_type, 0, 0, 0)
+    pixels = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in (b"IHDR" + header, b"IDAT" + pixels, b"IEND")
+    )
+
+
+@pytest.fixture
+def reload(tmp_path):
+    def save_and_load(image, suffix=".png", **options):
+        path = tmp_path / f"image{suffix}"
+        (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(path, **options)
+        loaded = load_image(path)
+        assert loaded.dtype == np.uint8
+        return loaded.astype(int)
+
+    return save_and_load
+
+
+@pytest.mark.parametrize("suffix", sorted(IMAGE_SUFFIXES))
+def test_every_suffix_loads(reload, suffix):
+    assert np.abs(reload(RGB, suffix, quality=95) - RGB).mean() < 8
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [((1, 1), (1, 1)), ((90, 256), (90, 256)), ((600, 300), (256, 128)), ((3, 5000), (1, 256))],
+)
+def test_shrinks_but_never_enlarges(reload, shape, expected):
+    assert_array_equal(reload(np.full(shape, 90, np.uint8)), np.full((*expected, 3), 90))
+
+
+def test_strips_leave_no_seams(reload):
+    image = Image.fromarray(data.retina())
+    assert_array_equal(reload(image, ".bmp"), image.resize((256, 256), Image.Resampling.LANCZOS))
+
+
+def test_fifty_megapixels(reload):
+    assert_array_equal(reload(Image.new("L", (8192, 6144), 90), ".jpg"), np.full((192, 256, 3), 90))
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".pgm"])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_deep_grey_loads_like_its_twin(reload, bits, suffix):
+    deep = np.round(GREY / 255 * (2**bits - 1)).astype(np.uint16)
+    assert_array_equal(reload(deep, suffix), rgb(GREY))
+
+
+def test_a_dark_16_bit_twin_stays_dark(reload):
+    assert_array_equal(reload(GREY // 20 * np.uint16(257)), rgb(GREY // 20))
+
+
+@pytest.mark.parametrize("bits", [12, 16])
+def test_deep_colour_loads_like_its_twin(tmp_path, bits):
+    deep, path = np.round(RGB / 255 * (2**bits - 1)).astype(np.uint16), tmp_path / "image"
+    path.write_bytes(png(deep.shape[1], deep.shape[0], 16, 2, deep.astype(">u2")))
+    assert_array_equal(load_image(path), RGB)
+    for options in {"byteorder": "<"}, {"byteorder": ">"}, {"compression": "zlib"}:
+        tifffile.imwrite(path, deep, **options)
+        assert_array_equal(load_image(path), RGB)
+
+
+@pytest.mark.parametrize(
+    ("samples", "options"),
+    [
+        (GREY / np.float32(255), {}),
+        (GREY / np.float32(250), {}),
+        (GREY.astype(np.float32), {}),
+        (GREY * np.int16(8) - 1024, {}),
+        (GREY * np.int32(100_000), {}),
+        (GREY * np.uint16(257), {"byteorder": ">"}),
+        (~GREY * np.uint16(257), {"photometric": "miniswhite"}),
+    ],
+)
+def test_other_tiff_samples(tmp_path, samples, options):
+    tifffile.imwrite(tmp_path / "image.tif", samples, **options)
+    assert_array_equal(load_image(tmp_path / "image.tif"), rgb(GREY))
+
+
+def test_floats_that_are_not_finite(reload):
+    samples = np.float32([[np.nan, -np.inf, np.inf, 0.2]])
+    assert_array_equal(reload(samples, ".tif"), rgb([[0, 0, 255, 51]]))
+    assert not reload(samples[:, :1], ".tif").any()
+
+
+def test_cmyk_palette_and_one_bit(reload):
+    assert_array_equal(reload(Image.fromarray(RGB).convert("CMYK"), ".tif"), RGB)
+    assert_allclose(reload(Image.fromarray(RGB).convert("CMYK"), ".jpg", quality=100), RGB, atol=4)
+    palette = Image.fromarray(RGB).quantize(16)
+    assert_array_equal(reload(palette), np.reshape(palette.getpalette(), (-1, 3))[np.asarray(palette)])
+    assert_array_equal(reload(GREY > 99), rgb(255 * (GREY > 99)))
+
+
+def test_transparency_is_laid_on_white(reload):
+    alpha = GREY[::-1, :, None]
+    for image in RGB, GREY[..., None]:
+        expected = np.broadcast_to(255 - (255 - image) * (alpha / 255), RGB.shape)
+        assert_allclose(reload(np.dstack([image, alpha])), expected, atol=1)
+    for image in GREY, GREY * np.uint16(257), Image.fromarray(GREY).convert("P"):
+        assert_array_equal(reload(image, transparency=0), rgb(np.where(GREY == 0, 255, GREY)))
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientations_load_upright(reload, orientation, suffix):
+    stored = [GREY, GREY[:, ::-1], GREY[::-1, ::-1], GREY[::-1]]
+    stored += [plane.T for plane in stored]
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    assert_allclose(reload(stored[orientation - 1], suffix, exif=exif, quality=100), rgb(GREY), atol=4)
+
+
+def test_damaged_exif_is_ignored(reload):
+    assert_array_equal(reload(RGB, exif=b"Exif\0\0nonsense"), RGB)
+
+
+def assert_refused(path, cause):
+    with pytest.raises(InputError, match=cause) as refusal:
+        load_image(path)
+    assert path.name in str(refusal.value)
+    assert "\n" not in str(refusal.value)
+
+
+def test_missing_files_and_folders_are_refused(tmp_path):
+    assert_refused(tmp_path / "fígado.png", "no such file")
+    assert_refused(tmp_path, "no such file")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "known format"),
+        (b"<html>", "known format"),
+        (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "known format"),
+        (png(12_000, 12_000, 8, 0, []), "Shrink"),
+        (png(90_000, 90_000, 8, 0, []), "Shrink"),
+        (png(1, 9_000_000, 8, 0, []), "Shrink"),
+    ],
+    ids=["empty", "text", "postscript", "large", "huge", "long"],
+)
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+def test_other_files_are_refused(tmp_path, content, cause):
+    (tmp_path / "image.png").write_bytes(content)
+    assert_refused(tmp_path / "image.png", cause)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".gif", ".ppm", ".tif", ".webp", ".jp2"])
+def test_truncated_files_are_refused(tmp_path, suffix):
+    path = tmp_path / f"image{suffix}"
+    Image.fromarray(RGB).save(path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    assert_refused(path, "damaged")
+
+
+def test_threads_change_nothing(tmp_path):
+    Image.fromarray(RGB).save(tmp_path / "image.png")
+    with ThreadPoolExecutor(4) as pool:
+        for image in pool.map(load_image, [tmp_path / "image.png"] * 20):
+            assert_array_equal(image, RGB)
