@@ -1,11 +1,12 @@
 """Image files in, upright 8-bit RGB at the working size out."""
 
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
-from threading import Lock
 from typing import BinaryIO
 
 import numpy as np
@@ -32,7 +33,6 @@ IMAGE_SUFFIXES = frozenset(suffix for suffixes in _FORMATS.values() for suffix i
 
 _STRIP_PIXELS = 1 << 20  # Converting strip by strip avoids full-size copies.
 _LARGE_PIXELS = 1 << 23
-_LARGE_IMAGE = Lock()  # Large images take turns, so that memory does not grow with the threads.
 
 # MAX_PIXELS takes the place of this warning, and `catch_warnings` is not thread-safe.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -67,11 +67,25 @@ def _open(file: BinaryIO) -> ImageFile.ImageFile:
 
 def _decode(file: BinaryIO) -> np.ndarray:
     image = _open(file)
-    with _LARGE_IMAGE if image.width * image.height > _LARGE_PIXELS else nullcontext():
-        small = _shrink(image, _rgb_strips(image, file))
-        # Read after decoding, when Pillow has already turned a TIFF and dropped its tag.
-        small.getexif()[ExifTags.Base.Orientation] = _orientation(image)
-        image.close()
+    if image.width * image.height <= _LARGE_PIXELS:
+        return _pixels(image, file)
+    return _large_image_thread(os.getpid()).submit(_pixels, image, file).result()
+
+
+@cache
+def _large_image_thread(process: int) -> ThreadPoolExecutor:
+    """One thread per process decodes all large images, so that memory does not grow with the callers.
+
+    A lock would not do: the allocator holds on to freed memory for each thread.
+    """
+    return ThreadPoolExecutor(1)
+
+
+def _pixels(image: ImageFile.ImageFile, file: BinaryIO) -> np.ndarray:
+    small = _shrink(image, _rgb_strips(image, file))
+    # Read after decoding, when Pillow has already turned a TIFF and dropped its tag.
+    small.getexif()[ExifTags.Base.Orientation] = _orientation(image)
+    image.close()
     return np.asarray(ImageOps.exif_transpose(small))
 
 
