@@ -1,1 +1,29 @@
+"""Evolve one readable formula per class that combines descriptor distances."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from descriptors import InputError
+    from gpsim.estimator import GPSimClassifier
+    from gpsim.formula import Formula
+    from gpsim.model import load_model
+    from gpsim.store import Store
+
 __version__ = "0.1.0"
+__all__ = ["Formula", "GPSimClassifier", "InputError", "Store", "load_model"]
+
+_HOMES = {
+    "Formula": "gpsim.formula",
+    "GPSimClassifier": "gpsim.estimator",
+    "InputError": "descriptors",
+    "Store": "gpsim.store",
+    "load_model": "gpsim.model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `gpsim --help` loads no numerical library."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gpsim' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

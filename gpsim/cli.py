@@ -1,0 +1,257 @@
+"""The command line. Each command imports what it needs, so that `--help` is instant."""
+
+import json
+import logging
+import sys
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from descriptors import InputError
+from gpsim import __version__, printing
+from gpsim.files import check_target, writing
+from gpsim.progress import log
+
+if TYPE_CHECKING:
+    from gpsim.imports import Import
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+class Format(StrEnum):
+    csv = "csv"
+    imageclef = "imageclef"
+
+
+StorePath = Annotated[Path, Argument(metavar="STORE", help="A file made by 'gpsim index'.")]
+Workers = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
+Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="Settings in YAML.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeats.")
+]
+Features = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=FILE[:METRIC]", help="A feature table (.npy, .mat or text). Repeats."),
+]
+Distances = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=FILE[:VARIABLE]", help="A distance matrix (.npy, .mat or text). Repeats."),
+]
+Similarities = Annotated[
+    list[str] | None, Option(metavar="NAME=FILE[:VARIABLE]", help="A similarity matrix. Repeats.")
+]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gpsim {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _gpsim(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Evolve one readable formula per class over descriptor distances, and classify images with them."""
+
+
+@app.command()
+def demo(
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="Keep the tiles, store and run here.")
+    ] = None,
+    workers: Workers = None,
+    force: Force = False,
+) -> None:
+    """Run the whole job on a toy collection, with no network."""
+    from gpsim import demo
+
+    _print_run(*demo.run(output, workers, force))
+    print(f"\n{demo.ADVICE}")
+
+
+@app.command()
+def index(
+    source: Annotated[
+        Path, Argument(metavar="SOURCE", help="A folder with a subfolder per class, or a table of items.")
+    ],
+    output: Annotated[Path, Option("--output", "-o", metavar="STORE", help="The store to write.")],
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="Lines of 'figure_id class' for a flat folder.")
+    ] = None,
+    test: Annotated[Path | None, Option(metavar="FOLDER", help="More images, all of them test rows.")] = None,
+    descriptors: Annotated[
+        str | None, Option(metavar="NAMES", help="default, paper, none, or names joined by commas.")
+    ] = None,
+    features: Features = None,
+    distances: Distances = None,
+    similarities: Similarities = None,
+    workers: Workers = None,
+    force: Force = False,
+) -> None:
+    """Describe items and save their vectors and distances in a store."""
+    from gpsim import indexing, sources
+
+    names = (
+        None
+        if descriptors is None
+        else [name for name in descriptors.split(",") if name.strip().lower() not in ("", "none")]
+    )
+    files = _imports(features, distances, similarities)
+    indexing.index(sources.read_source(source, labels, test), output, names, files, workers, force)
+
+
+@app.command()
+def train(
+    store: StorePath,
+    output: Annotated[Path, Option("--output", "-o", metavar="RUN", help="The folder to write.")],
+    preset: Annotated[str | None, Option(metavar="NAME", help="default or paper.")] = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    seed: Annotated[int | None, Option(help="The seed of the evolution.", show_default="0")] = None,
+    workers: Annotated[
+        int | None, Option(min=1, help="Local Dask workers.", show_default="all cores, for a long job")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Evolve a formula for each class, and classify the test rows."""
+    from gpsim.settings import read_settings
+
+    settings = read_settings(
+        preset, config, [*(assignments or []), *([] if seed is None else [f"seed={seed}"])]
+    )
+    from gpsim import Store, runs
+
+    with Store(store) as opened:
+        _print_run(*runs.run(opened, output, settings, workers, force))
+    log.info(f"Wrote {output}.")
+
+
+@app.command()
+def classify(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model file or a run folder.")],
+    inputs: Annotated[
+        list[Path] | None, Argument(metavar="INPUT...", help="Images, folders, tables or a store.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to standard output.")
+    ] = None,
+    form: Annotated[
+        Format, Option("--format", case_sensitive=False, help="imageclef is 'id class score'.")
+    ] = Format.csv,
+    features: Features = None,
+    distances: Distances = None,
+    similarities: Similarities = None,
+    workers: Workers = None,
+    force: Force = False,
+) -> None:
+    """Predict the class of new items."""
+    from gpsim import classification, load_model
+
+    if output:
+        check_target(output, force)
+    predictions = classification.classify(
+        load_model(model), inputs or [], _imports(features, distances, similarities), workers
+    )
+    text = predictions.csv() if form is Format.csv else predictions.imageclef()
+    if output:
+        with writing(output, force) as draft:
+            draft.write_text(text, encoding="utf-8")
+    else:
+        print(text, end="")
+
+
+@app.command()
+def evaluate(
+    predictions: Annotated[
+        list[Path], Argument(metavar="PREDICTIONS...", help="CSV files, ImageCLEF run files or run folders.")
+    ],
+    truth: Annotated[
+        Path, Option(metavar="FILE", help="True labels: a table, lines of 'id class', a folder or a store.")
+    ],
+    split: Annotated[str, Option(metavar="NAME", help="The column whose test rows are scored.")] = "split",
+    as_json: Json = False,
+) -> None:
+    """Score predictions against true labels. A missing prediction is wrong."""
+    from gpsim.predictions import evaluate
+
+    results = [evaluate(path, truth, split) for path in predictions]
+    _show(
+        results if len(results) > 1 else results[0],
+        as_json,
+        lambda _: "\n\n".join(map(printing.evaluation, results)),
+    )
+
+
+@app.command()
+def score(
+    store: StorePath,
+    formula: Annotated[str, Option(metavar="TEXT", help="Such as 'bic * sqrt(las + htd)'.")],
+    config: Config = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Give the fitness of a formula for each class, on the rows that 'train' would use."""
+    from gpsim import Formula, Store, runs
+    from gpsim.settings import read_settings
+
+    parsed, settings = Formula.parse(formula), read_settings(None, config, assignments or [])
+    with Store(store) as opened:
+        _show(runs.score(opened, parsed, settings), as_json, printing.fitness)
+
+
+@app.command()
+def inspect(path: Annotated[Path, Argument(metavar="MODEL|STORE|RUN")], as_json: Json = False) -> None:
+    """Print a model's formulas, or what a store holds."""
+    from gpsim import inspection
+
+    _show(inspection.inspect(path), as_json, printing.summary)
+
+
+def _imports(
+    features: list[str] | None, distances: list[str] | None, similarities: list[str] | None
+) -> "list[Import]":
+    from gpsim.imports import Import
+
+    return [
+        *(Import.parse("features", text) for text in features or []),
+        *(Import.parse("distances", text) for text in distances or []),
+        *(Import.parse("similarities", text) for text in similarities or []),
+    ]
+
+
+def _print_run(model: Any, metrics: dict[str, Any]) -> None:
+    from gpsim.inspection import describe_model
+
+    print(printing.summary({**describe_model(model), "metrics": metrics}))
+
+
+def _show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
+    print(json.dumps(result, indent=2, ensure_ascii=False) if as_json else as_text(result))
+
+
+def main() -> None:
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="gpsim")
+    except InputError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"Cannot use {error.filename or 'a file'}: {error.strerror or error}. Check the path and its permissions."
+    except MemoryError:
+        message = "The job does not fit in memory. Use fewer items or descriptors, or a larger machine."
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,58 @@
+"""Running Python work on several processes. Only this file knows Dask."""
+
+import logging
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+LOOPBACK = "127.0.0.1"
+
+
+def on_workers(function: Callable[[T], R], tasks: Iterable[T], workers: int) -> Iterator[R]:
+    """Like `map`, on local Dask workers. One worker is this process."""
+    if workers <= 1:
+        yield from map(function, tasks)
+        return
+    with local_client(workers) as client:
+        running = deque[Any]()
+        for task in tasks:
+            running.append(client.submit(function, task, pure=False))
+            if len(running) > 4 * workers:  # Tasks hold distances, so few wait at a time.
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+@contextmanager
+def local_client(workers: int) -> Iterator[Any]:
+    """Single-threaded workers that listen on loopback only."""
+    import dask
+    from distributed import Client, LocalCluster
+
+    config = {
+        "distributed.admin.large-graph-warning-threshold": "1TB",
+        "distributed.worker.profile.enabled": False,
+    }
+    with dask.config.set(config):
+        # A spawned process imports the main script, which without a guard would start workers of its own.
+        main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        try:
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=0,
+                host=LOOPBACK,
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0", "dashboard": False},
+                silence_logs=logging.CRITICAL,
+            )
+        finally:
+            sys.modules["__main__"] = main
+        with cluster, Client(cluster, set_as_default=False) as client:
+            yield client

@@ -1,0 +1,27 @@
+"""The paper's decision: each class's formula drives a kNN, and the majority of those votes wins."""
+
+import numpy as np
+
+
+def vote(neighbours: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's class and its share of the votes.
+
+    `neighbours` holds class codes, shaped (query, formula, rank). Classes are numbered in the
+    order of their earliest reference, which breaks the last tie.
+    """
+    n_queries, n_formulas, k = neighbours.shape
+    support = np.take_along_axis(_tally(neighbours, n_classes), neighbours, axis=2)
+    # argmax takes the first of equals: the best-ranked neighbour of the tied classes.
+    ballots = np.take_along_axis(neighbours, support.argmax(axis=2, keepdims=True), axis=2)[..., 0]
+    votes = _tally(ballots, n_classes)
+    winners = (votes * (n_formulas * k + 1) + _tally(neighbours.reshape(n_queries, -1), n_classes)).argmax(
+        axis=1
+    )
+    return winners, votes.max(axis=1) / n_formulas
+
+
+def _tally(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """`bincount` along the last axis."""
+    rows = codes.reshape(-1, codes.shape[-1])
+    cells = rows + n_classes * np.arange(len(rows))[:, None]
+    return np.bincount(cells.ravel(), minlength=len(rows) * n_classes).reshape(*codes.shape[:-1], n_classes)

@@ -1,0 +1,80 @@
+"""A toy collection: tiles cut from the pictures that ship inside scikit-image."""
+
+from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from PIL import Image
+
+from gpsim import indexing, runs
+from gpsim.files import check_target
+from gpsim.model import Model
+from gpsim.progress import log
+from gpsim.settings import make_settings
+from gpsim.sources import read_source
+from gpsim.store import Store
+from gpsim.tables import format_csv
+
+STORE_FILE = "demo.h5"
+PICTURES = {
+    "tissue": ["ihc.png"],
+    "retina": ["retina.jpg"],
+    "cell": ["cell.png"],
+    "text": ["page.png", "text.png"],
+    "photograph": ["coffee.png", "chelsea.png", "rocket.jpg", "camera.png"],
+}
+TILE = 40
+TILES_PER_SIDE = 60  # Of each class, for training and for test.
+TRAINING_SHARE = 0.55  # Of a picture's width.
+
+ADVICE = """\
+This is a toy: tiles of one picture resemble each other, so the accuracy says nothing about real work.
+For your own images, in a folder with one subfolder per class or a table with path and label columns:
+
+    gpsim index IMAGES -o store.h5
+    gpsim train store.h5 -o run
+    gpsim classify run new-image.jpg"""
+
+
+def run(folder: Path | None, workers: int | None, force: bool) -> tuple[Model, dict[str, Any]]:
+    """Index and train, in a folder that is kept only if it is named."""
+    with TemporaryDirectory() as scratch:
+        folder = folder or Path(scratch)
+        check_target(folder, force, STORE_FILE)
+        log.info("Cutting tiles. The first run also compiles the kernels, which later runs reuse.")
+        indexing.index(read_source(_write_tiles(folder)), folder / STORE_FILE, workers=workers, force=force)
+        with Store(folder / STORE_FILE) as store:
+            return runs.run(store, folder / "run", make_settings("default", {}), workers, force)
+
+
+def _write_tiles(folder: Path) -> Path:
+    """Save the tiles and their table, and return the table's path."""
+    rows = []
+    (folder / "tiles").mkdir(parents=True, exist_ok=True)
+    for label, names in PICTURES.items():
+        for split in ("train", "test"):
+            tiles = [tile for name in names for tile in _cut(name, split)]
+            for name, group, tile in tiles[:: max(1, len(tiles) // TILES_PER_SIDE)]:
+                tile.save(folder / "tiles" / name)
+                rows.append((f"tiles/{name}", label, group, split))
+    table = folder / "labels.csv"
+    table.write_text(format_csv(("path", "label", "group", "split"), rows), encoding="utf-8")
+    return table
+
+
+def _cut(name: str, split: str) -> Iterator[tuple[str, str, Image.Image]]:
+    """Training tiles lie left of a gap one tile wide, and test tiles right of it. A row of tiles is a group."""
+    with (files("skimage") / "data" / name).open("rb") as file:
+        picture = Image.open(file).convert("RGB")
+    if name == "retina.jpg":  # Leave out the black corners around the eye.
+        margin = picture.width // 6
+        picture = picture.crop((margin, margin, picture.width - margin, picture.height - margin))
+    columns = picture.width // TILE
+    gap = int(columns * TRAINING_SHARE)
+    for row in range(picture.height // TILE):
+        group = f"{Path(name).stem}-{split}-{row}"
+        for column in range(gap) if split == "train" else range(gap + 1, columns):
+            box = column * TILE, row * TILE, (column + 1) * TILE, (row + 1) * TILE
+            yield f"{group}-{column}.png", group, picture.crop(box)

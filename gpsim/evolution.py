@@ -1,0 +1,175 @@
+"""Genetic programming on one fitness problem. Only this file knows DEAP."""
+
+import random
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from deap import gp
+from deap.tools import selection
+
+from gpsim.fitness import Problem
+from gpsim.kernel.program import flatten, heights
+from gpsim.operators import OPERATORS, Tree
+from gpsim.settings import Settings
+
+FIRST_HEIGHTS = 2, 5
+MUTATION_HEIGHTS = 0, 3
+
+
+class Generation(NamedTuple):
+    kept: list[tuple[Tree, float]]  # The best few with their fitness, best first.
+    mean_fitness: float
+    mean_size: float
+    scored: int  # Trees not met before, which alone go to the kernel.
+
+
+class State(NamedTuple):
+    """All that an evolution needs in order to go on, as plain data."""
+
+    random: tuple[Any, ...]
+    population: list[Tree]
+    fitness: dict[Tree, float]  # Of every tree met so far.
+    history: list[Generation]
+
+
+def start(*stream: int) -> State:
+    """An evolution with no generations yet, on the random stream that these numbers name."""
+    return State(random.Random(repr(stream)).getstate(), [], {}, [])
+
+
+def advance(state: State, problem: Problem, settings: Settings, generations: int) -> State:
+    """Add some generations. Several short calls give the same state as one long one."""
+    primitives = _primitives(len(problem.distances))
+    fitness, history, trees = dict(state.fitness), list(state.history), state.population
+    population = [_Individual(primitives.nodes[code] for code in tree) for tree in trees]
+    for individual, tree in zip(population, trees, strict=True):
+        individual.tree, individual.fitness = tree, fitness[tree]
+    with _drawing_from(state.random) as generator:
+        for _ in range(generations):
+            population = (
+                _breed(population, primitives, settings) if population else _sow(primitives, settings)
+            )
+            trees = [individual.tree for individual in population]
+            # Sorted trees that share subtrees lie together, which keeps the kernel's rows in cache.
+            new = sorted({tree for tree in trees if tree not in fitness})
+            if new:
+                fitness.update(zip(new, problem.ffp4(new), strict=True))
+            total = 0.0
+            for individual in population:
+                individual.fitness = fitness[individual.tree]
+                total += individual.fitness
+            kept = [(best.tree, best.fitness) for best in selection.selBest(population, settings.keep)]
+            history.append(Generation(kept, total / len(trees), sum(map(len, trees)) / len(trees), len(new)))
+    return State(generator.getstate(), trees, fitness, history)
+
+
+@dataclass(slots=True)
+class _Node:
+    """What DEAP reads of a primitive or a terminal, and the node's code in a Tree."""
+
+    code: int
+    arity: int
+    args: tuple[type, ...]
+    ret: type = object
+
+
+class _Individual(gp.PrimitiveTree):
+    tree: Tree
+    fitness: float
+
+    # DEAP's own operators splice only whole subtrees, so its checks would be time lost.
+    __init__ = list.__init__
+    __setitem__ = list.__setitem__
+
+
+def _primitives(n_leaves: int) -> SimpleNamespace:
+    """What DEAP reads of a primitive set."""
+    leaves = [_Node(leaf, 0, ()) for leaf in range(n_leaves)]
+    operators = [_Node(~i, row.arity, (object,) * row.arity) for i, row in enumerate(OPERATORS)]
+    return SimpleNamespace(
+        ret=object,
+        terminals={object: leaves},
+        primitives={object: operators},
+        terminalRatio=n_leaves / (n_leaves + len(operators)),
+        nodes={node.code: node for node in leaves + operators},
+    )
+
+
+def _encode(individuals: list[_Individual]) -> list[_Individual]:
+    for individual in individuals:
+        individual.tree = tuple([node.code for node in individual])
+    return individuals
+
+
+def _sow(primitives: SimpleNamespace, settings: Settings) -> list[_Individual]:
+    low, high = (min(height, settings.max_height) for height in FIRST_HEIGHTS)
+    return _encode(
+        [_Individual(gp.genHalfAndHalf(primitives, low, high)) for _ in range(settings.population)]
+    )
+
+
+def _grow(pset: SimpleNamespace, type_: type) -> list[_Node]:
+    return gp.genGrow(pset, *MUTATION_HEIGHTS, type_)
+
+
+def _breed(
+    population: list[_Individual], primitives: SimpleNamespace, settings: Settings
+) -> list[_Individual]:
+    size, crossover, variation = (
+        settings.population,
+        settings.crossover,
+        settings.crossover + settings.mutation,
+    )
+    winners = iter(selection.selTournament(population, size + 1, settings.tournament))
+    children: list[_Individual] = []
+    parents: list[tuple[_Individual, ...]] = []
+    while len(children) < size:
+        draw, first = _stream.random(), next(winners)
+        if draw < crossover:
+            second = next(winners)
+            children += gp.cxOnePoint(_Individual(first), _Individual(second))
+            parents += [(first, second)] * 2
+        else:
+            child = _Individual(first)
+            children += gp.mutUniform(child, _grow, primitives) if draw < variation else [child]
+            parents.append((first,))
+    children = _encode(children[:size])
+    # gp.staticLimit's rule for a whole generation at once: a parent replaces a child that is too tall.
+    for tall in (heights(*flatten([child.tree for child in children])) > settings.max_height).nonzero()[0]:
+        children[tall] = _stream.choice(parents[tall])
+    return children
+
+
+class _Stream(threading.local):
+    """Stands in for `random` inside DEAP, so that each thread's evolution has its own generator.
+
+    A lock would not do, because other threads (Dask's among them) also draw from the global one.
+    Outside an evolution it is the `random` module, as other users of DEAP expect.
+    """
+
+    def __init__(self) -> None:
+        vars(self).update({name: getattr(random, name) for name in random.__all__})
+
+
+_stream: Any = _Stream()
+gp.random = selection.random = _stream
+
+
+@contextmanager
+def _drawing_from(state: tuple[Any, ...]) -> Iterator[random.Random]:
+    generator = random.Random()
+    generator.setstate(state)
+    uniform = generator.random
+
+    def choice(options: Sequence[Any]) -> Any:
+        return options[int(uniform() * len(options))]  # Twice as fast as Random.choice.
+
+    vars(_stream).update({name: getattr(generator, name, None) for name in random.__all__}, choice=choice)
+    try:
+        yield generator
+    finally:
+        _stream.__init__()

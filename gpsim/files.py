@@ -1,0 +1,85 @@
+"""Reading text, and writing so that a crash loses nothing."""
+
+import glob
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from descriptors import InputError
+
+
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
+
+
+def read_text(path: Path) -> str:
+    require_file(path)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in Excel).") from None
+
+
+def check_target(path: Path, force: bool, marker: str | None = None) -> None:
+    """Refuse to write over something. A `marker` means a folder, which gpsim knows by that file."""
+    if not path.exists():
+        return
+    if not (path.is_dir() if marker else path.is_file()):
+        raise InputError(f"{path} exists and is not a {'folder' if marker else 'file'}. Choose another name.")
+    if marker and path.samefile("."):
+        raise InputError(f"{path} is the current folder. Name a new folder inside it.")
+    if not (any(path.iterdir()) if marker else path.stat().st_size):
+        return
+    if marker and not (path / marker).is_file():
+        raise InputError(f"{path} holds files that gpsim did not write. Choose a new or empty folder.")
+    if not force:
+        raise InputError(f"{path} already exists. Choose another name, or pass --force to replace it.")
+
+
+@contextmanager
+def writing(path: Path, force: bool, marker: str | None = None) -> Iterator[Path]:
+    """Yield a draft beside `path`, which takes its place only once it is whole."""
+    check_target(path, force, marker)
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.draft")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.mkdir() if marker else draft.touch()
+        yield draft
+        for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
+            with file.open("r+b") as stream:
+                os.fsync(stream.fileno())
+        check_target(path, force, marker)
+        if marker and target.exists():
+            _replace_folder(draft, target)
+        else:
+            draft.replace(target)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise InputError(f"Cannot write {path}: {cause}. Check the free space and the permissions.") from None
+    finally:
+        _remove(draft)
+    for abandoned in target.parent.glob(f".{glob.escape(target.name)}.{'?' * 8}.draft"):
+        _remove(abandoned)
+
+
+def _replace_folder(draft: Path, target: Path) -> None:
+    """A folder cannot be renamed over another, so the old one steps aside first."""
+    for entry in target.iterdir():
+        if not (draft / entry.name).exists():  # The user's own notes and plots stay.
+            copy = shutil.copytree if entry.is_dir() else shutil.copy2
+            copy(entry, draft / entry.name)
+    old = target.rename(draft.with_suffix(".old"))
+    draft.rename(target)
+    _remove(old)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    elif path.exists():
+        path.unlink()

@@ -1,0 +1,91 @@
+"""From items and imported files to a store."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from descriptors import InputError
+from descriptors.distances import Vectors, pairwise
+from descriptors.registry import resolve
+from gpsim import imports
+from gpsim.errors import some
+from gpsim.extraction import discard, extract
+from gpsim.files import check_target
+from gpsim.items import Items
+from gpsim.progress import log, track
+from gpsim.store import Store, write_store
+from gpsim.threads import in_threads, spans
+from gpsim.views import View, check_names
+
+MAX_ITEMS = 20_000  # A matrix of this side takes 1.6 GB.
+
+
+def index(
+    items: Items,
+    path: Path,
+    descriptors: Sequence[str] | None = None,
+    files: Sequence[imports.Import] = (),
+    workers: int | None = None,
+    force: bool = False,
+) -> None:
+    """Write a store. Where the items have images, `descriptors` defaults to the default set."""
+    check_target(path, force)
+    if len(items.ids) > MAX_ITEMS:
+        raise InputError(
+            f"{items.origin} has {len(items.ids):,} items, and a store holds at most {MAX_ITEMS:,}. Index a sample."
+        )
+    chosen = resolve((["default"] if items.paths else []) if descriptors is None else descriptors)
+    if not (items.paths if chosen else files):
+        raise InputError(
+            f"{items.origin} gives nothing to compare items by. Name descriptors and give it a path column, "
+            "or pass --features, --distances or --similarities."
+        )
+    # Imports go first, so that a wrong one stops the job before the slow part.
+    imported = [entry for file in files for entry in imports.load(file, items.ids)]
+    check_names([descriptor.name for descriptor in chosen] + [view.name for view, _ in imported])
+    parts = path.with_name(f"{path.name}.parts")
+    vectors = extract(items.paths, chosen, workers, parts) if chosen else {}
+    entries = [(View(d.name, "image", d.metric), vectors[d.name]) for d in chosen] + imported
+
+    def with_distances() -> Iterator[tuple[View, Vectors | None, np.ndarray]]:
+        for view, values in entries:
+            yield (view, values, all_pairs(values, view, workers)) if view.metric else (view, None, values)
+
+    write_store(path, items, with_distances(), force)
+    discard(parts)
+    with Store(path) as store:
+        _report(store)
+
+
+def all_pairs(vectors: Vectors, view: View, workers: int | None) -> np.ndarray:
+    """The symmetric matrix, each pair computed once."""
+    count = vectors.shape[0]
+    matrix = np.empty((count, count), np.float32)
+
+    def fill(span: slice) -> None:
+        block = pairwise(vectors[span], vectors[: span.stop], str(view.metric))
+        matrix[span, : span.stop], matrix[: span.stop, span] = block, block.T
+
+    tasks = spans(count, 64)[::-1]
+    list(track(in_threads(fill, tasks, workers), f"Distances for {view.name}", (span.stop for span in tasks)))
+    imports.check_finite(f"The {view.metric} distance of {view.name}", matrix, None, None)
+    return matrix
+
+
+def _report(store: Store) -> None:
+    ids, labels = store.items.ids, store.items.labels
+    clashes = [
+        f"{ids[first]} ({labels[first]}) = {ids[row]} ({labels[row]})"
+        for row, first in enumerate(store.identical)
+        if labels[row] and labels[first] and labels[row] != labels[first]
+    ]
+    if clashes:
+        log.warning(f"Identical items have different labels: {some(clashes)}. Check those labels.")
+    if unlabelled := [name for name, label in zip(ids, labels, strict=True) if not label]:
+        log.warning(
+            f"{len(unlabelled)} items have no label, so they will be classified but not scored: {some(unlabelled, 3)}."
+        )
+    log.info(
+        f"Wrote {store.path}: {len(ids)} items in {len(set(labels) - {''})} classes, with {', '.join(store.views)}."
+    )

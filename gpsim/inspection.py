@@ -1,0 +1,59 @@
+"""What `gpsim inspect` says about a model, a run or a store, as plain data."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpsim import hdf5
+from gpsim.files import read_text
+from gpsim.model import METRICS_FILE, Model, load_model
+from gpsim.store import Store
+
+
+def inspect(path: Path) -> dict[str, Any]:
+    if path.is_dir():
+        summary = describe_model(load_model(path, vectors=False))
+        if (path / METRICS_FILE).exists():
+            with hdf5.reading(path / METRICS_FILE):
+                summary["metrics"] = json.loads(read_text(path / METRICS_FILE))
+        return summary
+    with hdf5.open_own(path, "model", "store") as file:
+        if file.attrs["kind"] == "model":
+            return describe_model(load_model(path, vectors=False))
+    with Store(path) as store:
+        return _describe_store(store)
+
+
+def describe_model(model: Model) -> dict[str, Any]:
+    classes = sorted(model.formulas)
+    return {
+        "kind": "model",
+        "formulas": {str(label): str(model.formulas[label]) for label in classes},
+        "sizes": {str(label): len(model.formulas[label]) for label in classes},
+        "ffp4": {str(label): model.fitness[label][0] for label in classes},
+        "validation_ffp4": {str(label): model.fitness[label][1] for label in classes},
+        "scales": dict(zip(model.names, model.scales.tolist(), strict=True)),
+        "settings": model.settings.model_dump(),
+        "references": model.reference_ids,
+    }
+
+
+def _describe_store(store: Store) -> dict[str, Any]:
+    items = store.items
+    return {
+        "kind": "store",
+        "items": len(store),
+        "classes": dict(sorted(Counter(filter(None, items.labels)).items())),
+        "unlabelled": items.labels.count(""),
+        "splits": {
+            name: dict(Counter(mark or "train" for mark in items.marks(name).tolist()))
+            for name in items.splits
+        },
+        "descriptors": {
+            view.name: {"source": view.source, "metric": view.metric} for view in store.views.values()
+        },
+        "duplicates": int((store.identical != np.arange(len(store))).sum()),
+    }

@@ -1,0 +1,98 @@
+"""Items, and how one file's ids are matched to another's."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from descriptors import InputError
+from descriptors.loading import IMAGE_SUFFIXES
+from gpsim.errors import some, unknown
+from gpsim.splits import check_groups
+
+
+@dataclass(frozen=True)
+class Items:
+    """What the user says about each item. An empty string means that nothing is said."""
+
+    origin: Path
+    ids: list[str]
+    labels: list[str]
+    groups: list[str]
+    splits: dict[str, list[str]] = field(default_factory=dict)  # "train", "validation" or "test".
+    paths: list[Path] = field(default_factory=list)  # Empty where there are no images.
+
+    def marks(self, split: str = "split") -> np.ndarray:
+        """One named split. Rows with no label are test rows in all of them."""
+        if split != "split" and split not in self.splits:
+            raise unknown(f"split in {self.origin} named", split, self.splits or ["split"])
+        if self.splits and split not in self.splits:
+            raise InputError(
+                f"{self.origin} has the splits {some(self.splits)}. Choose one with --set split=NAME."
+            )
+        marks = self.splits.get(split, [""] * len(self.ids))
+        return np.array([mark if label else "test" for mark, label in zip(marks, self.labels, strict=True)])
+
+    def check(self) -> None:
+        """Refuse what would give wrong results later."""
+        check_ids(self.origin, self.ids)
+        self.check_labels()
+        for name, marks in self.splits.items():
+            # A labelled row without a mark may train, so its group cannot be held out.
+            sides = [
+                mark or ("train" if label else "") for mark, label in zip(marks, self.labels, strict=True)
+            ]
+            check_groups(f"{self.origin}, column {name}", self.groups, sides)
+
+    def check_labels(self) -> None:
+        spellings: dict[str, str] = {}
+        for label in dict.fromkeys(self.labels):
+            other = spellings.setdefault(unicodedata.normalize("NFC", label).casefold().strip(), label)
+            if other != label:
+                raise InputError(
+                    f"{self.origin} has both the labels {other!r} and {label!r}. "
+                    "Spell them alike if they are one class, and more differently if they are two."
+                )
+
+
+def check_ids(origin: object, ids: Sequence[str]) -> None:
+    if repeated := [name for name, count in Counter(ids).items() if count > 1]:
+        raise InputError(
+            f"{origin} has these ids more than once: {some(repeated)}. Give each item one, of its own."
+        )
+
+
+def figure_id(name: str) -> str:
+    """An id as ImageCLEF writes it: an image's file name without its extension."""
+    stem, dot, suffix = name.replace("\\", "/").rpartition("/")[2].rpartition(".")
+    return stem if stem and (dot + suffix).lower() in IMAGE_SUFFIXES else name
+
+
+def locate(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
+    """Where each wanted id is among those offered, or -1.
+
+    A figure id also matches its image's path, where that leaves no doubt.
+    """
+    places = {name.replace("\\", "/"): i for i, name in enumerate(offered)}
+    figures = {figure_id(name): i for i, name in enumerate(offered)}
+    counts = Counter(map(figure_id, wanted)) | Counter(map(figure_id, offered))
+
+    def place(name: str) -> int:
+        name = name.replace("\\", "/")
+        if name in places:
+            return places[name]
+        i = figures.get(figure_id(name), -1)
+        # The same file name in two different folders is not the same image.
+        if i < 0 or counts[figure_id(name)] > 1 or not _same_folder(name, offered[i].replace("\\", "/")):
+            return -1
+        return i
+
+    return np.array(list(map(place, wanted)), np.int64)
+
+
+def _same_folder(a: str, b: str) -> bool:
+    """Whether the folders agree as far as both are written out."""
+    return all(x == y for x, y in zip(Path(a).parent.parts[::-1], Path(b).parent.parts[::-1], strict=False))

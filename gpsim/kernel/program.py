@@ -1,0 +1,126 @@
+"""Many trees compiled into one straight-line program, in which a shared subtree is computed once."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from descriptors.jit import jit
+from gpsim.operators import OPERATORS, Tree
+
+ARITY = np.array([operator.arity for operator in OPERATORS])
+COMMUTES = np.array([operator.commutes for operator in OPERATORS])
+
+
+class Program(NamedTuple):
+    """Steps over numbered slots, each a row of values. The first slots hold the leaves."""
+
+    steps: np.ndarray  # Rows of (operator, result slot, operand slot, operand slot).
+    ends: np.ndarray  # Tree t is ready once the steps before ends[t] have run,
+    roots: np.ndarray  # and is then in slot roots[t].
+    n_slots: int
+
+
+def flatten(trees: Sequence[Tree]) -> tuple[np.ndarray, np.ndarray]:
+    """All nodes in one array, and where each tree starts."""
+    starts = np.cumsum([0, *map(len, trees)])
+    return np.fromiter(chain.from_iterable(trees), np.int32, starts[-1]), starts
+
+
+def compile_trees(trees: Sequence[Tree], n_leaves: int) -> Program:
+    return Program(*_allocate(*_share(*flatten(trees), n_leaves), n_leaves))
+
+
+@jit
+def heights(nodes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    result = np.empty(len(starts) - 1, np.int64)
+    stack = np.empty(len(nodes), np.int64)
+    for tree in range(len(result)):
+        top = -1
+        for i in range(starts[tree + 1] - 1, starts[tree] - 1, -1):
+            if nodes[i] >= 0:
+                top += 1
+                stack[top] = 0
+            else:
+                first = stack[top]
+                top -= ARITY[~nodes[i]] - 1
+                stack[top] = 1 + max(first, stack[top])
+        result[tree] = stack[0]
+    return result
+
+
+@jit
+def _share(nodes: np.ndarray, starts: np.ndarray, n_leaves: int) -> tuple[np.ndarray, ...]:
+    """A step for each distinct subtree. Values are numbered: the leaves, then one per step."""
+    steps = np.empty((len(nodes), 4), np.int64)
+    ends, roots = np.empty(len(starts) - 1, np.int64), np.empty(len(starts) - 1, np.int64)
+    stack = np.empty(len(nodes), np.int64)
+    size = 2
+    while size < 2 * len(nodes):
+        size *= 2
+    known = np.zeros(size, np.int32)  # An open hash table of 1 + step; numba's dict is far slower.
+    n_steps = 0
+    for tree in range(len(roots)):
+        top = -1
+        for i in range(starts[tree + 1] - 1, starts[tree] - 1, -1):
+            if nodes[i] >= 0:
+                top += 1
+                stack[top] = nodes[i]
+                continue
+            operator, a = ~nodes[i], stack[top]
+            top -= ARITY[operator] - 1
+            b = stack[top]
+            if COMMUTES[operator] and b < a:
+                a, b = b, a
+            at = ((a * 40503 + b) * 69069 + operator) * 2654435761 >> 16 & size - 1
+            while known[at]:
+                step = known[at] - 1
+                if steps[step, 0] == operator and steps[step, 2] == a and steps[step, 3] == b:
+                    break
+                at = at + 1 & size - 1
+            else:
+                steps[n_steps, 0], steps[n_steps, 2], steps[n_steps, 3] = operator, a, b
+                n_steps += 1
+                known[at] = n_steps
+            stack[top] = n_leaves + known[at] - 1
+        ends[tree], roots[tree] = n_steps, stack[0]
+    return steps[:n_steps], ends, roots
+
+
+@jit
+def _allocate(
+    steps: np.ndarray, ends: np.ndarray, roots: np.ndarray, n_leaves: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """Turn values into slots. The slot freed last is reused first, while it is still in cache."""
+    uses = np.zeros(n_leaves + len(steps), np.int64)
+    for step in range(len(steps)):
+        uses[steps[step, 2]] += 1
+        uses[steps[step, 3]] += 1
+    for root in roots:
+        uses[root] += 1
+    slots, free = np.empty(len(uses), np.int64), np.empty(len(uses), np.int64)
+    for leaf in range(n_leaves):
+        slots[leaf] = leaf
+
+    def release(value: int, n_free: int) -> int:
+        uses[value] -= 1
+        free[n_free] = slots[value]
+        return n_free + (uses[value] == 0 and value >= n_leaves)
+
+    n_slots, n_free = n_leaves, 0
+    for tree in range(len(roots)):
+        for step in range(ends[tree - 1] if tree else 0, ends[tree]):
+            a, b = steps[step, 2], steps[step, 3]
+            n_free = release(b, release(a, n_free))
+            if n_free:
+                n_free -= 1
+                slot = free[n_free]
+            else:
+                slot = n_slots
+                n_slots += 1
+            slots[n_leaves + step] = slot
+            steps[step, 1], steps[step, 2], steps[step, 3] = slot, slots[a], slots[b]
+        n_free = release(roots[tree], n_free)
+        roots[tree] = slots[roots[tree]]
+    return steps, ends, roots, n_slots

@@ -1,0 +1,97 @@
+"""The one settings object behind YAML files, `--set` and the estimator."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from descriptors import InputError
+from gpsim.errors import unknown
+from gpsim.files import read_text
+
+Rate = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+# What each preset changes. The field defaults below are the paper's.
+PRESETS: dict[str, dict[str, Any]] = {"default": {}, "paper": {}}
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    population: int = Field(100, ge=2, le=100_000)
+    generations: int = Field(20, ge=1, le=100_000)
+    crossover: Rate = 0.8
+    mutation: Rate = 0.15
+    reproduction: Rate = Field(
+        default_factory=lambda s: max(0, round(1 - s["crossover"] - s["mutation"], 12))
+    )
+    tournament: int = Field(3, ge=1, le=1000)
+    max_height: int = Field(8, ge=1, le=17)
+    keep: int = Field(5, ge=1)
+    k: int = Field(3, ge=1)
+    decision: Literal["vote"] = "vote"
+    descriptors: tuple[str, ...] | None = Field(None, min_length=1)
+    split: str = "split"
+    test: Share = 0.2
+    validation: Share = 0.3
+    split_seed: int = Field(0, ge=0)
+    seed: int = Field(0, ge=0)
+
+    @field_validator("descriptors", mode="before")
+    @classmethod
+    def _split_names(cls, names: Any) -> Any:
+        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+
+    @model_validator(mode="after")
+    def _rates_add_up(self) -> Self:
+        if abs(self.crossover + self.mutation + self.reproduction - 1) > 1e-6:
+            raise ValueError(
+                f"crossover ({self.crossover}), mutation ({self.mutation}) and reproduction "
+                f"({self.reproduction}) must add up to 1. If left out, reproduction is the remainder"
+            )
+        return self
+
+
+def make_settings(preset: str, changes: Mapping[str, Any]) -> Settings:
+    """A preset with some changes, checked in full."""
+    if preset not in PRESETS:
+        raise unknown("preset", preset, PRESETS)
+    for key in changes:
+        if key not in Settings.model_fields:
+            raise unknown("setting", key, Settings.model_fields)
+    try:
+        return Settings(**{**PRESETS[preset], **changes})
+    except ValidationError as error:
+        first = error.errors()[0]
+        if not first["loc"]:
+            raise InputError(f"The settings {first['ctx']['error']}.") from None
+        raise InputError(
+            f"The setting {first['loc'][0]} cannot be {first['input']!r}. {first['msg']}."
+        ) from None
+
+
+def read_settings(preset: str | None, config: Path | None, assignments: Iterable[str]) -> Settings:
+    """Settings from the command line: `KEY=VALUE` wins over the file, and the file over the preset."""
+    changes = _read_config(config) if config else {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {assignment} has no value. Write KEY=VALUE, as in --set generations=30.")
+        changes[key.strip().lower()] = value.strip()
+    named = str(changes.pop("preset", "default"))
+    return make_settings((preset or named).lower(), changes)
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(read_text(path)) or {}
+    except yaml.YAMLError as error:
+        raise InputError(
+            f"{path} is not valid YAML: {' '.join(str(error).split())} Correct it there."
+        ) from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} holds no settings. Write one to a line, as in 'generations: 30'.")
+    return {str(key).lower(): value for key, value in content.items()}

@@ -1,0 +1,117 @@
+"""Which rows train, validate and test."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from descriptors import InputError
+from gpsim.errors import some
+
+if TYPE_CHECKING:
+    from gpsim.settings import Settings
+
+
+class Split(NamedTuple):
+    """Row numbers, each part in ascending order."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+def codes(values: Iterable[Hashable]) -> np.ndarray:
+    """Number values by first appearance, so that nothing can depend on their names."""
+    seen: dict[Hashable, int] = {}
+    return np.array([seen.setdefault(value, len(seen)) for value in values], np.int64)
+
+
+def group_codes(groups: Iterable[object]) -> np.ndarray:
+    """An item with no group is a group of its own. `P01` and `p01` are one patient."""
+    names = (str(group).casefold() if group is not None and group == group else "" for group in groups)
+    return codes(name or row for row, name in enumerate(names))
+
+
+def first_identical(zero: np.ndarray) -> np.ndarray:
+    """For each item, the first that no descriptor tells from it, given where all distances are zero."""
+    np.fill_diagonal(zero, True)
+    return zero.argmax(axis=1)
+
+
+def check_groups(place: object, groups: Iterable[object], marks: Iterable[str]) -> None:
+    """Refuse a split of the user's own that puts one group on two sides."""
+    groups, sides = list(groups), dict[int, str]()
+    torn = {
+        code: group
+        for group, code, mark in zip(groups, group_codes(groups).tolist(), marks, strict=True)
+        if mark and sides.setdefault(code, mark) != mark
+    }
+    if torn:
+        raise InputError(
+            f"{place}: these groups lie on two sides of the split: {some(torn.values())}. "
+            "That would leak. Move each group wholly to one side."
+        )
+
+
+def make_split(
+    labels: np.ndarray, groups: np.ndarray, identical: np.ndarray, marks: np.ndarray, settings: "Settings"
+) -> Split:
+    """Keep the rows marked "test" and "validation", and draw either part that has no marks."""
+    test, validation = marks == "test", marks == "validation"
+
+    def draw(share: float, stream: int) -> np.ndarray:
+        (rows,) = np.nonzero(~test & ~validation)
+        random = np.random.default_rng([settings.split_seed, stream])
+        return rows[_hold_out(codes(labels[rows]), _units(groups[rows], identical[rows]), share, random)]
+
+    if not test.any():
+        test[draw(settings.test, 0)] = True
+    if not validation.any():
+        validation[draw(settings.validation, 1)] = True
+    return Split(*map(np.flatnonzero, (~test & ~validation, validation, test)))
+
+
+def _units(groups: np.ndarray, identical: np.ndarray) -> np.ndarray:
+    """Codes for the sets of rows that must stay together: groups, joined by identical items."""
+    parent = {group: group for group in groups.tolist()}
+
+    def root(group: int) -> int:
+        while parent[group] != group:
+            parent[group] = parent[parent[group]]
+            group = parent[group]
+        return group
+
+    homes: dict[int, int] = {}
+    for group, item in zip(groups.tolist(), identical.tolist(), strict=True):
+        parent[root(group)] = root(homes.setdefault(item, group))
+    return codes(map(root, groups.tolist()))
+
+
+def _hold_out(labels: np.ndarray, units: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
+    """A mask of whole units with about `share` of each class, which leaves every class a row."""
+    totals = np.bincount(labels).tolist()
+    contents: list[Counter[int]] = [Counter() for _ in np.unique(units)]
+    for unit, label in zip(units.tolist(), labels.tolist(), strict=True):
+        contents[unit][label] += 1
+    held, taken = [0] * len(totals), np.zeros(len(contents), bool)
+
+    def take(unit: int) -> None:
+        if not taken[unit] and all(held[c] + n < totals[c] for c, n in contents[unit].items()):
+            taken[unit] = True
+            for c, n in contents[unit].items():
+                held[c] += n
+
+    order = random.permutation(len(contents)).tolist()
+    for unit in order:
+        # The change in the squared distance from the target, with small classes weighing more.
+        if (
+            sum(n * (2 * (held[c] - share * totals[c]) + n) / totals[c] for c, n in contents[unit].items())
+            < 0
+        ):
+            take(unit)
+    # A class whose groups all overshoot its target still needs to be represented.
+    for unit in sorted(order, key=lambda unit: contents[unit].total()):
+        if any(held[c] == 0 and share * totals[c] >= 1 for c in contents[unit]):
+            take(unit)
+    return taken[units]

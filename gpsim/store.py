@@ -1,0 +1,113 @@
+"""The store: items, and per descriptor their vectors and distances. See docs/formats.md."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from gpsim import hdf5
+from gpsim.errors import unknown
+from gpsim.items import Items
+from gpsim.splits import first_identical
+from gpsim.views import View
+
+if TYPE_CHECKING:
+    from descriptors.distances import Vectors
+
+SLAB = 256  # Matrix rows read at a time.
+
+
+class Store:
+    """An open store file, which any number of processes may read at once."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self._file = file = hdf5.open_own(self.path, "store")
+        with hdf5.reading(self.path):
+            ids, labels, groups = (
+                hdf5.read_texts(file["items"][name]) for name in ("ids", "labels", "groups")
+            )
+            splits = {name: hdf5.read_texts(marks) for name, marks in file["splits"].items()}
+            paths = list(map(Path, hdf5.read_texts(file["items/paths"])))
+            self.items = Items(self.path, ids, labels, groups, splits, paths)
+            self.identical: np.ndarray = file["items/identical"][()]
+            self.views = {
+                name: View(**json.loads(node.attrs["view"])) for name, node in file["descriptors"].items()
+            }
+
+    def __len__(self) -> int:
+        return len(self.items.ids)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def select(self, names: Iterable[str] | None) -> list[View]:
+        """These descriptors, or all, in the store's order."""
+        names = list(names or self.views)
+        for name in names:
+            if name not in self.views:
+                raise unknown(f"descriptor in {self.path} named", name, self.views)
+        return [view for view in self.views.values() if view.name in names]
+
+    def distances(
+        self,
+        queries: Sequence[int] | np.ndarray,
+        references: Sequence[int] | np.ndarray,
+        names: Sequence[str] | None = None,
+    ) -> np.ndarray:
+        """A float32 block (descriptor, query, reference), for rows given by their number."""
+        names = names or list(self.views)
+        self.select(names)
+        rows = np.arange(len(self))
+        queries, references = rows[np.asarray(queries, int)], rows[np.asarray(references, int)]
+        block = np.empty((len(names), len(queries), len(references)), np.float32)
+        with hdf5.reading(self.path):
+            for name, layer in zip(names, block, strict=True):
+                matrix = self._file["descriptors"][name]["distances"]
+                for slab in np.unique(queries // SLAB):
+                    (wanted,) = np.nonzero(queries // SLAB == slab)
+                    first, last = queries[wanted].min(), queries[wanted].max()
+                    layer[wanted] = matrix[first : last + 1][queries[wanted] - first].take(references, axis=1)
+        return block
+
+    def vectors(self, name: str) -> "Vectors":
+        """A row for each item."""
+        if not self.select([name])[0].metric:
+            raise unknown(
+                "descriptor with vectors named", name, (v.name for v in self.views.values() if v.metric)
+            )
+        with hdf5.reading(self.path):
+            return hdf5.read_vectors(self._file["descriptors"][name]["vectors"])
+
+
+def write_store(
+    path: Path, items: Items, descriptors: Iterable[tuple[View, "Vectors | None", np.ndarray]], force: bool
+) -> None:
+    """Write each descriptor as it comes, so that only one computed matrix is in memory."""
+    with hdf5.create(path, "store", force) as file:
+        columns = file.create_group("items")
+        for name in ("ids", "labels", "groups"):
+            hdf5.write_texts(columns, name, getattr(items, name))
+        hdf5.write_texts(columns, "paths", (image.absolute() for image in items.paths))
+        splits = file.create_group("splits", track_order=True)
+        for name, marks in items.splits.items():
+            hdf5.write_texts(splits, name, marks)
+        entries = file.create_group("descriptors", track_order=True)
+        zero = np.ones((len(items.ids),) * 2, bool)
+        for view, vectors, distances in descriptors:
+            entry = entries.create_group(view.name)
+            entry.attrs["view"] = json.dumps(asdict(view))
+            entry["distances"] = distances
+            if vectors is not None:
+                hdf5.write_vectors(entry, "vectors", vectors)
+            zero &= distances == 0
+        columns["identical"] = first_identical(zero)

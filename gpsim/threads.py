@@ -1,0 +1,37 @@
+"""Running compiled work on several cores of this machine."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def cores() -> int:
+    """Those that this process may use, which in a batch job are fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def spans(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def in_threads(function: Callable[[T], R], tasks: Sequence[T], workers: int | None) -> Iterator[R]:
+    """Like `map`. Few tasks run ahead, so that memory stays bounded and Ctrl-C is prompt."""
+    workers = min(workers or cores(), len(tasks))
+    if workers <= 1:
+        yield from map(function, tasks)
+        return
+    pool, running = ThreadPoolExecutor(workers), deque[Future[R]]()
+    try:
+        for task in tasks:
+            running.append(pool.submit(function, task))
+            if len(running) > 2 * workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,30 @@
+"""What a store or a model records about each of its descriptors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from descriptors import InputError
+
+
+@dataclass(frozen=True)
+class View:
+    """One named distance between items, and how to get it for a new item."""
+
+    name: str
+    source: Literal["image", "features", "distances", "similarities"]
+    metric: str | None = None  # Between vectors; None where only a matrix was given.
+    self_similarity: float | None = None  # A similarity matrix's diagonal, where that is constant.
+    columns: Sequence[int] | None = None  # Its part of an estimator's feature table,
+    table_width: int | None = None  # which has this many columns in all.
+
+
+def check_names(names: Sequence[str]) -> None:
+    """Names must survive a formula, a comma-separated list, NAME=FILE and an HDF5 path."""
+    for i, name in enumerate(names):
+        if not name.strip(".") or name != name.strip() or not name.isprintable() or set(name) & set("`,=/"):
+            raise InputError(
+                f"A descriptor cannot be named {name!r}. Choose a name without ` , = / or outer spaces."
+            )
+        if name in names[:i]:
+            raise InputError(f"Two descriptors are named {name!r}. Rename one of them.")
