@@ -6,8 +6,12 @@ from typing import Any
 import numpy as np
 
 from descriptors import InputError
-from gpsim import imports
+from gpsim.matrix import Matrix
 from gpsim.model import Block, Model
+
+
+def layer(name: str, values: np.ndarray) -> Matrix:
+    return Matrix(f"X, in descriptor {name},", values)
 
 
 def as_distances(X: Any, names: Sequence[str]) -> np.ndarray:
@@ -19,19 +23,12 @@ def as_distances(X: Any, names: Sequence[str]) -> np.ndarray:
             f"X has the shape {X.shape}. Give distances shaped (queries, items, {len(names)}), "
             f"with the descriptors {', '.join(names)} along the last axis."
         )
-    # As integers, finite floats without a sign are exactly those below infinity: one pass checks all.
-    if X.dtype == np.float32 and X.view(np.uint32).max() < np.float32("inf").view(np.uint32):
-        return X
-    result = np.empty(X.shape, np.float32)
     with np.errstate(over="ignore"):
-        result[...] = X
-    if not (result.min() >= 0 and result.max() < np.inf):
-        for i, name in enumerate(names):
-            imports.check_finite(f"X, in descriptor {name},", X[..., i], None, None)
-            result[..., i] = imports.distances(
-                f"Negative values in data: X, in descriptor {name},", X[..., i], None, None
-            )
-    return result
+        values = X.astype(np.float32, copy=False)
+    # As integers, finite floats without a sign are exactly those below infinity: one pass checks all.
+    if values.view(np.uint32).max() < np.float32("inf").view(np.uint32):
+        return values
+    return np.dstack([layer(name, X[..., i]).distances() for i, name in enumerate(names)])
 
 
 def take(X: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray) -> np.ndarray:
@@ -39,29 +36,14 @@ def take(X: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray) -> np.nda
     return X[rows].take(columns, axis=1).transpose(2, 0, 1)
 
 
-def reference_columns(model: Model, width: int, place: str) -> np.ndarray:
-    if width not in model.columns:
-        raise InputError(
-            f"{place} has {width} columns, but needs {' or '.join(map(str, sorted(model.columns)))}: "
-            "one for each reference, or for each item that training was given, in that order."
-        )
-    return model.columns[width]
-
-
 def block_of(model: Model, X: Any) -> tuple[Block, int]:
     """The block for `Model.predict`'s input, and the number of queries."""
     if not isinstance(X, Mapping) and np.ndim(X) == 2 and model.views[0].columns is not None:
-        table = np.asarray(X)
-        if table.shape[1] != model.views[0].table_width:
-            raise InputError(
-                f"X has {table.shape[1]} columns. Give the {model.views[0].table_width} that training had."
-            )
-        X = {view.name: table[:, view.columns] for view in model.views}
+        X = _cut_table(model, X)
     if not isinstance(X, Mapping):
         distances = as_distances(X, model.names)
-        columns = reference_columns(model, distances.shape[1], "X")
+        columns = model.reference_columns(distances.shape[1], "X")
         return lambda span: take(distances, span, columns), len(distances)
-
     values = {}
     for view in model.views:
         if view.name not in X:
@@ -69,16 +51,28 @@ def block_of(model: Model, X: Any) -> tuple[Block, int]:
         given = X[view.name]
         if not view.metric:
             distances = as_distances(given, [view.name])[..., 0]
-            given = distances[:, reference_columns(model, distances.shape[1], f"X[{view.name!r}]")]
+            given = distances[:, model.reference_columns(distances.shape[1], f"X[{view.name!r}]")]
         elif not hasattr(given, "tocsr"):
-            given = np.atleast_2d(given)
-            imports.check_finite(f"X, in descriptor {view.name},", given, None, None)
+            order = view.feature_order(list(map(str, getattr(given, "columns", ()))), "X")
+            given = layer(view.name, np.atleast_2d(given)[:, order]).finite()
         values[view.name] = given
     return block_from(model, values)
 
 
+def _cut_table(model: Model, X: Any) -> dict[str, Any]:
+    """Each view's part of an estimator's table: by name where both have names, else by position."""
+    if hasattr(X, "columns") and model.views[0].features:
+        return {view.name: X for view in model.views}
+    table, width = np.asarray(X), model.views[0].table_width
+    if table.shape[1] != width:
+        raise InputError(f"X has {table.shape[1]} columns. Give the {width} that training had.")
+    return {view.name: table[:, view.columns] for view in model.views}
+
+
 def block_from(model: Model, values: Mapping[str, Any]) -> tuple[Block, int]:
     """The block for each descriptor's vectors or, where it has none, its distances to the references."""
+    from descriptors.distances import pairwise
+
     counts = {name: given.shape[0] for name, given in values.items()}
     if len(set(counts.values())) > 1:
         raise InputError(
@@ -91,9 +85,9 @@ def block_from(model: Model, values: Mapping[str, Any]) -> tuple[Block, int]:
                 f"{references.shape[1]} in the model. Give the same features as in training."
             )
 
-    def block(span: slice) -> list[np.ndarray]:
-        return [
-            model.compare(v, values[v.name][span]) if v.metric else values[v.name][span] for v in model.views
-        ]
+    def distances(name: str, metric: str | None, span: slice) -> np.ndarray:
+        return pairwise(values[name][span], model.vectors[name], metric) if metric else values[name][span]
 
-    return block, max(counts.values())
+    return lambda span: [distances(view.name, view.metric, span) for view in model.views], max(
+        counts.values()
+    )

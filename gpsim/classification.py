@@ -9,16 +9,17 @@ import numpy as np
 from descriptors import InputError
 from descriptors.loading import IMAGE_SUFFIXES
 from descriptors.registry import resolve
-from gpsim import hdf5, imports
-from gpsim.arrays import block_from, reference_columns
+from gpsim import hdf5
+from gpsim.arrays import block_from
+from gpsim.delimited import Expected
 from gpsim.errors import some, unknown
 from gpsim.extraction import extract
-from gpsim.grids import Grid
 from gpsim.imports import Import
-from gpsim.items import check_ids, locate
+from gpsim.items import check_ids, locate, row_numbers
+from gpsim.matrix import Matrix, is_numbering
 from gpsim.model import Model
 from gpsim.predictions import Predictions
-from gpsim.sources import from_folder, from_table, row_numbers
+from gpsim.sources import from_folder, from_table
 from gpsim.store import Store
 from gpsim.views import View
 
@@ -49,10 +50,11 @@ def _from_store(model: Model, view: View, store: Store) -> Any:
     own = store.views.get(view.name)
     if not own or (own.source == "image") != (view.source == "image") or bool(own.metric) < bool(view.metric):
         raise InputError(
-            f"{store.path} lacks the model's descriptor {view.name!r} ({view.source}). Index it as the training store was."
+            f"{store.path} lacks the model's descriptor {view.name!r} ({view.source}). "
+            "Index it as the training store was."
         )
     if view.metric:
-        return store.vectors(view.name)
+        return store.vectors(view.name)[:, view.feature_order(own.features, store.path)]
     references = locate(model.reference_ids, store.items.ids)
     block = store.distances(np.arange(len(store)), references, [view.name])[0]
     mean = block[references].mean(dtype=np.float64) or 1
@@ -61,8 +63,10 @@ def _from_store(model: Model, view: View, store: Store) -> Any:
         mean, model.scales[model.names.index(view.name)], rtol=1e-3, atol=0
     ):
         raise InputError(
-            f"{store.path} does not hold the model's references with their {view.name!r} distances. Index the new items "
-            f"together with the training items, or pass their distances to those with --{view.source} {view.name}=FILE."
+            f"{store.path} does not hold the model's references with their {view.name!r} distances. "
+            "Index the new items "
+            f"together with the training items, or pass their distances to those with --{view.source} "
+            f"{view.name}=FILE."
         )
     return block
 
@@ -77,64 +81,67 @@ def _from_files(
             paths.append(path)
         else:
             items = from_folder(path) if path.is_dir() else from_table(path)
-            ids += (
-                [f"{path}/{name}" for name in items.ids] if path.is_dir() and len(inputs) > 1 else items.ids
-            )
+            prefix = f"{path}/" if path.is_dir() and len(inputs) > 1 else ""
+            ids += [prefix + name for name in items.ids]
             paths += items.paths
     check_ids("The input", ids)
-
-    views = {view.name: view for view in model.views if view.source != "image"}
-    values: dict[str, Any] = {}
-    for file in files:
-        known, widths = (ids, []) if file.source == "features" else (model.reference_ids, list(model.columns))
-        for name, grid in file.grids(known, len(ids) or None, widths):
-            if name not in views:
-                raise unknown("imported descriptor in the model named", name, views)
-            if (
-                name in values
-                or file.source != views[name].source
-                or file.metric not in (None, views[name].metric)
-            ):
-                raise InputError(
-                    f"Give {name!r} once, and as the model had it: --{views[name].source} {name}=FILE."
-                )
-            ids = ids or grid.rows or row_numbers(len(grid.values))
-            values[name] = (
-                imports.features(grid, ids)
-                if views[name].metric
-                else _to_references(model, views[name], grid, ids)
-            )
-    if lacking := [f"--{view.source} {name}=FILE" for name, view in views.items() if name not in values]:
-        raise InputError(
-            f"The model was trained on imported data. Give the new items' with {' '.join(lacking)}, or give a store."
-        )
+    ids, values = _imported(model, files, ids)
     if wanted := [view.name for view in model.views if view.source == "image"]:
         if not paths or len(paths) != len(ids):
             raise InputError(
-                f"The model needs each item's image, for {some(wanted)}. Give images, a folder, or a table with a path column."
+                f"The model needs each item's image, for {some(wanted)}. "
+                "Give images, a folder, or a table with a path column."
             )
         values.update(extract(paths, resolve(wanted), workers))
     return ids, values
 
 
-def _to_references(model: Model, view: View, grid: Grid, ids: list[str]) -> np.ndarray:
-    height, width = grid.values.shape
-    references = model.reference_ids
-    if (
-        grid.columns
-        and (locate(references, grid.columns) >= 0).any()
-        and grid.columns != [str(i) for i in range(width)]
-    ):
-        columns = imports.order(grid.place, grid.columns, width, references)
+def _imported(model: Model, files: Sequence[Import], ids: list[str]) -> tuple[list[str], dict[str, Any]]:
+    """The values of the model's imported descriptors. With no ids, the first file names the items."""
+    views = {view.name: view for view in model.views if view.source != "image"}
+    values: dict[str, Any] = {}
+    for file in files:
+        known, widths = (ids, []) if file.source == "features" else (model.reference_ids, list(model.columns))
+        for name, matrix in file.read(Expected(set(known), len(ids) or None, widths)).items():
+            if name not in views and file.is_bundle:
+                continue
+            if name not in views:
+                raise unknown("imported descriptor in the model named", name, views)
+            view = views[name]
+            if name in values or file.source != view.source or file.metric not in (None, view.metric):
+                raise InputError(f"Give {name!r} once, and as the model had it: --{view.source} {name}=FILE.")
+            ids = ids or list(matrix.rows or row_numbers(len(matrix.values)))
+            matrix = matrix.by_rows(ids)
+            if view.metric:
+                values[name] = matrix.finite()[:, view.feature_order(matrix.columns, matrix.place)]
+            else:
+                values[name] = _to_references(model, view, matrix)
+    if lacking := [f"--{view.source} {name}=FILE" for name, view in views.items() if name not in values]:
+        raise InputError(
+            f"The model was trained on imported data. Give the new items' with {' '.join(lacking)}, "
+            "or give a store."
+        )
+    return ids, values
+
+
+def _to_references(model: Model, view: View, matrix: Matrix) -> np.ndarray:
+    references, header, width = model.reference_ids, matrix.columns or [], matrix.values.shape[1]
+    if not matrix.names_items(references) or (is_numbering(header) and min(locate(references, header)) < 0):
+        columns = model.reference_columns(width, matrix.place)
     else:
-        columns = reference_columns(model, width, grid.place)
-    values = grid.values[np.ix_(imports.order(grid.place, grid.rows, height, ids), columns)]
-    imports.check_finite(grid.place, values, ids, references)
+        columns = matrix.order(header, references)
+        if is_numbering(header) and not np.array_equal(columns, model.columns.get(width, columns)):
+            raise InputError(
+                f"The header of {matrix.place} counts {some(header, 3)}, "
+                "which could be ids or mere positions. "
+                "Remove it, and put the columns in the order of the items that training was given."
+            )
+    matrix = matrix.by_columns(columns, references)
     if view.source == "distances":
-        return imports.distances(grid.place, values, ids, references)
+        return matrix.distances()
     if view.self_similarity is None:
         raise InputError(
-            f"The similarity {view.name!r} of an item to itself varies, and {grid.place} does not give it for the "
-            "new items. Index them together with the training items, and classify that store."
+            f"The similarity {view.name!r} of an item to itself varies, and {matrix.place} does not give it "
+            "for the new items. Index them together with the training items, and classify that store."
         )
-    return imports.from_similarities(grid.place, values, view.self_similarity, ids, references)
+    return matrix.distances_below(view.self_similarity)

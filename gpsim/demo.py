@@ -65,7 +65,7 @@ def _write_tiles(folder: Path) -> Path:
 
 
 def _cut(name: str, split: str) -> Iterator[tuple[str, str, Image.Image]]:
-    """Training tiles lie left of a gap one tile wide, and test tiles right of it. A row of tiles is a group."""
+    """Training tiles lie left of a gap one tile wide, and test tiles right of it. Each row is a group."""
     with (files("skimage") / "data" / name).open("rb") as file:
         picture = Image.open(file).convert("RGB")
     if name == "retina.jpg":  # Leave out the black corners around the eye.

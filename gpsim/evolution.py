@@ -4,16 +4,16 @@ import random
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from math import floor
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from deap import gp
 from deap.tools import selection
 
 from gpsim.fitness import Problem
 from gpsim.kernel.program import flatten, heights
-from gpsim.operators import OPERATORS, Tree
+from gpsim.operators import OPERATORS, Tree, pack
 from gpsim.settings import Settings
 
 FIRST_HEIGHTS = 2, 5
@@ -45,7 +45,7 @@ def advance(state: State, problem: Problem, settings: Settings, generations: int
     """Add some generations. Several short calls give the same state as one long one."""
     primitives = _primitives(len(problem.distances))
     fitness, history, trees = dict(state.fitness), list(state.history), state.population
-    population = [_Individual(primitives.nodes[code] for code in tree) for tree in trees]
+    population = [_Individual(map(primitives.nodes.get, tree)) for tree in trees]
     for individual, tree in zip(population, trees, strict=True):
         individual.tree, individual.fitness = tree, fitness[tree]
     with _drawing_from(state.random) as generator:
@@ -67,19 +67,23 @@ def advance(state: State, problem: Problem, settings: Settings, generations: int
     return State(generator.getstate(), trees, fitness, history)
 
 
-@dataclass(slots=True)
-class _Node:
-    """What DEAP reads of a primitive or a terminal, and the node's code in a Tree."""
+class _Node(str):
+    """A node's character in a Tree, with what DEAP reads of a primitive or a terminal."""
 
-    code: int
-    arity: int
-    args: tuple[type, ...]
-    ret: type = object
+    __slots__ = "args", "arity", "ret"
+
+    def __new__(cls, code: int) -> Self:
+        return super().__new__(cls, pack([code]))
+
+    def __init__(self, code: int) -> None:
+        self.arity = OPERATORS[~code].arity if code < 0 else 0
+        self.args, self.ret = (object,) * self.arity, object
 
 
 class _Individual(gp.PrimitiveTree):
-    tree: Tree
+    __slots__ = "fitness", "tree"
     fitness: float
+    tree: Tree
 
     # DEAP's own operators splice only whole subtrees, so its checks would be time lost.
     __init__ = list.__init__
@@ -88,20 +92,19 @@ class _Individual(gp.PrimitiveTree):
 
 def _primitives(n_leaves: int) -> SimpleNamespace:
     """What DEAP reads of a primitive set."""
-    leaves = [_Node(leaf, 0, ()) for leaf in range(n_leaves)]
-    operators = [_Node(~i, row.arity, (object,) * row.arity) for i, row in enumerate(OPERATORS)]
+    leaves, operators = list(map(_Node, range(n_leaves))), [_Node(~i) for i in range(len(OPERATORS))]
     return SimpleNamespace(
         ret=object,
         terminals={object: leaves},
         primitives={object: operators},
         terminalRatio=n_leaves / (n_leaves + len(operators)),
-        nodes={node.code: node for node in leaves + operators},
+        nodes={node: node for node in leaves + operators},
     )
 
 
 def _encode(individuals: list[_Individual]) -> list[_Individual]:
     for individual in individuals:
-        individual.tree = tuple([node.code for node in individual])
+        individual.tree = "".join(individual)
     return individuals
 
 
@@ -166,7 +169,7 @@ def _drawing_from(state: tuple[Any, ...]) -> Iterator[random.Random]:
     uniform = generator.random
 
     def choice(options: Sequence[Any]) -> Any:
-        return options[int(uniform() * len(options))]  # Twice as fast as Random.choice.
+        return options[floor(uniform() * len(options))]  # Twice as fast as Random.choice.
 
     vars(_stream).update({name: getattr(generator, name, None) for name in random.__all__}, choice=choice)
     try:

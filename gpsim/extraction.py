@@ -25,7 +25,8 @@ Chunk = tuple[list[str], dict[str, Vectors]]  # A key for each image, and the im
 def check_present(paths: Sequence[Path]) -> None:
     if missing := [path for path in paths if not path.is_file()]:
         raise InputError(
-            f"These images do not exist: {some(missing)}. Correct their paths, which in a table are relative to it."
+            f"These images do not exist: {some(missing)}. Correct their paths, "
+            "which in a table are relative to it."
         )
 
 

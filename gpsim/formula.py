@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from descriptors import InputError
 from gpsim.errors import unknown
-from gpsim.operators import OPERATORS, Operator, Tree
+from gpsim.operators import OPERATORS, Operator, Tree, pack, unpack
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ class Formula:
 
     @classmethod
     def from_tree(cls, tree: Tree, names: Sequence[str]) -> Self:
-        return cls(tuple(names[code] if code >= 0 else OPERATORS[~code] for code in tree))
+        return cls(tuple(names[code] if code >= 0 else OPERATORS[~code] for code in unpack(tree)))
 
     @property
     def descriptors(self) -> list[str]:
@@ -86,7 +86,7 @@ def bind(formulas: Sequence[Formula], names: Sequence[str]) -> tuple[list[Tree],
     constants = sorted({node for formula in formulas for node in formula.nodes if isinstance(node, float)})
     codes: dict[object, int] = {leaf: code for code, leaf in enumerate([*names, *constants])}
     codes.update({operator: ~i for i, operator in enumerate(OPERATORS)})
-    return [tuple(codes[node] for node in formula.nodes) for formula in formulas], constants
+    return [pack(codes[node] for node in formula.nodes) for formula in formulas], constants
 
 
 def _print_leaf(leaf: str | float) -> str:

@@ -107,5 +107,5 @@ def read_vectors(node: h5py.Dataset | h5py.Group) -> "Vectors":
     vectors = csr_array(
         (node["data"][()], node["indices"][()], node["indptr"][()]), tuple(node.attrs["shape"])
     )
-    vectors.check_format()  # The kernels trust these indices.
+    vectors.check_format(full_check=True)  # The kernels trust these indices.
     return vectors

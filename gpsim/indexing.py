@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from descriptors import InputError
-from descriptors.distances import Vectors, pairwise
+from descriptors.distances import Vectors
 from descriptors.registry import resolve
-from gpsim import imports
 from gpsim.errors import some
 from gpsim.extraction import discard, extract
 from gpsim.files import check_target
+from gpsim.imports import Import
 from gpsim.items import Items
-from gpsim.progress import log, track
+from gpsim.pairs import all_pairs
+from gpsim.progress import log
 from gpsim.store import Store, write_store
-from gpsim.threads import in_threads, spans
 from gpsim.views import View, check_names
 
 MAX_ITEMS = 20_000  # A matrix of this side takes 1.6 GB.
@@ -25,7 +25,7 @@ def index(
     items: Items,
     path: Path,
     descriptors: Sequence[str] | None = None,
-    files: Sequence[imports.Import] = (),
+    files: Sequence[Import] = (),
     workers: int | None = None,
     force: bool = False,
 ) -> None:
@@ -33,7 +33,8 @@ def index(
     check_target(path, force)
     if len(items.ids) > MAX_ITEMS:
         raise InputError(
-            f"{items.origin} has {len(items.ids):,} items, and a store holds at most {MAX_ITEMS:,}. Index a sample."
+            f"{items.origin} has {len(items.ids):,} items, and a store holds at most {MAX_ITEMS:,}. "
+            "Index a sample."
         )
     chosen = resolve((["default"] if items.paths else []) if descriptors is None else descriptors)
     if not (items.paths if chosen else files):
@@ -42,7 +43,7 @@ def index(
             "or pass --features, --distances or --similarities."
         )
     # Imports go first, so that a wrong one stops the job before the slow part.
-    imported = [entry for file in files for entry in imports.load(file, items.ids)]
+    imported = [entry for file in files for entry in file.load(items)]
     check_names([descriptor.name for descriptor in chosen] + [view.name for view, _ in imported])
     parts = path.with_name(f"{path.name}.parts")
     vectors = extract(items.paths, chosen, workers, parts) if chosen else {}
@@ -58,21 +59,6 @@ def index(
         _report(store)
 
 
-def all_pairs(vectors: Vectors, view: View, workers: int | None) -> np.ndarray:
-    """The symmetric matrix, each pair computed once."""
-    count = vectors.shape[0]
-    matrix = np.empty((count, count), np.float32)
-
-    def fill(span: slice) -> None:
-        block = pairwise(vectors[span], vectors[: span.stop], str(view.metric))
-        matrix[span, : span.stop], matrix[: span.stop, span] = block, block.T
-
-    tasks = spans(count, 64)[::-1]
-    list(track(in_threads(fill, tasks, workers), f"Distances for {view.name}", (span.stop for span in tasks)))
-    imports.check_finite(f"The {view.metric} distance of {view.name}", matrix, None, None)
-    return matrix
-
-
 def _report(store: Store) -> None:
     ids, labels = store.items.ids, store.items.labels
     clashes = [
@@ -84,8 +70,10 @@ def _report(store: Store) -> None:
         log.warning(f"Identical items have different labels: {some(clashes)}. Check those labels.")
     if unlabelled := [name for name, label in zip(ids, labels, strict=True) if not label]:
         log.warning(
-            f"{len(unlabelled)} items have no label, so they will be classified but not scored: {some(unlabelled, 3)}."
+            f"{len(unlabelled)} items have no label, so they will be classified but not scored: "
+            f"{some(unlabelled, 3)}."
         )
     log.info(
-        f"Wrote {store.path}: {len(ids)} items in {len(set(labels) - {''})} classes, with {', '.join(store.views)}."
+        f"Wrote {store.path}: {len(ids)} items in {len(set(labels) - {''})} classes, "
+        f"with {', '.join(store.views)}."
     )

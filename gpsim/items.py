@@ -65,6 +65,11 @@ def check_ids(origin: object, ids: Sequence[str]) -> None:
         )
 
 
+def row_numbers(count: int) -> list[str]:
+    """Ids for items that have none. Bare numbers could match another file's by accident."""
+    return [f"row{row + 1}" for row in range(count)]
+
+
 def figure_id(name: str) -> str:
     """An id as ImageCLEF writes it: an image's file name without its extension."""
     stem, dot, suffix = name.replace("\\", "/").rpartition("/")[2].rpartition(".")

@@ -64,11 +64,13 @@ class Model:
             winners[span], scores[span] = result
         return np.array(list(self.formulas))[winners], scores
 
-    def compare(self, view: View, vectors: "Vectors") -> np.ndarray:
-        """The distances from new vectors to the references'."""
-        from descriptors.distances import pairwise
-
-        return pairwise(vectors, self.vectors[view.name], str(view.metric))
+    def reference_columns(self, width: int, place: str) -> np.ndarray:
+        if width not in self.columns:
+            raise InputError(
+                f"{place} has {width} columns, but needs {' or '.join(map(str, sorted(self.columns)))}: "
+                "one for each reference, or for each item that training was given, in that order."
+            )
+        return self.columns[width]
 
     def predict(self, X: ArrayLike | Mapping[str, ArrayLike], workers: int | None = 1) -> np.ndarray:
         """Classes for what the estimator takes, or for a dict of each descriptor's vectors or distances."""

@@ -4,7 +4,7 @@ Each function is plain NumPy, and the kernel compiles that very function. An ope
 non-negative values non-negative, because the kernel ranks floats by their bits.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,5 +27,15 @@ OPERATORS = (
     Operator("sqrt", 1, lambda a: np.sqrt(np.abs(a))),
 )
 
-# A tree as plain data, in prefix order: i stands for leaf i, and ~i for OPERATORS[i].
-Tree = tuple[int, ...]
+# A tree as plain data: a character per node, in prefix order. Python joins, hashes and sorts strings
+# several times as fast as tuples, which counts once the kernel is fast.
+Tree = str
+
+
+def pack(codes: Iterable[int]) -> Tree:
+    """The tree with these nodes, where i stands for leaf i and ~i for OPERATORS[i]."""
+    return "".join([chr(code + len(OPERATORS)) for code in codes])
+
+
+def unpack(tree: Tree) -> np.ndarray:
+    return np.frombuffer(tree.encode("utf-32-le"), np.int32) - len(OPERATORS)

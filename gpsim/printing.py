@@ -32,8 +32,10 @@ def verdict(metrics: dict[str, Any]) -> str:
     low, high = metrics["accuracy_interval"]
     missing = f", {metrics['missing']} of them with no prediction" if metrics["missing"] else ""
     return (
-        f"Accuracy {metrics['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) on {metrics['scored']} test items{missing}.\n"
-        f"Balanced accuracy {metrics['balanced_accuracy']:.1%}. Decision rule: {metrics['decision'] or 'not stated'}."
+        f"Accuracy {metrics['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) on {metrics['scored']} "
+        f"test items{missing}.\n"
+        f"Balanced accuracy {metrics['balanced_accuracy']:.1%}. Decision rule: "
+        f"{metrics['decision'] or 'not stated'}."
     )
 
 
@@ -80,7 +82,8 @@ def _model(facts: dict[str, Any]) -> str:
 
 def _store(facts: dict[str, Any]) -> str:
     lines = [
-        f"{facts['items']} items, of which {facts['unlabelled']} have no label and {facts['duplicates']} repeat another."
+        f"{facts['items']} items, of which {facts['unlabelled']} have no label and {facts['duplicates']} "
+        "repeat another."
     ]
     lines += [
         f"{name}: {', '.join(f'{n} {part}' for part, n in parts.items())}"

@@ -49,7 +49,8 @@ def run(
         truth = data.labels[test]
         if unseen := set(truth.tolist()) - {"", *model.formulas}:
             log.warning(
-                f"These classes have test rows but no training rows, so those count as wrong: {some(sorted(unseen))}."
+                "These classes have test rows but no training rows, so those count as wrong: "
+                f"{some(sorted(unseen))}."
             )
         metrics = {
             "decision": settings.decision,
@@ -90,7 +91,8 @@ def _identical_across(store: Store, split: Split) -> dict[str, int]:
         counts[part] = len(twins)
         if len(twins):
             log.warning(
-                f"{len(twins)} {part} items are identical to items that train the model, which flatters their "
+                f"{len(twins)} {part} items are identical to items that train the model, "
+                "which flatters their "
                 f"score: {some(store.items.ids[row] for row in twins)}."
             )
     return counts

@@ -8,7 +8,7 @@ from pathlib import Path
 from descriptors import InputError
 from descriptors.loading import IMAGE_SUFFIXES
 from gpsim.errors import some
-from gpsim.items import Items, check_ids, figure_id, locate
+from gpsim.items import Items, check_ids, figure_id, locate, row_numbers
 from gpsim.progress import log
 from gpsim.tables import read_table
 
@@ -64,11 +64,6 @@ def from_table(path: Path, headerless: Sequence[str] = ()) -> Items:
         {name: [MARKS[cell.lower()] for cell in cells] for name, cells in splits.items()},
         [path.parent / cell.replace("\\", "/") for cell in columns.get("path", ())],
     )
-
-
-def row_numbers(count: int) -> list[str]:
-    """Ids for items that have none."""
-    return [str(row + 1) for row in range(count)]
 
 
 def from_folder(folder: Path) -> Items:
@@ -139,7 +134,8 @@ def _relabel(items: Items, table: Items) -> Items:
     check_ids(items.origin, ids)
     if lost := sorted(set(range(len(table.ids))) - set(rows)):
         raise InputError(
-            f"{table.origin} labels {some(table.ids[row] for row in lost)}, but {items.origin} has no such images. "
+            f"{table.origin} labels {some(table.ids[row] for row in lost)}, "
+            f"but {items.origin} has no such images. "
             "Add the images, or remove their lines."
         )
 

@@ -65,11 +65,13 @@ class Problems:
         self._constants = constants
         if flat := [view.name for view, mean in zip(data.views, means, strict=True) if not mean > 0]:
             log.warning(
-                f"These descriptors tell no training items apart, as all their distances are zero: {some(flat)}."
+                "These descriptors tell no training items apart, as all their distances are zero: "
+                f"{some(flat)}."
             )
         if strays := set(data.labels[validation].tolist()) - set(self.classes):
             log.warning(
-                f"These classes have validation rows but no training rows, so they get no formula: {some(sorted(strays))}."
+                "These classes have validation rows but no training rows, so they get no formula: "
+                f"{some(sorted(strays))}."
             )
 
     def __iter__(self) -> Iterator[tuple[int, Problem, Problem | None]]:

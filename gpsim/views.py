@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from descriptors import InputError
+from gpsim.errors import some
 
 
 @dataclass(frozen=True)
@@ -15,8 +16,24 @@ class View:
     source: Literal["image", "features", "distances", "similarities"]
     metric: str | None = None  # Between vectors; None where only a matrix was given.
     self_similarity: float | None = None  # A similarity matrix's diagonal, where that is constant.
+    features: Sequence[str] | None = None  # The names of a vector's values, where they had any.
     columns: Sequence[int] | None = None  # Its part of an estimator's feature table,
     table_width: int | None = None  # which has this many columns in all.
+
+    def feature_order(self, names: Sequence[str] | None, place: object) -> list[int] | slice:
+        """The columns that line a new table up with the training one: by name where both have names."""
+        if not (names and self.features) or list(names) == list(self.features):
+            return slice(None)
+        places = {name: i for i, name in enumerate(names)}
+        if lacking := [name for name in self.features if name not in places]:
+            raise InputError(
+                f"{place} lacks the columns {some(lacking)} of {self.name!r}. Head them as in training."
+            )
+        if len(places) < len(names):
+            raise InputError(
+                f"{place} repeats a column name, so its columns must be in the order of training."
+            )
+        return [places[name] for name in self.features]
 
 
 def check_names(names: Sequence[str]) -> None:

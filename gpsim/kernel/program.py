@@ -1,13 +1,12 @@
 """Many trees compiled into one straight-line program, in which a shared subtree is computed once."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from descriptors.jit import jit
-from gpsim.operators import OPERATORS, Tree
+from gpsim.operators import OPERATORS, Tree, unpack
 
 ARITY = np.array([operator.arity for operator in OPERATORS])
 COMMUTES = np.array([operator.commutes for operator in OPERATORS])
@@ -24,8 +23,7 @@ class Program(NamedTuple):
 
 def flatten(trees: Sequence[Tree]) -> tuple[np.ndarray, np.ndarray]:
     """All nodes in one array, and where each tree starts."""
-    starts = np.cumsum([0, *map(len, trees)])
-    return np.fromiter(chain.from_iterable(trees), np.int32, starts[-1]), starts
+    return unpack("".join(trees)), np.fromiter(map(len, ["", *trees]), np.int64).cumsum()
 
 
 def compile_trees(trees: Sequence[Tree], n_leaves: int) -> Program:

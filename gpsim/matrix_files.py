@@ -1,0 +1,87 @@
+"""Arrays of numbers from users' files: .npy, .mat of any version, and delimited text."""
+
+import re
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from descriptors import InputError
+from gpsim import hdf5
+from gpsim.delimited import Expected, read_delimited
+from gpsim.errors import unknown
+from gpsim.files import require_file
+from gpsim.matrix import Matrix
+
+MATLAB_NUMBERS = re.compile(rb"double|single|logical|u?int\d+")
+
+
+def is_matlab(path: Path) -> bool:
+    return path.suffix.lower() == ".mat"
+
+
+def is_text(path: Path) -> bool:
+    return path.suffix.lower() not in (".mat", ".npy")
+
+
+def read_matrix(path: Path, variable: str | None, expected: Expected) -> Matrix:
+    require_file(path)
+    if is_matlab(path):
+        arrays = read_matlab(path)
+        if variable is None and len(arrays) > 1:
+            raise InputError(
+                f"{path} holds the arrays {', '.join(arrays)}. Name one, as in {path}:{next(iter(arrays))}."
+            )
+        variable = variable or next(iter(arrays))
+        if variable not in arrays:
+            raise unknown(f"full numeric array in {path} named", variable, arrays)
+        return arrays[variable]
+    if variable is not None:
+        raise InputError(
+            f"{path} is not a .mat file, so it has no variable {variable!r}. Remove ':{variable}'."
+        )
+    if is_text(path):
+        return Matrix(str(path), *read_delimited(path, expected))
+    with hdf5.reading(path), path.open("rb") as file:
+        values = np.lib.format.read_array(file, allow_pickle=False)
+    if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or not values.size:
+        raise InputError(
+            f"{path} holds {values.dtype} in the shape {values.shape}. "
+            "Save one 2-D array of numbers per file."
+        )
+    return Matrix(str(path), values[:, None] if values.ndim == 1 else values)
+
+
+def read_matlab(path: Path) -> dict[str, Matrix]:
+    """Every full 2-D array of real numbers, scalars aside."""
+    from scipy.io import loadmat
+    from scipy.io.matlab import MatReadError
+
+    require_file(path)
+    with hdf5.reading(path):
+        if h5py.is_hdf5(path):  # Version 7.3, which lays arrays out transposed.
+            with hdf5.open_file(path) as file:
+                found = {
+                    name: node[()].T
+                    for name, node in file.items()
+                    if isinstance(node, h5py.Dataset)
+                    and MATLAB_NUMBERS.fullmatch(np.bytes_(node.attrs.get("MATLAB_class", "double")))
+                }
+        else:
+            try:
+                found = loadmat(path)
+            except MatReadError as error:
+                raise ValueError(error) from None
+    arrays = {
+        name: Matrix(f"{path}:{name}", values)
+        for name, values in found.items()
+        if isinstance(values, np.ndarray)
+        and values.dtype.kind in "biuf"
+        and values.ndim == 2
+        and values.size > 1
+    }
+    if not arrays:
+        raise InputError(
+            f"{path} holds no full 2-D array of numbers. Save yours as a variable of its own, with full()."
+        )
+    return arrays

@@ -1,0 +1,45 @@
+"""With real Dask workers."""
+
+import os
+import subprocess
+import sys
+
+import psutil
+
+from gpsim.cluster import local_client
+from tests import toys
+
+
+def test_workers_change_nothing(gpsim, matrices, tmp_path):
+    for workers in (1, 2):
+        gpsim(f"train store.h5 -o run{workers} --workers {workers} {toys.QUICK}")
+    for name in ("predictions.csv", "history.csv", "metrics.json", "model.h5"):
+        assert (tmp_path / "run1" / name).read_bytes() == (tmp_path / "run2" / name).read_bytes()
+
+
+def test_workers_are_processes_that_listen_on_loopback_only():
+    with local_client(2) as client:
+        pids = {os.getpid(), *client.run(os.getpid).values()}
+        sockets = [c for pid in pids for c in psutil.Process(pid).net_connections() if c.status == "LISTEN"]
+    assert len(pids) == 3
+    assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import numpy as np, gpsim\n"
+        "X = np.random.default_rng(0).random((30, 3))\n"
+        "print(len(gpsim.GPSimClassifier(generations=2, n_jobs=2).fit(X, np.arange(30) % 2).formulas_))\n"
+    )
+    result = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert (result.stdout, result.stderr) == ("2\n", "")
+
+
+def test_one_worker_needs_no_cluster(matrices):
+    result = toys.python(
+        "import sys; from gpsim.cli import app\n"
+        "app('train store.h5 -o run --workers 1'.split(), standalone_mode=False)\n"
+        "assert not {'dask', 'distributed', 'sklearn'} & set(sys.modules)"
+    )
+    assert result.returncode == 0, result.stderr

@@ -1,0 +1,215 @@
+"""Users' own matrices and feature tables."""
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.io import savemat
+from scipy.spatial.distance import cdist
+
+from gpsim import Store
+from tests import toys
+from tests.toys import IDS
+
+SHUFFLE = np.random.default_rng(0).permutation(60)
+
+
+@pytest.fixture
+def matrix(gpsim, tmp_path):
+    """Not symmetric, so that a transposed reading shows."""
+    toys.write_items(tmp_path, toys.features()[1])
+    return (np.random.default_rng(0).integers(1, 999, (60, 60)) / 8 * (1 - np.eye(60))).astype(np.float32)
+
+
+def stored(name="m"):
+    with Store("store.h5") as store:
+        return store.distances(range(60), range(60), [name])[0]
+
+
+def save_mat73(path, arrays):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, values in arrays.items():
+            file[name] = np.atleast_2d(values).T
+            file[name].attrs["MATLAB_class"] = np.bytes_("double")
+    with open(path, "r+b") as file:  # noqa: PTH123
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+
+
+def named(matrix, ids=IDS):
+    return pd.DataFrame(matrix, ids, ids)
+
+
+WRITERS = {
+    "m.npy": np.save,
+    "v5.mat": lambda path, m: savemat(path, {"D": m, "n": 60}),
+    "v73.mat": lambda path, m: save_mat73(path, {"D": m}),
+    "spaces.txt": lambda path, m: np.savetxt(path, m, "%10.3f", header="made by a script"),
+    "tabs.tsv": lambda path, m: np.savetxt(path, m, delimiter="\t"),
+    "bare.csv": lambda path, m: np.savetxt(
+        path, m, delimiter=",", header="Distances, second try\n", comments=""
+    ),
+    "numbered.csv": lambda path, m: pd.DataFrame(m).to_csv(path),
+    "numbered_header.csv": lambda path, m: pd.DataFrame(m).to_csv(path, index=False),
+    "v_header.csv": lambda path, m: pd.DataFrame(m).add_prefix("V").to_csv(path, index=False),
+    "shuffled.csv": lambda path, m: named(m).iloc[SHUFFLE, SHUFFLE[::-1]].to_csv(path),
+    "header_ids.csv": lambda path, m: named(m).iloc[SHUFFLE, SHUFFLE].to_csv(path, index=False),
+    "row_ids.csv": lambda path, m: named(m).iloc[SHUFFLE, SHUFFLE].to_csv(path, header=False),
+    "european.csv": lambda path, m: named(m).to_csv(path, sep=";", decimal=",", encoding="utf-8-sig"),
+    "from_r.txt": lambda path, m: named(m).iloc[SHUFFLE].to_csv(path, sep=" ", index_label=False, quoting=2),
+}
+
+
+@pytest.mark.parametrize("file", WRITERS)
+def test_matrix_formats(file, gpsim, matrix):
+    WRITERS[file](file, matrix)
+    gpsim(f"index items.csv -o store.h5 --distances m={file}")
+    np.testing.assert_array_equal(stored(), matrix)
+
+
+@pytest.mark.parametrize("first", [0, 1, 500])
+@pytest.mark.parametrize("options", [{}, {"index": False}, {"header": False}, {"index_label": "id"}])
+def test_numeric_ids_are_ids(first, options, gpsim, matrix, tmp_path):
+    ids = list(range(first, first + 60))
+    toys.write_items(tmp_path, toys.features()[1], ids)
+    named(matrix, ids).iloc[SHUFFLE, SHUFFLE].to_csv("m.csv", **options)
+    gpsim("index items.csv -o store.h5 --distances m.csv")
+    np.testing.assert_array_equal(stored(), matrix)
+
+
+@pytest.mark.parametrize("save", [savemat, save_mat73])
+def test_a_mat_file_alone_gives_every_square_variable(save, gpsim, matrix):
+    save("all.mat", {"one": matrix, "two": 2 * matrix, "labels": np.arange(60), "n": 60})
+    gpsim("index items.csv -o store.h5 --distances all.mat --distances again=all.mat:two")
+    assert list(gpsim("inspect store.h5 --json").json["descriptors"]) == ["one", "two", "again"]
+    np.testing.assert_array_equal(stored("again"), 2 * matrix)
+    gpsim("index items.csv -o other.h5 --distances x=all.mat", fails="Name one")
+    gpsim("index items.csv -o other.h5 --distances x=all.mat:three", fails="'two'")
+
+
+def test_similarities_become_distances(gpsim, matrix):
+    np.save("m.npy", 200 - matrix)
+    gpsim("index items.csv -o store.h5 --similarities m.npy")
+    np.testing.assert_array_equal(stored(), matrix)
+
+
+def test_a_gram_matrix_becomes_half_the_squared_distance(gpsim, matrix):
+    table = toys.features()[0].astype(float)
+    np.save("m.npy", table @ table.T)
+    gpsim("index items.csv -o store.h5 --similarities m.npy")
+    np.testing.assert_allclose(stored(), cdist(table, table, "sqeuclidean") / 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("option", "spoil", "words"),
+    [
+        ("distances", lambda m: m[:59, :59], ("59 × 59", "60 items")),
+        ("distances", lambda m: m[:, :30], "60 × 30"),
+        ("distances", lambda m: np.pad(m, (0, 1)), "61 × 61"),
+        ("distances", lambda m: m + np.pad([[np.nan]], ((2, 57), (5, 54))), ("NaN", "'item2'", "'item5'")),
+        ("distances", lambda m: m + np.pad([[np.inf]], ((2, 57), (5, 54))), ("inf", "'item2'", "'item5'")),
+        ("distances", lambda m: m - np.pad([[500]], ((2, 57), (5, 54))), ("Negative", "'item2'", "'item5'")),
+        ("distances", lambda m: 200 - m, ("--similarities", "diagonal")),
+        ("distances", np.triu, "one triangle"),
+        ("similarities", lambda m: m, "--distances"),
+        ("features", lambda m: m[:50], ("50 rows", "60 items")),
+    ],
+)
+@pytest.mark.parametrize("file", ["m.npy", "tabs.tsv"])
+def test_bad_matrices_are_refused_with_the_place(file, option, spoil, words, gpsim, matrix, tmp_path):
+    WRITERS[file](file, spoil(matrix))
+    assert file in gpsim(f"index items.csv -o store.h5 --{option} m={file}", fails=words).err
+    assert {path.name for path in tmp_path.iterdir()} == {"items.csv", file}
+
+
+def test_unreadable_files_are_refused(gpsim, matrix, tmp_path):
+    np.save("objects.npy", np.array([{}] * 60))
+    for name in ("junk.mat", "junk.npy", "junk.csv"):
+        (tmp_path / name).write_text("not numbers\n")
+    for name in ("objects.npy", "junk.mat", "junk.npy", "junk.csv", "absent.npy"):
+        gpsim(f"index items.csv -o store.h5 --distances m={name}", fails=name)
+
+
+def test_features_match_by_id_and_leave_labels_out(gpsim, matrix):
+    table, _ = toys.features()
+    frame = pd.DataFrame(table).add_prefix("f").assign(Label=np.arange(60) % 3, ID=IDS, split="train")
+    frame.iloc[SHUFFLE].to_csv("f.csv", index=False)
+    gpsim("index items.csv -o store.h5 --features m=f.csv:manhattan")
+    np.testing.assert_allclose(stored(), cdist(table, table, "cityblock"), rtol=1e-6)
+    frame[1:].to_csv("short.csv", index=False)
+    gpsim("index items.csv -o other.h5 --features m=short.csv", fails="'item0'")
+    frame.assign(f1=np.where(np.arange(60) == 0, "n/a", "1")).to_csv("gap.csv", index=False)
+    gpsim("index items.csv -o other.h5 --features m=gap.csv", fails=("line 2, column 2", "n/a"))
+    gpsim("index items.csv -o other.h5 --features m=f.csv:l7", fails="l7")
+
+
+def test_labels_among_the_features_are_refused(gpsim, tmp_path):
+    toys.write_items(tmp_path, np.arange(60) % 3)
+    np.savetxt("f.csv", np.c_[toys.features()[0], np.arange(60) % 3], delimiter=",")
+    gpsim("index items.csv -o store.h5 --features f.csv", fails=("feature 7", "leak"))
+
+
+def test_new_features_line_up_by_name(gpsim, matrix, tmp_path):
+    frame = pd.DataFrame(toys.features()[0], IDS).add_prefix("f")
+    frame.to_csv("f.csv")
+    gpsim("index items.csv -o store.h5 --features f.csv")
+    gpsim(f"train store.h5 -o run {toys.QUICK}")
+    frame.iloc[:, ::-1].to_csv("f.csv")
+    gpsim("index items.csv -o turned.h5 --features f.csv")
+    expected = gpsim("classify run store.h5").out
+    assert gpsim("classify run --features f.csv").out == gpsim("classify run turned.h5").out == expected
+    frame.rename(columns={"f2": "g"}).to_csv("f.csv")
+    gpsim("classify run --features f.csv", fails="'f2'")
+
+
+def test_imports_beside_images(gpsim, images, tmp_path):
+    np.save("size.npy", np.arange(24))
+    gpsim("index images -o store.h5 --descriptors gch --features size.npy")
+    gpsim(f"train store.h5 -o run {toys.QUICK}")
+    assert list(gpsim("inspect run --json").json["scales"]) == ["gch", "size"]
+    gpsim("classify run images", fails="--features size=FILE")
+    assert gpsim("classify run images --features size.npy").out == gpsim("classify run store.h5").out
+    gpsim("index images -o other.h5 --descriptors gch --features gch=size.npy", fails="Two descriptors")
+
+
+@pytest.mark.parametrize("option", ["distances", "similarities"])
+def test_new_items_by_their_distances(option, gpsim, matrix, tmp_path):
+    values, test = matrix if option == "distances" else 200 - matrix, np.arange(60) % 4 == 0
+    np.save("m.npy", values)
+    gpsim(f"index items.csv -o store.h5 --{option} m.npy")
+    gpsim(f"train store.h5 -o run {toys.QUICK}")
+    expected = [
+        row[:-1]
+        for row in map(list, map(dict.values, toys.read_csv((tmp_path / "run/predictions.csv").read_text())))
+    ]
+    references = [IDS.index(name) for name in gpsim("inspect run --json").json["references"]]
+    toys.write_csv(tmp_path / "new.csv", [["id"], *([name] for name in IDS[::4])])
+
+    def classify(arguments):
+        return [list(row.values()) for row in toys.read_csv(gpsim(f"classify run {arguments}").out)]
+
+    for columns in (references, ~test, slice(None)):
+        np.save("new.npy", values[test][:, columns])
+        assert classify(f"new.csv --{option} m=new.npy") == expected
+    named(values).iloc[::4, SHUFFLE].to_csv("named.csv")
+    assert classify(f"--{option} m=named.csv") == classify("store.h5")[::4] == expected
+    np.save("new.npy", values[test][:, :7])
+    gpsim(f"classify run --{option} m=new.npy", fails="7 columns")
+    np.save("m.npy", values * 2)
+    gpsim(f"index items.csv -o other.h5 --{option} m.npy")
+    gpsim("classify run other.h5", fails="references")
+
+
+def test_new_items_by_their_features(gpsim, matrix, tmp_path):
+    table, _ = toys.features()
+    np.save("f.npy", table)
+    gpsim("index items.csv -o store.h5 --features f.npy:cosine")
+    gpsim(f"train store.h5 -o run {toys.QUICK}")
+    (tmp_path / "store.h5").unlink()
+    toys.write_csv(tmp_path / "new.csv", [["id"], *([name] for name in IDS[::4])])
+    np.save("f.npy", table[::4])
+    gpsim("index new.csv -o new.h5 --features f.npy")
+    expected = toys.column((tmp_path / "run/predictions.csv").read_text(), "predicted")
+    for arguments in ("new.h5", "--features f.npy"):
+        assert toys.column(gpsim(f"classify run {arguments}").out, "predicted") == expected
+    np.save("f.npy", table[:, :4])
+    gpsim("classify run --features f.npy", fails="4 values per item")

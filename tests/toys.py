@@ -1,0 +1,74 @@
+"""Small made-up collections."""
+
+import csv
+import io
+import subprocess
+import sys
+
+import numpy as np
+from PIL import Image
+from scipy.spatial.distance import cdist
+
+QUICK = "--set population=20 --set generations=3"
+IDS = [f"item{i}" for i in range(60)]
+
+
+def features(n=60, classes=3, seed=0, spread=1.5):
+    """Six columns, of which the first three tell the classes apart."""
+    random = np.random.default_rng(seed)
+    codes = np.arange(n) % classes
+    table = random.normal(size=(n, 6))
+    table[:, :3] += spread * random.normal(size=(classes, 3))[codes]
+    return table.astype(np.float32), np.array([f"c{code}" for code in codes])
+
+
+def distances(n=60, classes=3, seed=0, spread=1.5):
+    """(n, n, 2): a useful descriptor and a noisy one."""
+    table, labels = features(n, classes, seed, spread)
+    return np.dstack([cdist(part, part) for part in (table[:, :3], table[:, 3:])]).astype(np.float32), labels
+
+
+def write_csv(path, rows, delimiter=","):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=delimiter).writerows(rows)
+
+
+def read_csv(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def column(text, name):
+    return [row[name] for row in read_csv(text)]
+
+
+def write_items(folder, labels, ids=IDS):
+    marks = ["train" if i % 4 else "test" for i in range(len(labels))]
+    write_csv(folder / "items.csv", [("id", "label", "split"), *zip(ids, labels, marks, strict=True)])
+
+
+def write_matrices(folder):
+    matrices, labels = distances()
+    write_items(folder, labels)
+    np.save(folder / "a.npy", matrices[..., 0])
+    np.save(folder / "b.npy", matrices[..., 1])
+    return matrices, labels
+
+
+def write_images(folder, per_class=8):
+    """Noise tinted in the colour that names the class."""
+    random, paths = np.random.default_rng(0), []
+    for channel, label in enumerate(("red", "green", "blue")):
+        (folder / label).mkdir(parents=True)
+        for i in range(per_class):
+            pixels = random.integers(100, size=(24, 32, 3), dtype=np.uint8)
+            pixels[..., channel] += 150
+            paths.append(folder / label / f"{label}.{i}.png")
+            Image.fromarray(pixels).save(paths[-1])
+    return paths
+
+
+def python(code, **options):
+    """Run code in a fresh process."""
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, timeout=300, **options
+    )
