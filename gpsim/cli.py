@@ -243,6 +243,7 @@ def _show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     try:
@@ -250,7 +251,8 @@ def main() -> None:
     except InputError as error:
         message = str(error)
     except OSError as error:
-        message = f"Cannot use {error.filename or 'a file'}: {error.strerror or error}. Check the path and its permissions."
+        cause = f"{error.filename or 'a file'}: {error.strerror or error}"
+        message = f"Cannot use {cause}. Check the path and its permissions."
     except MemoryError:
         message = "The job does not fit in memory. Use fewer items or descriptors, or a larger machine."
     print(f"Error: {message}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """Running Python work on several processes. Only this file knows Dask."""
 
 import logging
+import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -8,10 +9,25 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, TypeVar
 
+from gpsim.threads import cores
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 LOOPBACK = "127.0.0.1"
+SECONDS_TO_START = 3  # Roughly: a worker has to import the libraries and load the kernels.
+CONFIG = {
+    "distributed.admin.large-graph-warning-threshold": "1TB",
+    "distributed.worker.profile.enabled": False,
+    # Dask has freed memory returned to the system at once, so that every array costs page faults.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 27,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
+}
+
+
+def worth_starting(seconds: float) -> int:
+    """How many of this machine's cores a job of about this length repays with a worker each."""
+    return max(1, min(cores(), int(seconds / SECONDS_TO_START)))
 
 
 def on_workers(function: Callable[[T], R], tasks: Iterable[T], workers: int) -> Iterator[R]:
@@ -32,14 +48,12 @@ def on_workers(function: Callable[[T], R], tasks: Iterable[T], workers: int) -> 
 @contextmanager
 def local_client(workers: int) -> Iterator[Any]:
     """Single-threaded workers that listen on loopback only."""
+    from unittest.mock import patch
+
     import dask
     from distributed import Client, LocalCluster
 
-    config = {
-        "distributed.admin.large-graph-warning-threshold": "1TB",
-        "distributed.worker.profile.enabled": False,
-    }
-    with dask.config.set(config):
+    with dask.config.set(CONFIG), patch.dict(os.environ):  # Dask sets its workers' variables in ours.
         # A spawned process imports the main script, which without a guard would start workers of its own.
         main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
         try:

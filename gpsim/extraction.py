@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,13 @@ from descriptors.distances import Vectors, stack
 from descriptors.extraction import describe
 from descriptors.loading import load_image
 from gpsim import __version__, hdf5
+from gpsim.cluster import on_workers, worth_starting
 from gpsim.errors import some
 from gpsim.progress import log, track
 from gpsim.threads import in_threads, spans
 
 CHUNK = 64
+SECONDS_PER_IMAGE = 0.007  # Roughly; used only to tell whether starting workers pays.
 
 Chunk = tuple[list[str], dict[str, Vectors]]  # A key for each image, and the images' vectors.
 
@@ -42,35 +45,37 @@ def extract(
     todo = [item for item in dict(zip(keys, paths, strict=True)).items() if item[0] not in done]
     if reused := len(done.intersection(keys)):
         log.info(f"Reusing the vectors of {reused} images from {parts}.")
-    faults: list[str] = []
-
-    def work(span: slice) -> Chunk | None:
-        images = []
-        for _, path in todo[span]:
-            try:
-                images.append(load_image(path))
-            except InputError as error:
-                faults.append(str(error))
-        if len(images) < len(todo[span]):
-            return None
-        return [key for key, _ in todo[span]], describe(images, descriptors)
-
-    tasks = spans(len(todo), CHUNK)
-    results = in_threads(work, tasks, workers)
-    for chunk in filter(
-        None,
-        track(results, "Describing images", (s.stop - s.start for s in tasks)) if len(tasks) > 1 else results,
-    ):
-        chunks.append(chunk)
-        if parts and len(tasks) > 1:
-            _save(parts, chunk)
+    tasks, faults = [todo[span] for span in spans(len(todo), CHUNK)], list[str]()
+    # Threads start at once but share the GIL, so a long job gets processes.
+    processes = min(workers or len(tasks), worth_starting(len(todo) * SECONDS_PER_IMAGE))
+    work = partial(_describe, descriptors)
+    results = on_workers(work, tasks, processes) if processes > 1 else in_threads(work, tasks, workers)
+    for chunk, errors in track(results, "Describing images", map(len, tasks)) if len(tasks) > 1 else results:
+        faults += errors
+        if chunk:
+            chunks.append(chunk)
+            if parts and len(tasks) > 1:
+                _save(parts, chunk)
     if faults:
         more = [f"And {len(faults) - 20} more."] if len(faults) > 20 else []
         kept = [f"The finished work is kept in {parts} for the next try."] if parts and parts.exists() else []
-        raise InputError("\n".join(sorted(faults)[:20] + more + kept))
+        raise InputError("\n".join(faults[:20] + more + kept))
     rows = {key: row for row, key in enumerate(key for saved, _ in chunks for key in saved)}
     order = np.array([rows[key] for key in keys])
     return {name: stack([vectors.pop(name) for _, vectors in chunks])[order] for name in names}
+
+
+def _describe(
+    descriptors: Sequence[Descriptor], task: list[tuple[str, Path]]
+) -> tuple[Chunk | None, list[str]]:
+    """A chunk or, if it has unreadable images, what is wrong with each."""
+    images, errors = [], []
+    for _, path in task:
+        try:
+            images.append(load_image(path))
+        except InputError as error:
+            errors.append(str(error))
+    return (None, errors) if errors else (([key for key, _ in task], describe(images, descriptors)), [])
 
 
 def _key(path: Path, names: list[str]) -> str:

@@ -71,8 +71,10 @@ def _replace_folder(draft: Path, target: Path) -> None:
     """A folder cannot be renamed over another, so the old one steps aside first."""
     for entry in target.iterdir():
         if not (draft / entry.name).exists():  # The user's own notes and plots stay.
-            copy = shutil.copytree if entry.is_dir() else shutil.copy2
-            copy(entry, draft / entry.name)
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.copytree(entry, draft / entry.name, symlinks=True)
+            else:
+                shutil.copy2(entry, draft / entry.name, follow_symlinks=False)
     old = target.rename(draft.with_suffix(".old"))
     draft.rename(target)
     _remove(old)

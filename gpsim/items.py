@@ -11,7 +11,7 @@ import numpy as np
 from descriptors import InputError
 from descriptors.loading import IMAGE_SUFFIXES
 from gpsim.errors import some, unknown
-from gpsim.splits import check_groups
+from gpsim.splits import check_groups, folded
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,10 @@ class Items:
 
     def marks(self, split: str = "split") -> np.ndarray:
         """One named split. Rows with no label are test rows in all of them."""
-        if split != "split" and split not in self.splits:
-            raise unknown(f"split in {self.origin} named", split, self.splits or ["split"])
-        if self.splits and split not in self.splits:
-            raise InputError(
-                f"{self.origin} has the splits {some(self.splits)}. Choose one with --set split=NAME."
-            )
-        marks = self.splits.get(split, [""] * len(self.ids))
+        splits = self.splits or {"split": [""] * len(self.ids)}
+        if split not in {"split", *splits}:
+            raise unknown(f"split in {self.origin} named", split, splits)
+        marks = splits.get(split) or next(iter(splits.values()))  # Columns may start at split_1.
         return np.array([mark if label else "test" for mark, label in zip(marks, self.labels, strict=True)])
 
     def check(self) -> None:
@@ -50,7 +47,7 @@ class Items:
     def check_labels(self) -> None:
         spellings: dict[str, str] = {}
         for label in dict.fromkeys(self.labels):
-            other = spellings.setdefault(unicodedata.normalize("NFC", label).casefold().strip(), label)
+            other = spellings.setdefault(folded(label), label)
             if other != label:
                 raise InputError(
                     f"{self.origin} has both the labels {other!r} and {label!r}. "
@@ -81,17 +78,19 @@ def locate(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
 
     A figure id also matches its image's path, where that leaves no doubt.
     """
-    places = {name.replace("\\", "/"): i for i, name in enumerate(offered)}
+    wanted, offered = (
+        [unicodedata.normalize("NFC", x).replace("\\", "/") for x in ids] for ids in (wanted, offered)
+    )
+    places = {name: i for i, name in enumerate(offered)}
     figures = {figure_id(name): i for i, name in enumerate(offered)}
     counts = Counter(map(figure_id, wanted)) | Counter(map(figure_id, offered))
 
     def place(name: str) -> int:
-        name = name.replace("\\", "/")
         if name in places:
             return places[name]
         i = figures.get(figure_id(name), -1)
         # The same file name in two different folders is not the same image.
-        if i < 0 or counts[figure_id(name)] > 1 or not _same_folder(name, offered[i].replace("\\", "/")):
+        if i < 0 or counts[figure_id(name)] > 1 or not _same_folder(name, offered[i]):
             return -1
         return i
 

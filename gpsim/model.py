@@ -45,7 +45,8 @@ class Model:
         return [view.name for view in self.views]
 
     def __repr__(self) -> str:
-        return f"<gpsim model: {len(self.formulas)} classes, {len(self.reference_ids)} references, {', '.join(self.names)}>"
+        counts = f"{len(self.formulas)} classes, {len(self.reference_ids)} references"
+        return f"<gpsim model: {counts}, {', '.join(self.names)}>"
 
     def decide(self, block: Block, n_queries: int, workers: int | None = 1) -> tuple[np.ndarray, np.ndarray]:
         """Each query's class, and that class's share of the votes."""

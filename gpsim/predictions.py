@@ -11,6 +11,7 @@ from gpsim.items import Items, check_ids, figure_id, locate
 from gpsim.metrics import measure
 from gpsim.progress import log
 from gpsim.sources import LABEL_LINES, from_folder, from_table
+from gpsim.splits import folded
 from gpsim.store import Store
 from gpsim.tables import format_csv, read_table
 
@@ -86,7 +87,9 @@ def evaluate(path: Path, truth: Path, split: str = "split") -> dict[str, Any]:
         log.warning(
             f"{extra} predictions in {path} are not for labelled test rows of {truth}, and are left out."
         )
-    spelling = {label.casefold(): label for label in items.labels}
-    answers = [spelling.get(predicted[row].casefold(), predicted[row]) if row >= 0 else "" for row in rows]
+    spelling = {folded(label): label for label in items.labels}
+    answers = [spelling.get(folded(predicted[row]), predicted[row]) if row >= 0 else "" for row in rows]
+    if strange := sorted(set(answers) - {"", *items.labels}):
+        log.warning(f"{path} predicts classes that {truth} does not have: {some(strange)}.")
     decision = ", ".join(sorted(set(columns.get("decision", [])))) or None
     return {"file": str(path), "decision": decision, **measure(labels, answers)}

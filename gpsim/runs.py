@@ -118,6 +118,7 @@ def score(store: Store, formula: Formula, settings: Settings) -> dict[str, Any]:
     trees, constants = bind([formula], [view.name for view in data.views])
     problems = Problems(data, constants)
     training, validation = {}, {}
-    for label, (_, problem, held) in zip(problems.classes, problems, strict=True):
+    for code, label in enumerate(problems.classes):
+        _, problem, held = problems.of(code)
         training[label], validation[label] = problem.ffp4(trees)[0], held.ffp4(trees)[0] if held else None
     return {"formula": str(formula), "ffp4": training, "validation_ffp4": validation}

@@ -1,5 +1,6 @@
 """Which rows train, validate and test."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,9 +28,14 @@ def codes(values: Iterable[Hashable]) -> np.ndarray:
     return np.array([seen.setdefault(value, len(seen)) for value in values], np.int64)
 
 
+def folded(name: object) -> str:
+    """A name without the differences of letter case and accent encoding that people do not mean."""
+    return unicodedata.normalize("NFC", str(name)).casefold().strip()
+
+
 def group_codes(groups: Iterable[object]) -> np.ndarray:
     """An item with no group is a group of its own. `P01` and `p01` are one patient."""
-    names = (str(group).casefold() if group is not None and group == group else "" for group in groups)
+    names = (folded(group) if group is not None and group == group else "" for group in groups)
     return codes(name or row for row, name in enumerate(names))
 
 

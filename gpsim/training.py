@@ -1,6 +1,6 @@
 """From distances and labels to a model: scale, evolve each class, and select on validation."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim import evolution
-from gpsim.cluster import on_workers
+from gpsim.cluster import on_workers, worth_starting
 from gpsim.errors import some
 from gpsim.evolution import Generation
 from gpsim.fitness import Problem
@@ -19,11 +19,11 @@ from gpsim.operators import Tree
 from gpsim.progress import log, track
 from gpsim.settings import Settings
 from gpsim.splits import Split
-from gpsim.threads import cores
 from gpsim.views import View
 
 # Rough costs, used only to tell whether starting workers pays.
-SECONDS_PER_TREE, SECONDS_PER_PAIR, SECONDS_TO_START = 6e-6, 2.5e-10, 3
+SECONDS_PER_TREE, SECONDS_PER_PAIR = 5e-6, 3e-10
+FOLD = 0  # Random streams are named by seed, fold and class, and a single run has one fold.
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,10 @@ class Problems:
                 f"{some(sorted(strays))}."
             )
 
-    def __iter__(self) -> Iterator[tuple[int, Problem, Problem | None]]:
-        for code in range(len(self.classes)):
-            held = self._problem(self._held, self._held_codes, code) if code in self._held_codes[0] else None
-            yield code, self._problem(self._distances, self.codes, code), held
+    def of(self, code: int) -> tuple[int, Problem, Problem | None]:
+        """A class's code, its training problem, and its validation problem if it has such rows."""
+        held = self._problem(self._held, self._held_codes, code) if code in self._held_codes[0] else None
+        return code, self._problem(self._distances, self.codes, code), held
 
     def _problem(self, distances: np.ndarray, codes: np.ndarray, code: int) -> Problem:
         own = codes[0] == code
@@ -94,26 +94,20 @@ class Outcome(NamedTuple):
 
 
 def train(data: Data, settings: Settings, workers: int | None) -> tuple[Model, dict[Any, Outcome]]:
-    """With `workers` None, all cores are used once the job is long enough to repay starting them."""
+    """With `workers` None, as many start as the length of the job repays."""
     problems, (rows, _, test) = Problems(data), data.split
     classes = problems.classes
     if settings.k > len(rows):
         raise InputError(
             f"k is {settings.k}, but there are only {len(rows)} training rows to be neighbours. Lower k."
         )
-    if workers is None:
-        seconds = (
-            settings.population
-            * settings.generations
-            * (len(classes) * SECONDS_PER_TREE + len(rows) ** 2 * SECONDS_PER_PAIR)
-        )
-        workers = cores() if seconds * (1 - 1 / cores()) > SECONDS_TO_START else 1
-    results = on_workers(partial(_evolve, settings), problems, min(workers, len(classes)))
-    outcomes = dict(
-        zip(
-            classes, track(results, "Evolving formulas", np.bincount(problems.codes[0]).tolist()), strict=True
-        )
-    )
+    sizes = np.bincount(problems.codes[0])
+    seconds_each = len(classes) * SECONDS_PER_TREE + len(rows) ** 2 * SECONDS_PER_PAIR
+    workers = workers or worth_starting(settings.population * settings.generations * seconds_each)
+    order = np.argsort(-sizes, kind="stable").tolist()  # Large classes first, so that workers end together.
+    results = on_workers(partial(_evolve, settings), map(problems.of, order), min(workers, len(classes)))
+    by_code = dict(zip(order, track(results, "Evolving formulas", sizes[order].tolist()), strict=True))
+    outcomes = {label: by_code[code] for code, label in enumerate(classes)}
 
     names = [view.name for view in data.views]
     everything = np.arange(len(data.ids))
@@ -134,10 +128,10 @@ def train(data: Data, settings: Settings, workers: int | None) -> tuple[Model, d
     return model, outcomes
 
 
-def _evolve(settings: Settings, task: tuple[int, Problem, Problem | None], fold: int = 0) -> Outcome:
+def _evolve(settings: Settings, task: tuple[int, Problem, Problem | None]) -> Outcome:
     code, problem, held = task
     history = evolution.advance(
-        evolution.start(settings.seed, fold, code), problem, settings, settings.generations
+        evolution.start(settings.seed, FOLD, code), problem, settings, settings.generations
     ).history
     kept = dict(entry for generation in history for entry in generation.kept)
     validation = dict(zip(kept, held.ffp4(list(kept)), strict=True)) if held else {}

@@ -17,6 +17,16 @@ def test_workers_change_nothing(gpsim, matrices, tmp_path):
         assert (tmp_path / "run1" / name).read_bytes() == (tmp_path / "run2" / name).read_bytes()
 
 
+def test_indexing_on_workers_equals_indexing_alone(gpsim, tmp_path, monkeypatch):
+    toys.write_images(tmp_path / "images", 30)
+    gpsim("index images -o alone.h5 --workers 1")
+    environment = dict(os.environ)
+    monkeypatch.setattr("gpsim.extraction.worth_starting", lambda _: 2)
+    gpsim("index images -o spread.h5")
+    assert (tmp_path / "alone.h5").read_bytes() == (tmp_path / "spread.h5").read_bytes()
+    assert os.environ == environment
+
+
 def test_workers_are_processes_that_listen_on_loopback_only():
     with local_client(2) as client:
         pids = {os.getpid(), *client.run(os.getpid).values()}
