@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from descriptors import InputError
-from gpsim.matrix import Matrix
+from gpsim.errors import some
+from gpsim.items import locate
+from gpsim.matrix import Matrix, is_numbering
 from gpsim.model import Block, Model
 
 
@@ -36,13 +38,37 @@ def take(X: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray) -> np.nda
     return X[rows].take(columns, axis=1).transpose(2, 0, 1)
 
 
+def reference_columns(model: Model, matrix: Matrix) -> np.ndarray:
+    """The references' columns: by id where the header has ids, else by position."""
+    references, header, width = model.reference_ids, matrix.columns or [], matrix.values.shape[1]
+    if matrix.names_items(references) and not (is_numbering(header) and min(locate(references, header)) < 0):
+        columns = matrix.order(header, references)
+        if is_numbering(header) and not np.array_equal(columns, model.columns.get(width, columns)):
+            raise InputError(
+                f"The header of {matrix.place} counts {some(header, 3)}, which could be ids or mere "
+                "positions. Remove it, and put the columns in the order of the items that training was given."
+            )
+        return columns
+    if width not in model.columns:
+        raise InputError(
+            f"{matrix.place} has {width} columns, but needs {' or '.join(map(str, sorted(model.columns)))}: "
+            "one for each reference, or for each item that training was given, in that order."
+        )
+    return model.columns[width]
+
+
+def _header(X: Any) -> list[str]:
+    """A data frame's column names."""
+    return list(map(str, getattr(X, "columns", ())))
+
+
 def block_of(model: Model, X: Any) -> tuple[Block, int]:
     """The block for `Model.predict`'s input, and the number of queries."""
-    if not isinstance(X, Mapping) and np.ndim(X) == 2 and model.views[0].columns is not None:
+    if not isinstance(X, Mapping) and np.ndim(X) < 3 and model.views[0].columns is not None:
         X = _cut_table(model, X)
     if not isinstance(X, Mapping):
         distances = as_distances(X, model.names)
-        columns = model.reference_columns(distances.shape[1], "X")
+        columns = reference_columns(model, Matrix("X", distances[..., 0], None, _header(X)))
         return lambda span: take(distances, span, columns), len(distances)
     values = {}
     for view in model.views:
@@ -51,9 +77,11 @@ def block_of(model: Model, X: Any) -> tuple[Block, int]:
         given = X[view.name]
         if not view.metric:
             distances = as_distances(given, [view.name])[..., 0]
-            given = distances[:, model.reference_columns(distances.shape[1], f"X[{view.name!r}]")]
+            given = distances[
+                :, reference_columns(model, Matrix(f"X[{view.name!r}]", distances, None, _header(given)))
+            ]
         elif not hasattr(given, "tocsr"):
-            order = view.feature_order(list(map(str, getattr(given, "columns", ()))), "X")
+            order = view.feature_order(_header(given), "X")
             given = layer(view.name, np.atleast_2d(given)[:, order]).finite()
         values[view.name] = given
     return block_from(model, values)
@@ -63,7 +91,7 @@ def _cut_table(model: Model, X: Any) -> dict[str, Any]:
     """Each view's part of an estimator's table: by name where both have names, else by position."""
     if hasattr(X, "columns") and model.views[0].features:
         return {view.name: X for view in model.views}
-    table, width = np.asarray(X), model.views[0].table_width
+    table, width = np.atleast_2d(X), model.views[0].table_width
     if table.shape[1] != width:
         raise InputError(f"X has {table.shape[1]} columns. Give the {width} that training had.")
     return {view.name: table[:, view.columns] for view in model.views}

@@ -10,13 +10,13 @@ from descriptors import InputError
 from descriptors.loading import IMAGE_SUFFIXES
 from descriptors.registry import resolve
 from gpsim import hdf5
-from gpsim.arrays import block_from
+from gpsim.arrays import block_from, reference_columns
 from gpsim.delimited import Expected
 from gpsim.errors import some, unknown
 from gpsim.extraction import extract
 from gpsim.imports import Import
 from gpsim.items import check_ids, locate, row_numbers
-from gpsim.matrix import Matrix, is_numbering
+from gpsim.matrix import Matrix
 from gpsim.model import Model
 from gpsim.predictions import Predictions
 from gpsim.sources import from_folder, from_table
@@ -79,6 +79,8 @@ def _from_files(
         if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir():
             ids.append(str(path))
             paths.append(path)
+        elif path.suffix.lower() in (".npy", ".mat"):
+            raise InputError(f"{path} is not an image or a table. Pass it with --features or --distances.")
         else:
             items = from_folder(path) if path.is_dir() else from_table(path)
             prefix = f"{path}/" if path.is_dir() and len(inputs) > 1 else ""
@@ -125,18 +127,7 @@ def _imported(model: Model, files: Sequence[Import], ids: list[str]) -> tuple[li
 
 
 def _to_references(model: Model, view: View, matrix: Matrix) -> np.ndarray:
-    references, header, width = model.reference_ids, matrix.columns or [], matrix.values.shape[1]
-    if not matrix.names_items(references) or (is_numbering(header) and min(locate(references, header)) < 0):
-        columns = model.reference_columns(width, matrix.place)
-    else:
-        columns = matrix.order(header, references)
-        if is_numbering(header) and not np.array_equal(columns, model.columns.get(width, columns)):
-            raise InputError(
-                f"The header of {matrix.place} counts {some(header, 3)}, "
-                "which could be ids or mere positions. "
-                "Remove it, and put the columns in the order of the items that training was given."
-            )
-    matrix = matrix.by_columns(columns, references)
+    matrix = matrix.by_columns(reference_columns(model, matrix), model.reference_ids)
     if view.source == "distances":
         return matrix.distances()
     if view.self_similarity is None:

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from descriptors import InputError
 from gpsim import __version__, printing
-from gpsim.files import check_target, writing
+from gpsim.files import check_not_input, check_target, writing
 from gpsim.progress import log
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ StorePath = Annotated[Path, Argument(metavar="STORE", help="A file made by 'gpsi
 Workers = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
 Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Preset = Annotated[str | None, Option(metavar="NAME", help="default or paper.")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="Settings in YAML.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeats.")
@@ -110,14 +111,16 @@ def index(
         else [name for name in descriptors.split(",") if name.strip().lower() not in ("", "none")]
     )
     files = _imports(features, distances, similarities)
-    indexing.index(sources.read_source(source, labels, test), output, names, files, workers, force)
+    items = sources.read_source(source, labels, test)
+    check_not_input(output, [source, labels, *items.paths, *(file.path for file in files)])
+    indexing.index(items, output, names, files, workers, force)
 
 
 @app.command()
 def train(
     store: StorePath,
     output: Annotated[Path, Option("--output", "-o", metavar="RUN", help="The folder to write.")],
-    preset: Annotated[str | None, Option(metavar="NAME", help="default or paper.")] = None,
+    preset: Preset = None,
     config: Config = None,
     assignments: Assignments = None,
     seed: Annotated[int | None, Option(help="The seed of the evolution.", show_default="0")] = None,
@@ -158,13 +161,14 @@ def classify(
     force: Force = False,
 ) -> None:
     """Predict the class of new items."""
-    from gpsim import classification, load_model
+    from gpsim import classification
+    from gpsim.model import MODEL_FILE, load_model
 
+    inputs, files = inputs or [], _imports(features, distances, similarities)
     if output:
         check_target(output, force)
-    predictions = classification.classify(
-        load_model(model), inputs or [], _imports(features, distances, similarities), workers
-    )
+        check_not_input(output, [model, model / MODEL_FILE, *inputs, *(file.path for file in files)])
+    predictions = classification.classify(load_model(model), inputs, files, workers)
     text = predictions.csv() if form is Format.csv else predictions.imageclef()
     if output:
         with writing(output, force) as draft:
@@ -199,6 +203,7 @@ def evaluate(
 def score(
     store: StorePath,
     formula: Annotated[str, Option(metavar="TEXT", help="Such as 'bic * sqrt(las + htd)'.")],
+    preset: Preset = None,
     config: Config = None,
     assignments: Assignments = None,
     as_json: Json = False,
@@ -207,7 +212,7 @@ def score(
     from gpsim import Formula, Store, runs
     from gpsim.settings import read_settings
 
-    parsed, settings = Formula.parse(formula), read_settings(None, config, assignments or [])
+    parsed, settings = Formula.parse(formula), read_settings(preset, config, assignments or [])
     with Store(store) as opened:
         _show(runs.score(opened, parsed, settings), as_json, printing.fitness)
 
@@ -248,6 +253,10 @@ def main() -> None:
     log.setLevel(logging.INFO)
     try:
         app(prog_name="gpsim")
+    except SystemExit as stop:
+        if stop.code == 130:  # Typer's answer to Ctrl-C.
+            print("Interrupted.", file=sys.stderr)
+        raise
     except InputError as error:
         message = str(error)
     except OSError as error:

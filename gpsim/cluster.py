@@ -2,10 +2,12 @@
 
 import logging
 import os
+import signal
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -54,9 +56,7 @@ def local_client(workers: int) -> Iterator[Any]:
     from distributed import Client, LocalCluster
 
     with dask.config.set(CONFIG), patch.dict(os.environ):  # Dask sets its workers' variables in ours.
-        # A spawned process imports the main script, which without a guard would start workers of its own.
-        main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-        try:
+        with _spawning():
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
@@ -66,7 +66,19 @@ def local_client(workers: int) -> Iterator[Any]:
                 scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0", "dashboard": False},
                 silence_logs=logging.CRITICAL,
             )
-        finally:
-            sys.modules["__main__"] = main
         with cluster, Client(cluster, set_as_default=False) as client:
             yield client
+
+
+@contextmanager
+def _spawning() -> Iterator[None]:
+    """Workers started here leave Ctrl-C to this process, and do not import the main script.
+
+    A script without a `__main__` guard would otherwise start workers of its own in each.
+    """
+    with ExitStack() as stack:
+        stack.callback(sys.modules.update, __main__=sys.modules["__main__"])
+        sys.modules["__main__"] = ModuleType("__main__")
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
+        yield

@@ -9,10 +9,14 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.files import read_text
-from gpsim.tables import DELIMITERS, TITLE_ROWS, column_names, is_known, split_rows, unguard
+from gpsim.matrix import Matrix, is_numbering
+from gpsim.tables import DELIMITERS, TITLE_ROWS, column_names, split_rows, unguard
 
-NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
-THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+is_number = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE).fullmatch
+is_thousands = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
+# Columns that would leak as features: the class, and row numbers, which often follow it.
+is_index = re.compile(r"|id|path|index|level_\d|unnamed: \d+|.+[_ .]id").fullmatch
+is_annotation = re.compile(r"label|group|split(_\d+)?|text").fullmatch
 
 Line = tuple[int, str]  # With its number in the file.
 
@@ -25,59 +29,32 @@ class Expected(NamedTuple):
     widths: Collection[int]  # Empty for a feature table.
 
 
-def read_delimited(path: Path, expected: Expected) -> tuple[np.ndarray, list[str] | None, list[str] | None]:
-    """The values, and the names of their rows and columns where the file has any."""
-    lines = [
-        (number, text)
-        for number, text in enumerate(read_text(path).split("\n"), 1)
-        if text.strip(DELIMITERS + '"') and not text.startswith("# ")
-    ]
+def read_delimited(path: Path, expected: Expected) -> Matrix:
+    filled = [line for line in enumerate(read_text(path).split("\n"), 1) if line[1].strip(DELIMITERS + '"')]
+    lines = [line for line in filled if not line[1].startswith("# ")]
     if not lines:
         raise InputError(f"{path} is empty. Check that it is the right file.")
     _, sample = lines[len(lines) * 3 // 4]  # Far from both titles and footers.
     delimiter = max(DELIMITERS, key=lambda delimiter: _fit(_cells(sample, delimiter)))
-    model = _cells(sample, delimiter)
-    header, first = _header(
-        path, [_cells(text, delimiter) for _, text in lines[:TITLE_ROWS]], model, len(lines), expected
-    )
-    lines, width = lines[first:], max(len(model), len(header))
+    typical = _cells(sample, delimiter)
+    lines = lines[_count_titles(path, lines, delimiter, typical, expected) :]
 
-    leading = [text.lstrip(" ").partition(delimiter)[0].strip('" ') for _, text in lines]
-    id_column = _id_column(header, leading, width, expected)
-    # A label or group column would leak into the features.
-    described = [i for i, name in enumerate(column_names(header)) if is_known(name) and name != "score"]
-    kept = [i for i in range(width) if i != id_column and (i not in described or header[i] in expected.ids)]
+    above = [text for number, text in filled[:TITLE_ROWS] if number < lines[0][0]]
+    header = _cells(above[-1].removeprefix("# "), delimiter) if above else []  # NumPy writes '# a,b'.
+    if len(header) == len(typical) - 1 > 1 and not is_number(typical[0]):  # R leaves out the corner.
+        header = ["", *header]
+    elif len(header) < len(typical) or (len(header) > len(typical) and delimiter == " "):
+        header = []
+    width = max(len(typical), len(header))
+
+    id_column, ids = _find_ids(header, [text for _, text in lines], delimiter, width, expected)
+    names = dict(enumerate(column_names(header)))
+    skipped = {i for i, name in names.items() if is_index(name) or is_annotation(name)}
+    kept = [i for i in range(width) if i != id_column and (i not in skipped or header[i] in expected.ids)]
     if not kept:
         raise InputError(f"{path} has no columns of data. Check that it is the right file.")
-
-    values, ids, commas = np.empty((len(lines), len(kept))), [], list[Line]()
-    for row, (number, text) in enumerate(lines):
-        cells = _cells(text, delimiter)
-        cells += [""] * (len(header) - len(cells))
-        if len(cells) != width:
-            raise InputError(
-                f"{path}, line {number}: {len(cells)} cells where others have {width}. Mend or remove it."
-            )
-        numbers = [cells[i] for i in kept]
-        if "," in "".join(numbers):  # Keep the cell that is surest to hold a decimal comma.
-            found = [*commas, *((number, cell) for cell in numbers if "," in cell)]
-            commas = [next((line for line in found if not THOUSANDS.fullmatch(line[1])), found[0])]
-            numbers = [cell.replace(",", ".") for cell in numbers]
-        try:
-            values[row] = numbers
-        except ValueError:
-            i = next(i for i in kept if not NUMBER.fullmatch(cells[i]))
-            raise InputError(
-                f"{path}, line {number}, column {i + 1}: {cells[i]!r} is not a number. Mend or remove it."
-            ) from None
-        ids.append("" if id_column is None else unguard(cells[id_column]))
-    for number, cell in commas:
-        if THOUSANDS.fullmatch(cell):
-            raise InputError(
-                f"{path}, line {number}: {cell!r} could be a decimal or thousands. "
-                "Save it with decimal points only."
-            )
-    return values, ids if any(ids) else None, [unguard(header[i]) for i in kept] if header else None
+    values = _numbers(path, lines, delimiter, width, kept)
+    return Matrix(str(path), values, ids, [unguard(header[i]) for i in kept] if header else None)
 
 
 def _cells(text: str, delimiter: str) -> list[str]:
@@ -86,49 +63,106 @@ def _cells(text: str, delimiter: str) -> list[str]:
 
 def _fit(cells: list[str]) -> tuple[bool, bool]:
     """How well a delimiter suits a row: all numbers after a possible id, or at least some."""
-    numbers = [bool(NUMBER.fullmatch(cell)) for cell in cells]
+    numbers = [bool(is_number(cell)) for cell in cells]
     return len(cells) > 1 and all(numbers[1:]), any(numbers)
 
 
-def _header(
-    path: Path, top: list[list[str]], model: list[str], n_rows: int, expected: Expected
-) -> tuple[list[str], int]:
-    """The header, if any, and the number of rows above the data."""
-    numeric = [i for i, cell in enumerate(model) if NUMBER.fullmatch(cell)]
-    for first, cells in enumerate(top):
-        matches = sum(bool(NUMBER.fullmatch(cells[i])) for i in numeric if i < len(cells))
-        if matches and 2 * matches >= len(numeric) and cells[0].lower() not in ("id", "path"):
-            if n_rows - first != expected.height and _is_header(cells, n_rows - first - 1, expected):
-                first += 1
-            break
-    else:
-        raise InputError(
-            f"{path} has no rows of numbers. Save it as .npy, .mat, or text with a row per item."
-        )
-    header = top[first - 1] if first else []
-    if len(header) == len(model) - 1 > 1:  # R gives the column of ids no cell in the header.
-        header = ["", *header]
-    return header if len(header) >= len(model) else [], first
+def _count_titles(
+    path: Path, lines: list[Line], delimiter: str, typical: list[str], expected: Expected
+) -> int:
+    """The number of lines above the data, the header included."""
+    numeric = [i for i, cell in enumerate(typical) if is_number(cell)]
+    for count, (number, text) in enumerate(lines[:TITLE_ROWS]):
+        cells = _cells(text, delimiter)
+        matches = sum(bool(is_number(cells[i])) for i in numeric if i < len(cells))
+        if not matches or 2 * matches < len(numeric) or cells[0].lower() in ("id", "path"):
+            continue
+        # A header may be numbers too: ids, or the 0, 1, 2, … that pandas writes.
+        names, below = cells if cells[0] else cells[1:], len(lines) - count - 1
+        if not below or below + 1 == expected.height:
+            return count
+        if len(set(names)) == len(names) > 1 and expected.ids and set(expected.ids) <= set(names):
+            return count + 1
+        if names[0] != "0" or not is_numbering(names):
+            return count
+        if cells[0] and expected.height is None and all(map(str.isdigit, typical)):
+            raise InputError(
+                f"{path}, line {number} could be a header or data. Give a table of ids with the file."
+            )
+        return count + 1
+    raise InputError(f"{path} has no rows of numbers. Save it as .npy, .mat, or text with a row per item.")
 
 
-def _is_header(cells: list[str], rows_below: int, expected: Expected) -> bool:
-    """Whether a row of numbers is a list of ids, or the 0, 1, 2, … that pandas writes."""
-    names = cells if cells[0] else cells[1:]
-    counts = names == [str(i) for i in range(len(names))]
-    lists_ids = len(set(names)) == len(names) > 1 and expected.ids and set(expected.ids) <= set(names)
-    return bool(lists_ids) or (counts and (not cells[0] or rows_below == expected.height))
-
-
-def _id_column(header: list[str], leading: list[str], width: int, expected: Expected) -> int | None:
+def _find_ids(
+    header: list[str], rows: list[str], delimiter: str, width: int, expected: Expected
+) -> tuple[int | None, list[str] | None]:
+    """The column that names or numbers the rows, and its cells spelled as the items' ids are."""
     names = column_names(header)
+    spellings = {_integer(name): name for name in expected.ids}
+
+    def column(i: int) -> list[str]:
+        # Most often the first is all that is needed, and splitting a large matrix twice is slow.
+        starts = [row if i or '"' in row else row.lstrip(" ").partition(delimiter)[0] for row in rows]
+        cells = [unguard("".join(_cells(start, delimiter)[i : i + 1])) for start in starts]
+        counted = list(map(_integer, cells))
+        if is_numbering(counted) and not (spellings and spellings.keys() <= set(counted)):
+            return counted  # Mere row numbers.
+        return [cell if cell in expected.ids else spellings.get(_integer(cell), cell) for cell in cells]
+
     for name in ("id", "path"):
         if name in names:
-            return names.index(name)
-    if width == 1 or (names and is_known(names[0]) and header[0] not in expected.ids):
-        return None
-    if names[:1] == [""] or 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in leading) < len(leading):
-        return 0
-    if width in expected.widths or len(set(leading)) < len(leading):
-        return None
-    one_over = width - 1 in expected.widths and all(map(str.isdigit, leading))
-    return 0 if one_over or (expected.ids and set(expected.ids) <= set(leading)) else None
+            return names.index(name), column(names.index(name))
+    indexes = [i for i, name in enumerate(names) if is_index(name) and header[i] not in expected.ids]
+    first = (
+        [0] if width > 1 and not (names and is_annotation(names[0]) and header[0] not in expected.ids) else []
+    )
+    columns = {i: column(i) for i in (*first, *indexes)}
+    if first and 2 * sum(map(bool, map(is_number, columns[0]))) < len(rows) and any(columns[0]):
+        return 0, columns[0]
+    if first and not names and width in expected.widths:
+        return None, None
+    distinct = {i: cells for i, cells in columns.items() if len(set(cells)) == len(cells)}
+    for i, cells in sorted(distinct.items(), key=lambda entry: is_numbering(entry[1])):
+        matches = (
+            2 * sum(cell in expected.ids for cell in cells) > len(expected.ids)
+            and width not in expected.widths
+        )
+        one_over = width - 1 in expected.widths and all(map(str.isdigit, cells))
+        if i in indexes or matches or one_over or (not names and len(cells) > 2 and is_numbering(cells)):
+            return i, cells
+    return None, None
+
+
+def _integer(cell: str) -> str:
+    """One spelling for 7, 007 and 7.000e+00. Anything else stays as it is."""
+    whole = is_number(cell) and "," not in cell and float(cell).is_integer() and abs(float(cell)) < 2**53
+    return str(int(float(cell))) if whole else cell
+
+
+def _numbers(path: Path, lines: list[Line], delimiter: str, width: int, kept: list[int]) -> np.ndarray:
+    values, commas = np.empty((len(lines), len(kept))), list[Line]()
+    for row, (number, text) in enumerate(lines):
+        cells = _cells(text, delimiter)
+        if not kept[-1] < len(cells) <= width:
+            raise InputError(
+                f"{path}, line {number}: {len(cells)} cells where others have {width}. Mend or remove it."
+            )
+        numbers = cells if len(kept) == width else [cells[i] for i in kept]
+        if "," in "".join(numbers):  # Remember the cell that is surest to hold a decimal comma.
+            found = [*commas, *((number, cell) for cell in numbers if "," in cell)]
+            commas = [next((line for line in found if not is_thousands(line[1])), found[0])]
+            numbers = [cell.replace(",", ".") for cell in numbers]
+        try:
+            values[row] = numbers
+        except ValueError:
+            i = next(i for i in kept if not is_number(cells[i]))
+            raise InputError(
+                f"{path}, line {number}, column {i + 1}: {cells[i]!r} is not a number. Mend or remove it."
+            ) from None
+    for number, cell in commas:
+        if is_thousands(cell):
+            raise InputError(
+                f"{path}, line {number}: {cell!r} could be a decimal or thousands. "
+                "Save it with decimal points only."
+            )
+    return values

@@ -118,7 +118,9 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
 
         views, vectors, distances = self._distances(X) if self.metric == "precomputed" else self._features(X)
         split = make_split(y, codes, first_identical(_all_zero(distances)), marks, settings)
-        data = Data(views, row_numbers(len(y)), y, codes, split, partial(take, distances), vectors.get)
+        # The columns of a frame of distances name the items.
+        ids = [] if vectors else list(getattr(self, "feature_names_in_", ()))
+        data = Data(views, ids or row_numbers(len(y)), y, codes, split, partial(take, distances), vectors.get)
         self.model_, outcomes = train(data, settings, self._workers())
         trained = sorted(outcomes)
         self.formulas_ = {label: self.model_.formulas[label] for label in trained}
@@ -148,6 +150,10 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         return jobs if jobs > 0 else max(1, cores() + 1 + jobs)
 
     def _distances(self, X: np.ndarray) -> tuple[list[View], dict[str, np.ndarray], np.ndarray]:
+        if isinstance(self.views, Mapping | str):
+            raise InputError(
+                "With precomputed distances, views is a list of names, in the order of the last axis."
+            )
         numbered = [f"d{i}" for i in range(np.atleast_3d(X).shape[2])]
         names = numbered if self.views is None else list(map(str, self.views))
         check_names(names)
@@ -177,6 +183,11 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(columns, slice):
             columns = np.atleast_1d(np.asarray(columns, object)).tolist()
             for column in columns:
+                if isinstance(column, str) and not header:
+                    raise InputError(
+                        f"The view {name!r} names the column {column!r}, but X has no column names. Give a "
+                        "data frame (in a Pipeline, with set_output(transform='pandas')), or use positions."
+                    )
                 if isinstance(column, str) and column not in header:
                     raise unknown(f"column for the view {name!r} named", column, header)
             columns = [header.index(column) if isinstance(column, str) else column for column in columns]
@@ -197,12 +208,14 @@ def _marks(validation: ArrayLike | None, count: int) -> np.ndarray:
     try:
         if validation is not None and np.size(validation):
             rows = np.asarray(validation)
-            if rows.dtype != bool and len(np.unique(rows)) < len(rows):  # Most likely a mask of 0 and 1.
+            # Repeated numbers are most likely a mask of 0 and 1.
+            if rows.ndim != 1 or (rows.dtype != bool and len(np.unique(rows)) < len(rows)):
                 raise IndexError
             marks[rows] = "validation"
     except IndexError:
         raise InputError(
-            f"validation must be a boolean mask or distinct row numbers, for {count} rows."
+            f"In fit, validation must be a boolean mask or distinct row numbers, for {count} rows. "
+            "A share to draw goes to the constructor."
         ) from None
     return marks
 

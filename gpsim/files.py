@@ -4,7 +4,7 @@ import glob
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -21,7 +21,9 @@ def read_text(path: Path) -> str:
     with suppress(UnicodeDecodeError):
         if "\0" not in (text := path.read_text(encoding="utf-8-sig")):
             return text
-    raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in Excel).")
+    raise InputError(
+        f"{path} is not UTF-8 text. Unpack it if it is an archive; save a spreadsheet as 'CSV UTF-8'."
+    )
 
 
 def check_target(path: Path, force: bool, marker: str | None = None) -> None:
@@ -37,7 +39,15 @@ def check_target(path: Path, force: bool, marker: str | None = None) -> None:
     if marker and not (path / marker).is_file():
         raise InputError(f"{path} holds files that gpsim did not write. Choose a new or empty folder.")
     if not force:
-        raise InputError(f"{path} already exists. Choose another name, or pass --force to replace it.")
+        raise InputError(
+            f"{path} already exists. Choose another name, or replace it with --force (force=True in Python)."
+        )
+
+
+def check_not_input(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Even --force must not replace what the command reads."""
+    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+        raise InputError(f"{output} is one of this command's inputs. Choose another name for the output.")
 
 
 @contextmanager

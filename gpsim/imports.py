@@ -9,11 +9,12 @@ import numpy as np
 
 from descriptors import InputError
 from descriptors.distances import metric_name
-from gpsim.delimited import NUMBER, Expected
+from gpsim.delimited import Expected
 from gpsim.errors import some
 from gpsim.items import Items
 from gpsim.matrix import ROUNDING, Matrix
-from gpsim.matrix_files import is_matlab, is_text, read_matlab, read_matrix
+from gpsim.matrix_files import is_matlab, read_matlab, read_matrix
+from gpsim.progress import log
 from gpsim.views import View
 
 Source = Literal["features", "distances", "similarities"]
@@ -36,7 +37,11 @@ class Import:
         while not path.exists() and ":" in path.name:
             stem, _, extra = str(path).rpartition(":")
             path, extras = Path(stem), [extra, *extras]
-        if source == "features" and extras and not (is_matlab(path) and extras[-1] in read_matlab(path)):
+        if (
+            source == "features"
+            and extras
+            and (len(extras) > 1 or not is_matlab(path) or _is_metric(extras[0]))
+        ):
             metric = metric_name(extras.pop())
         return cls(source, name or None, path, ":".join(extras) or None, metric)
 
@@ -59,10 +64,10 @@ class Import:
             raise InputError(f"{self.path} has no square matrix among {some(matrices)}. Check the file.")
         for name in wanted:
             matrix = matrices.pop(name)
+            log.info(f"{name}: {matrix.describe(ids)}.")
             if self.source == "features":
                 matrix = matrix.by_rows(ids)
-                if is_text(self.path):
-                    _check_no_labels(matrix, items.labels)
+                _check_no_labels(matrix, items.labels)
                 yield View(name, "features", self.metric or "l2", features=matrix.columns), matrix.finite()
             elif self.source == "distances":
                 matrix = matrix.square(ids)
@@ -80,14 +85,23 @@ class Import:
                 )
 
 
+def _is_metric(text: str) -> bool:
+    try:
+        return bool(metric_name(text))
+    except InputError:
+        return False
+
+
 def _check_no_labels(matrix: Matrix, labels: list[str]) -> None:
     """Tables often end with the class as a number, under any heading or none."""
-    rows = [row for row, label in enumerate(labels) if label]
-    if len(set(labels) - {""}) > 1 and all(NUMBER.fullmatch(labels[row]) for row in rows):
-        numbers = np.array([[float(labels[row].replace(",", "."))] for row in rows])
-        for i in np.flatnonzero((matrix.values[rows] == numbers).all(axis=0)).tolist():
+    rows = np.flatnonzero(np.array(labels) != "")
+    _, firsts, classes = np.unique(np.array(labels)[rows], return_index=True, return_inverse=True)
+    values = matrix.values[rows]
+    if values.shape[1] == 1 or not 1 < len(firsts) <= len(rows) / 3:  # In tiny classes it may be chance.
+        return
+    for i in np.flatnonzero((values == values[firsts][classes]).all(axis=0)).tolist():
+        if len(set(values[firsts, i].tolist())) == len(firsts):
             raise InputError(
-                f"{matrix.place} has the labels as its feature "
-                f"{matrix.columns[i] if matrix.columns else i + 1!r}, "
-                "which would leak them. Remove that column, or head it 'label'."
+                f"{matrix.place}: feature {matrix.columns[i] if matrix.columns else i + 1!r} has one value "
+                "for each class, so it would leak the labels. Remove that column."
             )

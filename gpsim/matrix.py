@@ -8,6 +8,7 @@ import numpy as np
 from descriptors import InputError
 from gpsim.errors import some
 from gpsim.items import check_ids, locate
+from gpsim.splits import folded
 
 ROUNDING = 1e-5  # Of a typical value: as far as rounding may push a distance below zero.
 
@@ -29,7 +30,7 @@ class Matrix:
             if not is_numbering(names):
                 raise InputError(
                     f"{self.place} lacks the ids {some(np.array(ids)[places < 0])}; it has {some(names, 2)}. "
-                    "Add them, or write the ids as the table of items does."
+                    "Add them, or write them as in the id or path column of the table of items."
                 )
         if (count := len(names or self.values)) != len(ids):
             raise InputError(
@@ -38,8 +39,15 @@ class Matrix:
         return np.arange(count)
 
     def names_items(self, ids: Sequence[str]) -> bool:
-        """Whether the header holds ids, and not labels such as V1, V2, …"""
-        return self.columns is not None and bool((locate(ids, self.columns) >= 0).any())
+        """Whether the header holds ids, if only roughly, and not labels such as V1, V2, …"""
+        return bool((locate(list(map(folded, ids)), list(map(folded, self.columns or ()))) >= 0).any())
+
+    def describe(self, ids: Sequence[str]) -> str:
+        """How it was read, so that a user can see a mistake."""
+        names = self.rows or self.columns or ()
+        rule = "matched by id" if (locate(ids, names) >= 0).all() else "taken in the items' order"
+        header = f" ({some(self.columns, 4)})" if self.columns else ""
+        return f"{len(self.values)} rows of {self.place}, {rule}, with {self.values.shape[1]} columns{header}"
 
     def by_rows(self, ids: Sequence[str]) -> "Matrix":
         return Matrix(self.place, self.values[self.order(self.rows, ids)], ids, self.columns)
@@ -54,7 +62,7 @@ class Matrix:
         if height != width or (height != len(ids) and not (self.rows or header)):
             raise InputError(
                 f"{self.place} is {height} × {width}, but there are {len(ids)} items. "
-                "Give a square matrix with a row and a column for each."
+                "Give a square matrix with a row and a column for each; squareform makes one from pdist."
             )
         rows, columns = self.order(self.rows or header, ids), self.order(header or self.rows, ids)
         matrix = Matrix(self.place, self.values[np.ix_(rows, columns)], ids, ids)

@@ -20,10 +20,6 @@ def is_matlab(path: Path) -> bool:
     return path.suffix.lower() == ".mat"
 
 
-def is_text(path: Path) -> bool:
-    return path.suffix.lower() not in (".mat", ".npy")
-
-
 def read_matrix(path: Path, variable: str | None, expected: Expected) -> Matrix:
     require_file(path)
     if is_matlab(path):
@@ -40,8 +36,8 @@ def read_matrix(path: Path, variable: str | None, expected: Expected) -> Matrix:
         raise InputError(
             f"{path} is not a .mat file, so it has no variable {variable!r}. Remove ':{variable}'."
         )
-    if is_text(path):
-        return Matrix(str(path), *read_delimited(path, expected))
+    if path.suffix.lower() != ".npy":
+        return read_delimited(path, expected)
     with hdf5.reading(path), path.open("rb") as file:
         values = np.lib.format.read_array(file, allow_pickle=False)
     if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or not values.size:

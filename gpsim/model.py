@@ -65,14 +65,6 @@ class Model:
             winners[span], scores[span] = result
         return np.array(list(self.formulas))[winners], scores
 
-    def reference_columns(self, width: int, place: str) -> np.ndarray:
-        if width not in self.columns:
-            raise InputError(
-                f"{place} has {width} columns, but needs {' or '.join(map(str, sorted(self.columns)))}: "
-                "one for each reference, or for each item that training was given, in that order."
-            )
-        return self.columns[width]
-
     def predict(self, X: ArrayLike | Mapping[str, ArrayLike], workers: int | None = 1) -> np.ndarray:
         """Classes for what the estimator takes, or for a dict of each descriptor's vectors or distances."""
         from gpsim.arrays import block_of
@@ -89,7 +81,7 @@ class Model:
             ],
         }
         with hdf5.create(Path(path), "model", force) as file:
-            file["header"], file["scales"] = json.dumps(header), self.scales
+            file["header"], file["scales"] = json.dumps(header, default=str), self.scales
             references = file.create_group("references")
             hdf5.write_texts(references, "ids", self.reference_ids)
             references["classes"] = self.reference_classes

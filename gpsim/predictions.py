@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from descriptors import InputError
 from gpsim import hdf5
 from gpsim.errors import some
@@ -16,7 +18,7 @@ from gpsim.store import Store
 from gpsim.tables import format_csv, read_table
 
 COLUMNS = "id", "predicted", "score"
-PREDICTIONS_FILE = "predictions.csv"  # Its name in a run folder.
+PREDICTIONS_FILE, SPLIT_FILE = "predictions.csv", "split.csv"  # Their names in a run folder.
 
 
 class Predictions(NamedTuple):
@@ -42,8 +44,10 @@ class Predictions(NamedTuple):
         return "".join(f"{i} {c} {s:.6g}\n" for i, c, s in zip(ids, self.predicted, self.scores, strict=True))
 
 
-def read_truth(path: Path, split: str) -> tuple[list[str], list[str], Items]:
-    """The ids and labels to score: those of the rows marked test or, without any, all that have a label."""
+def _read_truth(path: Path, split: str, run: Path | None) -> tuple[list[str], list[str], Items]:
+    """The ids and labels to score: the rows marked test, else those the run drew, else all with a label."""
+    if _is_run(path):
+        path = path / SPLIT_FILE
     if hdf5.is_hdf5(path):
         with Store(path) as store:
             items = store.items
@@ -51,23 +55,38 @@ def read_truth(path: Path, split: str) -> tuple[list[str], list[str], Items]:
         items = from_folder(path) if path.is_dir() else from_table(path, LABEL_LINES)
         check_ids(path, items.ids)
         items.check_labels()
-    rows = [row for row, label in enumerate(items.labels) if label]
-    marks = items.marks(split)
-    rows = [row for row in rows if marks[row] == "test"] or rows
-    if not rows:
+    labelled = np.array(items.labels) != ""
+    if not labelled.any():
         raise InputError(f"{path} has no labels to score against. Give it a label column.")
+    test = items.marks(split) == "test"
+    if not (test & labelled).any() and run:
+        drawn = from_table(run / SPLIT_FILE)
+        places = locate(items.ids, drawn.ids)
+        test = (places < 0) | (drawn.marks()[places] == "test")
+    elif not (test & labelled).any():
+        log.warning(
+            f"{path} marks no test rows, so all its {labelled.sum()} labelled rows are scored, whether or "
+            "not they trained the model. A run's folder, given as --truth, has the split that it drew."
+        )
+        test = labelled
+    if not (rows := np.flatnonzero(test & labelled).tolist()):
+        raise InputError(f"{path} labels none of the test rows of {run}. Give a file with their labels.")
     return [items.ids[row] for row in rows], [items.labels[row] for row in rows], items
+
+
+def _is_run(folder: Path) -> bool:
+    return all((folder / name).is_file() for name in (PREDICTIONS_FILE, SPLIT_FILE))
 
 
 def evaluate(path: Path, truth: Path, split: str = "split") -> dict[str, Any]:
     """Score a file of predictions, or a run's. A missing prediction is wrong."""
-    ids, labels, items = read_truth(truth, split)
     path = path / PREDICTIONS_FILE if path.is_dir() else path
+    run = path.parent if path.name == PREDICTIONS_FILE and _is_run(path.parent) else None
+    ids, labels, items = _read_truth(truth, split, run)
     columns = read_table(path, COLUMNS).columns
-    given, predicted = (
-        columns.get("id") or columns.get("path"),
-        columns.get("predicted") or columns.get("label"),
-    )
+    given = columns.get("id") or columns.get("path")
+    # A run file may head its prediction 'class'. Without a score beside it, that is a file of true labels.
+    predicted = columns.get("predicted") or (columns.get("label") if "score" in columns else None)
     if not (given and predicted):
         raise InputError(
             f"{path} has no predictions. Give it the columns id and predicted, or lines of 'id class score'."

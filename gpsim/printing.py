@@ -26,14 +26,19 @@ def _cell(value: object) -> str:
     return text if text.isprintable() else repr(text)  # A label must not steer the terminal.
 
 
-def verdict(metrics: dict[str, Any]) -> str:
+def verdict(metrics: dict[str, Any], noun: str = "test items") -> str:
+    if not metrics["scored"] and metrics["rows"]["test"]:
+        return (
+            "No test row has a label, so there is no accuracy to report. Unlabelled items are test rows, "
+            "so none were drawn. For a score, mark some labelled rows 'test' in a split column."
+        )
     if not metrics["scored"]:
-        return "No test row has a label, so there is no accuracy to report."
+        return "There are no test rows, so there is no accuracy to report."
     low, high = metrics["accuracy_interval"]
     missing = f", {metrics['missing']} of them with no prediction" if metrics["missing"] else ""
     return (
         f"Accuracy {metrics['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) on {metrics['scored']} "
-        f"test items{missing}.\n"
+        f"{noun}{missing}.\n"
         f"Balanced accuracy {metrics['balanced_accuracy']:.1%}. Decision rule: "
         f"{metrics['decision'] or 'not stated'}."
     )
@@ -59,7 +64,7 @@ def evaluation(metrics: dict[str, Any]) -> str:
             sorted(cells, key=lambda cell: -cell[2])[:WIDEST_CONFUSION],
             left=(0, 1),
         )
-    return f"{_cell(metrics['file'])}\n{verdict(metrics)}\n\n{classes}\n\n{confusion}"
+    return f"{_cell(metrics['file'])}\n{verdict(metrics, 'items')}\n\n{classes}\n\n{confusion}"
 
 
 def fitness(scores: dict[str, Any]) -> str:

@@ -19,9 +19,13 @@ def track(steps: Iterable[T], title: str, sizes: Iterable[int]) -> Iterator[T]:
         yield from steps
     elif sys.stderr.isatty():
         from rich.console import Console
-        from rich.progress import Progress, TextColumn
+        from rich.progress import Progress, TextColumn, TimeElapsedColumn
 
-        columns = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:]
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            *Progress.get_default_columns()[1:-1],
+            TimeElapsedColumn(),
+        )
         with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             task = bar.add_task(title, total=sum(sizes))
             for step, size in zip(steps, sizes, strict=True):

@@ -14,7 +14,7 @@ from gpsim.files import writing
 from gpsim.formula import Formula, bind
 from gpsim.metrics import measure
 from gpsim.model import METRICS_FILE, MODEL_FILE, Model
-from gpsim.predictions import PREDICTIONS_FILE, Predictions
+from gpsim.predictions import PREDICTIONS_FILE, SPLIT_FILE, Predictions
 from gpsim.progress import log
 from gpsim.settings import Settings
 from gpsim.splits import Split, group_codes, make_split
@@ -70,7 +70,7 @@ def run(
                 settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True
             ),
             "history.csv": format_csv(HISTORY, _history(outcomes, model.names)),
-            "split.csv": format_csv(
+            SPLIT_FILE: format_csv(
                 ("id", "label", "split"),
                 ((name, store.items.labels[row], parts[row]) for row, name in enumerate(data.ids)),
             ),
@@ -92,8 +92,7 @@ def _identical_across(store: Store, split: Split) -> dict[str, int]:
         if len(twins):
             log.warning(
                 f"{len(twins)} {part} items are identical to items that train the model, "
-                "which flatters their "
-                f"score: {some(store.items.ids[row] for row in twins)}."
+                f"which flatters their score: {some(store.items.ids[row] for row in twins)}."
             )
     return counts
 

@@ -50,7 +50,8 @@ class Settings(BaseModel):
         if abs(self.crossover + self.mutation + self.reproduction - 1) > 1e-6:
             raise ValueError(
                 f"crossover ({self.crossover}), mutation ({self.mutation}) and reproduction "
-                f"({self.reproduction}) must add up to 1. If left out, reproduction is the remainder"
+                f"({self.reproduction}) must add up to 1. Change crossover or mutation to fit; "
+                "reproduction, if left out, is the remainder"
             )
         return self
 

@@ -49,6 +49,8 @@ def from_table(path: Path, headerless: Sequence[str] = ()) -> Items:
             raise InputError(
                 f"{path}, line {table.lines[columns[name].index('')]}: the {name} is empty. Fill it in."
             )
+    if table.ignored:
+        log.info(f"Ignoring these columns of {path}: {some(table.ignored)}.")
     splits = {name: cells for name, cells in columns.items() if name.startswith("split")}
     for name, cells in splits.items():
         for line, cell in zip(table.lines, cells, strict=True):
@@ -72,7 +74,13 @@ def from_folder(folder: Path) -> Items:
     ids = [path.relative_to(folder).as_posix() for path in paths]
     folders = [name.split("/")[:-1] for name in ids]
     splits = {}
-    if all(parts and parts[0].lower() in MARKS for parts in folders):
+    strays = [name for name in ids if "/" not in name or name.partition("/")[0].lower() not in MARKS]
+    if strays and any(len(parts) > 1 and parts[0].lower() in MARKS for parts in folders):
+        raise InputError(
+            f"{folder} seems to hold train, validation and test folders, but these images are in none of "
+            f"them: {some(strays, 3)}. Move them, or rename their folder."
+        )
+    if not strays:
         splits["split"] = [MARKS[parts.pop(0).lower()] for parts in folders]
     return Items(
         folder, ids, [parts[0] if parts else "" for parts in folders], [""] * len(ids), splits, paths
@@ -100,7 +108,7 @@ def _find_images(folder: Path) -> list[Path]:
         raise InputError(f"These file names are not UTF-8: {some(garbled)}. Rename the files.")
     if others:
         log.warning(f"Left out, as they are not images: {some(others, 3)}.")
-    return images
+    return sorted(images, key=Path.as_posix)
 
 
 def _add_test(items: Items, test: Items) -> Items:

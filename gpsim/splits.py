@@ -35,7 +35,8 @@ def folded(name: object) -> str:
 
 def group_codes(groups: Iterable[object]) -> np.ndarray:
     """An item with no group is a group of its own. `P01` and `p01` are one patient."""
-    names = (folded(group) if group is not None and group == group else "" for group in groups)
+    blank = "None", "nan", "<NA>", "NaT"  # How NumPy and pandas spell a missing value.
+    names = (folded(group) if isinstance(group, str) or str(group) not in blank else "" for group in groups)
     return codes(name or row for row, name in enumerate(names))
 
 

@@ -27,6 +27,7 @@ Row = tuple[int, list[str]]  # Its line number and its cells.
 class Table(NamedTuple):
     lines: list[int]  # The line of the file that each row came from.
     columns: dict[str, list[str]]  # Only those that gpsim knows, in lower case.
+    ignored: list[str]  # The names of the others.
 
 
 def read_table(path: Path, headerless: Sequence[str] = ()) -> Table:
@@ -40,7 +41,9 @@ def read_table(path: Path, headerless: Sequence[str] = ()) -> Table:
         delimiter = max(tops, key=lambda d: sum(2 <= len(cells) <= len(headerless) for _, cells in tops[d]))
         line, names, width = 0, list(headerless), len(headerless)
     else:
-        raise InputError(f"{path} has no header. Name the columns in its first row, as in 'path,label'.")
+        raise InputError(
+            f"{path} has no header that names an id, path or label column. Add one, as in 'path,label'."
+        )
 
     rows = [row for row in split_rows(text, delimiter) if row[0] > line]
     if not rows:
@@ -63,6 +66,7 @@ def read_table(path: Path, headerless: Sequence[str] = ()) -> Table:
     return Table(
         [number for number, _ in rows],
         {name: [unguard(cells[i]) for _, cells in rows] for name, i in known.items()},
+        [name for name in names if name and name not in known],
     )
 
 

@@ -46,9 +46,10 @@ class Problems:
         train, validation, _ = data.split
         self.classes: list[Any] = list(dict.fromkeys(data.labels[train].tolist()))
         if len(self.classes) < 2:
+            found = f"only 1 class, {some(self.classes)}" if self.classes else "no labels"
             raise InputError(
-                f"The training rows hold {len(self.classes)} class{'' if self.classes else 'es'} "
-                f"{some(self.classes)}. Give labels to training rows of two classes or more."
+                f"The training rows have {found}. Give two classes or more, "
+                "by subfolders, a label column or --labels."
             )
         position = {label: code for code, label in enumerate(self.classes)}
         self.codes, self._held_codes = (
@@ -58,6 +59,11 @@ class Problems:
             )
             for rows in (train, validation)
         )
+        if np.unique(self.codes, axis=1).shape[1] == len(self.classes) < len(train):
+            raise InputError(
+                "Each class's training rows are all of one group, and a query never meets its own group, so "
+                "every formula would score 0. Let a group be one patient or source, not a whole class."
+            )
         self._distances = np.ascontiguousarray(data.distances(train, train), np.float32)
         self._held = data.distances(validation, train)
         means = np.array([layer.mean(dtype=np.float64) for layer in self._distances], np.float32)

@@ -1,8 +1,11 @@
 """With real Dask workers."""
 
 import os
+import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
 import psutil
 
@@ -53,3 +56,28 @@ def test_one_worker_needs_no_cluster(matrices):
         "assert not {'dask', 'distributed', 'sklearn'} & set(sys.modules)"
     )
     assert result.returncode == 0, result.stderr
+
+
+def test_ctrl_c_stops_the_workers_quietly(matrices, tmp_path):
+    line = "-m gpsim train store.h5 -o run --workers 2 --set generations=100000 --set population=1000"
+    before = set(tmp_path.iterdir())
+    process = psutil.Popen(
+        [sys.executable, *line.split()],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+    )
+    try:
+        deadline = time.monotonic() + 120
+        while sum(child.cpu_times().user for child in process.children()) < 5 and time.monotonic() < deadline:
+            time.sleep(0.1)
+        children = process.children()
+        os.killpg(process.pid, signal.SIGINT)
+        message = process.communicate(timeout=60)[1]  # It returns only once the workers are gone too.
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    assert len(children) >= 2
+    assert (process.returncode, message.splitlines()[1:]) == (130, ["Interrupted."])
+    assert set(tmp_path.iterdir()) == before

@@ -22,7 +22,11 @@ def test_images_in_predictions_out(gpsim, images, tmp_path):
     assert gpsim("inspect run").out == printed
     assert json.loads((tmp_path / "run/metrics.json").read_text())["accuracy"] == 1
     assert len(toys.read_csv((tmp_path / "run/history.csv").read_text())) == 3 * 3
-    assert gpsim("evaluate run --truth run/split.csv --json").json["scored"] == 6
+    gpsim("classify run store.h5 -o all.csv")
+    for line in ("run --truth images", "run/predictions.csv --truth store.h5", "all.csv --truth run"):
+        assert gpsim(f"evaluate {line} --json").json["scored"] == 6
+    assert "marks no test rows" in gpsim("evaluate all.csv --truth store.h5").err
+    gpsim("evaluate run/split.csv --truth images", fails="no predictions")
     assert gpsim("classify run images").out == gpsim("classify run store.h5").out
 
     shutil.copy(images[0], "new.png")

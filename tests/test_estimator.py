@@ -85,6 +85,13 @@ def test_a_saved_model_finds_data_frame_columns_by_name(tmp_path):
     )
 
 
+def test_a_saved_model_finds_a_distance_frames_columns_by_id():
+    distances, labels = toys.distances()
+    frame = pd.DataFrame(distances[..., 0], toys.IDS, toys.IDS)
+    fitted = quick().fit(frame, labels, groups=pd.Series(["a", None, "b", None] * 15, dtype="string"))
+    assert fitted.model_.predict(frame.iloc[:, ::-1]).tolist() == fitted.predict(frame).tolist()
+
+
 def test_in_a_pipeline():
     table, labels = load_iris(return_X_y=True)
     pipeline = make_pipeline(StandardScaler(), quick(metric="l2", views={"sepal": [0, 1], "petal": [2, 3]}))
@@ -153,5 +160,9 @@ def test_bad_arguments_are_refused():
         quick().fit(distances, labels, groups=np.arange(60) // 2, validation=[0])
     with pytest.raises(InputError, match="mask or distinct row numbers"):
         quick().fit(distances, labels, validation=[60])
+    with pytest.raises(InputError, match="constructor"):
+        quick().fit(distances, labels, validation=0.2)
+    with pytest.raises(InputError, match="all of one group"):
+        quick().fit(distances, labels, groups=labels)
     with pytest.raises(InputError, match="view 'v'"):
         quick(metric="l1", views={"v": [9]}).fit(toys.features()[0], labels)

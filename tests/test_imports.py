@@ -54,6 +54,9 @@ WRITERS = {
     "shuffled.csv": lambda path, m: named(m).iloc[SHUFFLE, SHUFFLE[::-1]].to_csv(path),
     "header_ids.csv": lambda path, m: named(m).iloc[SHUFFLE, SHUFFLE].to_csv(path, index=False),
     "row_ids.csv": lambda path, m: named(m).iloc[SHUFFLE, SHUFFLE].to_csv(path, header=False),
+    "comment_ids.csv": lambda path, m: np.savetxt(
+        path, m[SHUFFLE][:, SHUFFLE], header=" ".join(np.array(IDS)[SHUFFLE])
+    ),
     "european.csv": lambda path, m: named(m).to_csv(path, sep=";", decimal=",", encoding="utf-8-sig"),
     "from_r.txt": lambda path, m: named(m).iloc[SHUFFLE].to_csv(path, sep=" ", index_label=False, quoting=2),
 }
@@ -146,6 +149,36 @@ def test_labels_among_the_features_are_refused(gpsim, tmp_path):
     toys.write_items(tmp_path, np.arange(60) % 3)
     np.savetxt("f.csv", np.c_[toys.features()[0], np.arange(60) % 3], delimiter=",")
     gpsim("index items.csv -o store.h5 --features f.csv", fails=("feature 7", "leak"))
+    toys.write_items(tmp_path, toys.features()[1])
+    np.save("f.npy", np.c_[5 - np.arange(60) % 3, toys.features()[0]])
+    gpsim("index items.csv -o store.h5 --features f.npy", fails=("feature 1", "leak"))
+
+
+NUMBERS = np.arange(1, 61)
+FEATURE_WRITERS = {
+    "index and id": lambda f: f.assign(id=NUMBERS).iloc[SHUFFLE].to_csv("f.csv"),
+    "round trip": lambda f: f.reset_index(names="Unnamed: 0").to_csv("f.csv"),
+    "reset index": lambda f: f.reset_index().to_csv("f.csv", index=False),
+    "no header": lambda f: f.to_csv("f.csv", header=False),
+    "sample_id last": lambda f: (
+        f.assign(sample_id=NUMBERS).iloc[SHUFFLE].reset_index(drop=True).to_csv("f.csv")
+    ),
+    "patient_id": lambda f: f.assign(patient_id=NUMBERS // 2).to_csv("f.csv", index=False),
+    "savetxt ids": lambda f: np.savetxt("f.csv", np.c_[NUMBERS, f][SHUFFLE]),
+    "savetxt header": lambda f: np.savetxt(
+        "f.csv", np.c_[f, NUMBERS % 2], delimiter=",", header="a,b,c,d,e,f,label"
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FEATURE_WRITERS)
+def test_row_numbers_and_ids_never_become_features(form, gpsim, tmp_path):
+    table, labels = toys.features()
+    toys.write_items(tmp_path, labels, [f"{number:03}" for number in NUMBERS])
+    FEATURE_WRITERS[form](pd.DataFrame(table).add_prefix("f"))
+    assert "6 columns" in gpsim("index items.csv -o store.h5 --features f.csv").err
+    with Store("store.h5") as store:
+        np.testing.assert_array_equal(store.vectors("f"), table)
 
 
 def test_new_features_line_up_by_name(gpsim, matrix, tmp_path):
@@ -190,6 +223,8 @@ def test_new_items_by_their_distances(option, gpsim, matrix, tmp_path):
     for columns in (references, ~test, slice(None)):
         np.save("new.npy", values[test][:, columns])
         assert classify(f"new.csv --{option} m=new.npy") == expected
+    pd.DataFrame(values[test]).to_csv("counted.csv", index=False)
+    assert [row[1:] for row in classify(f"--{option} m=counted.csv")] == [row[1:] for row in expected]
     named(values).iloc[::4, SHUFFLE].to_csv("named.csv")
     assert classify(f"--{option} m=named.csv") == classify("store.h5")[::4] == expected
     np.save("new.npy", values[test][:, :7])

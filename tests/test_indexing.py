@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from descriptors.loading import load_image
 from descriptors.registry import DESCRIPTORS
-from gpsim import Store
+from gpsim import InputError, Store
 from gpsim.sources import read_source
 from tests import toys
 
@@ -47,6 +47,9 @@ def test_train_and_test_folders_are_a_split(tmp_path):
     items = read_source(tmp_path)
     assert items.labels == ["blue", "green", "red"] * 2
     assert items.splits == {"split": ["test"] * 3 + ["train"] * 3}
+    shutil.copy(items.paths[0], tmp_path / "preview.png")
+    with pytest.raises(InputError, match="preview"):
+        read_source(tmp_path)
 
 
 @pytest.mark.parametrize("test", ["test", "flat/test"])

@@ -56,6 +56,8 @@ def test_nothing_is_overwritten_without_force(gpsim, matrices, tmp_path):
     old = snapshot(tmp_path)
     for line in (INDEX, TRAIN, "classify run store.h5 -o run/model.h5"):
         gpsim(line.removesuffix("--force"), fails=("already exists", "--force"))
+    for line in ("classify run store.h5 -o run/model.h5", "index items.csv --distances a.npy -o items.csv"):
+        gpsim(line, "--force", fails="inputs")
     assert snapshot(tmp_path) == old
 
 
