@@ -208,7 +208,10 @@ def score(
     assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
-    """Give the fitness of a formula for each class, on the rows that 'train' would use."""
+    """Give a formula's fitness for each class.
+
+    It uses the training and validation rows that 'train' would.
+    """
     from gpsim import Formula, Store, runs
     from gpsim.settings import read_settings
 

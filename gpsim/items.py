@@ -1,6 +1,5 @@
 """Items, and how one file's ids are matched to another's."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -76,25 +75,21 @@ def figure_id(name: str) -> str:
 def locate(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
     """Where each wanted id is among those offered, or -1.
 
-    A figure id also matches its image's path, where that leaves no doubt.
+    Failing an exact match, letter case may differ and a figure id may stand for its image's path, where
+    that leaves no doubt.
     """
-    wanted, offered = (
-        [unicodedata.normalize("NFC", x).replace("\\", "/") for x in ids] for ids in (wanted, offered)
-    )
     places = {name: i for i, name in enumerate(offered)}
-    figures = {figure_id(name): i for i, name in enumerate(offered)}
-    counts = Counter(map(figure_id, wanted)) | Counter(map(figure_id, offered))
-
-    def place(name: str) -> int:
-        if name in places:
-            return places[name]
-        i = figures.get(figure_id(name), -1)
-        # The same file name in two different folders is not the same image.
-        if i < 0 or counts[figure_id(name)] > 1 or not _same_folder(name, offered[i]):
-            return -1
-        return i
-
-    return np.array(list(map(place, wanted)), np.int64)
+    ours, theirs = ([folded(name).replace("\\", "/") for name in ids] for ids in (wanted, offered))
+    found = np.array([places.get(name, -1) for name in wanted], np.int64)
+    for spell in (str, figure_id):
+        keys, candidates = list(map(spell, ours)), {spell(name): i for i, name in enumerate(theirs)}
+        counts = Counter(keys) | Counter(map(spell, theirs))
+        for row in np.flatnonzero(found < 0):
+            i = candidates.get(keys[row], -1)
+            # The same file name in two different folders is not the same image.
+            if i >= 0 and counts[keys[row]] == 1 and _same_folder(ours[row], theirs[i]):
+                found[row] = i
+    return found
 
 
 def _same_folder(a: str, b: str) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 from descriptors import InputError
 from gpsim.errors import some
 from gpsim.items import check_ids, locate
-from gpsim.splits import folded
 
 ROUNDING = 1e-5  # Of a typical value: as far as rounding may push a distance below zero.
 
@@ -39,8 +38,8 @@ class Matrix:
         return np.arange(count)
 
     def names_items(self, ids: Sequence[str]) -> bool:
-        """Whether the header holds ids, if only roughly, and not labels such as V1, V2, …"""
-        return bool((locate(list(map(folded, ids)), list(map(folded, self.columns or ()))) >= 0).any())
+        """Whether the header holds ids, and not labels such as V1, V2, …"""
+        return bool((locate(ids, self.columns or ()) >= 0).any())
 
     def describe(self, ids: Sequence[str]) -> str:
         """How it was read, so that a user can see a mistake."""

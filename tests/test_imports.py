@@ -57,6 +57,7 @@ WRITERS = {
     "comment_ids.csv": lambda path, m: np.savetxt(
         path, m[SHUFFLE][:, SHUFFLE], header=" ".join(np.array(IDS)[SHUFFLE])
     ),
+    "capitals.csv": lambda path, m: named(m).iloc[:, SHUFFLE].rename(columns=str.upper).to_csv(path),
     "european.csv": lambda path, m: named(m).to_csv(path, sep=";", decimal=",", encoding="utf-8-sig"),
     "from_r.txt": lambda path, m: named(m).iloc[SHUFFLE].to_csv(path, sep=" ", index_label=False, quoting=2),
 }
