@@ -64,9 +64,8 @@ def _from_store(model: Model, view: View, store: Store) -> Any:
     ):
         raise InputError(
             f"{store.path} does not hold the model's references with their {view.name!r} distances. "
-            "Index the new items "
-            f"together with the training items, or pass their distances to those with --{view.source} "
-            f"{view.name}=FILE."
+            "Index the new items together with the training items, or pass their distances to those "
+            f"with --{view.source} {view.name}=FILE."
         )
     return block
 

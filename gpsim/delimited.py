@@ -54,7 +54,9 @@ def read_delimited(path: Path, expected: Expected) -> Matrix:
     if not kept:
         raise InputError(f"{path} has no columns of data. Check that it is the right file.")
     values = _numbers(path, lines, delimiter, width, kept)
-    return Matrix(str(path), values, ids, [unguard(header[i]) for i in kept] if header else None)
+    headed = id_column is not None and names.get(id_column, "").endswith(("id", "path"))
+    columns = [unguard(header[i]) for i in kept] if header else None
+    return Matrix(str(path), values, ids, columns, may_count=not headed and is_numbering(ids or ()))
 
 
 def _cells(text: str, delimiter: str) -> list[str]:

@@ -18,6 +18,7 @@ class Matrix:
     values: np.ndarray
     rows: Sequence[str] | None = None  # Names, where it has them.
     columns: Sequence[str] | None = None
+    may_count: bool = False  # Whether those may be mere row numbers, as no heading calls them ids.
 
     def order(self, names: Sequence[str] | None, ids: Sequence[str]) -> np.ndarray:
         """Where each id is among `names`, this matrix's rows or columns. Without any, by position."""
@@ -25,6 +26,13 @@ class Matrix:
             check_ids(self.place, names)
             places = locate(ids, names)
             if (places >= 0).all():
+                reordered = len(names) == len(ids) and (np.diff(places) < 0).any()
+                if self.may_count and reordered and is_numbering(names):
+                    raise InputError(
+                        f"{self.place} counts {some(names, 3)}, "
+                        "which could be the items' ids or row numbers, "
+                        "and the two orders differ. Put ids in a column headed 'id', or remove the numbers."
+                    )
                 return places
             if not is_numbering(names):
                 raise InputError(

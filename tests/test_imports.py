@@ -80,6 +80,16 @@ def test_numeric_ids_are_ids(first, options, gpsim, matrix, tmp_path):
     np.testing.assert_array_equal(stored(), matrix)
 
 
+def test_numbers_that_could_be_ids_or_positions_are_refused(gpsim, matrix, tmp_path):
+    toys.write_items(tmp_path, toys.features()[1], SHUFFLE)
+    for index in (True, False):
+        pd.DataFrame(matrix).to_csv("m.csv", index=index)
+        gpsim("index items.csv -o store.h5 --distances m.csv", fails="ids or row numbers")
+    pd.DataFrame(matrix).to_csv("m.csv", index_label="id")
+    gpsim("index items.csv -o store.h5 --distances m.csv")
+    np.testing.assert_array_equal(stored(), matrix[SHUFFLE][:, SHUFFLE])
+
+
 @pytest.mark.parametrize("save", [savemat, save_mat73])
 def test_a_mat_file_alone_gives_every_square_variable(save, gpsim, matrix):
     save("all.mat", {"one": matrix, "two": 2 * matrix, "labels": np.arange(60), "n": 60})
