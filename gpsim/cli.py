@@ -14,6 +14,7 @@ from typer import Argument, Option
 from descriptors import InputError
 from gpsim import __version__, printing
 from gpsim.files import check_not_input, check_target, writing
+from gpsim.layout import MODEL_FILE
 from gpsim.progress import log
 
 if TYPE_CHECKING:
@@ -161,8 +162,7 @@ def classify(
     force: Force = False,
 ) -> None:
     """Predict the class of new items."""
-    from gpsim import classification
-    from gpsim.model import MODEL_FILE, load_model
+    from gpsim import classification, load_model
 
     inputs, files = inputs or [], _imports(features, distances, similarities)
     if output:

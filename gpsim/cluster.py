@@ -5,13 +5,12 @@ import os
 import signal
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any, TypeVar
 
-from gpsim.threads import cores
+from gpsim.threads import cores, in_order
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -38,13 +37,8 @@ def on_workers(function: Callable[[T], R], tasks: Iterable[T], workers: int) -> 
         yield from map(function, tasks)
         return
     with local_client(workers) as client:
-        running = deque[Any]()
-        for task in tasks:
-            running.append(client.submit(function, task, pure=False))
-            if len(running) > 4 * workers:  # Tasks hold distances, so few wait at a time.
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        futures = (client.submit(function, task, pure=False) for task in tasks)
+        yield from in_order(futures, ahead=4 * workers)  # Tasks hold distances, so few wait at a time.
 
 
 @contextmanager

@@ -75,14 +75,11 @@ class Import:
                 yield View(name, "distances"), matrix.distances()
             else:
                 matrix = matrix.square(ids)
-                matrix.finite()
                 own = matrix.values.diagonal().astype(np.float64)
-                constant = float(own.max()) if np.ptp(own) <= ROUNDING * np.abs(own).max() else None
                 # Only the pair's own diagonal enters, so no test row can shift a training distance.
-                yield (
-                    View(name, "similarities", self_similarity=constant),
-                    matrix.distances_below((own[:, None] + own) / 2),
-                )
+                distances = matrix.distances_below((own[:, None] + own) / 2)
+                constant = float(own.max()) if np.ptp(own) <= ROUNDING * np.abs(own).max() else None
+                yield View(name, "similarities", self_similarity=constant), distances
 
 
 def _is_metric(text: str) -> bool:

@@ -9,7 +9,8 @@ import numpy as np
 
 from gpsim import hdf5
 from gpsim.files import read_text
-from gpsim.model import METRICS_FILE, Model, load_model
+from gpsim.layout import METRICS_FILE
+from gpsim.model import Model, load_model
 from gpsim.store import Store
 
 

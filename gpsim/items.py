@@ -79,8 +79,10 @@ def locate(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
     that leaves no doubt.
     """
     places = {name: i for i, name in enumerate(offered)}
-    ours, theirs = ([folded(name).replace("\\", "/") for name in ids] for ids in (wanted, offered))
     found = np.array([places.get(name, -1) for name in wanted], np.int64)
+    if (found >= 0).all():
+        return found
+    ours, theirs = ([folded(name).replace("\\", "/") for name in ids] for ids in (wanted, offered))
     for spell in (str, figure_id):
         keys, candidates = list(map(spell, ours)), {spell(name): i for i, name in enumerate(theirs)}
         counts = Counter(keys) | Counter(map(spell, theirs))

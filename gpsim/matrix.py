@@ -72,12 +72,11 @@ class Matrix:
                 "Give a square matrix with a row and a column for each; squareform makes one from pdist."
             )
         rows, columns = self.order(self.rows or header, ids), self.order(header or self.rows, ids)
-        matrix = Matrix(self.place, self.values[np.ix_(rows, columns)], ids, ids)
-        if self.values.any() and _is_triangle(self.values):
+        if np.tril(self.values, -1).any() != np.triu(self.values, 1).any():
             raise InputError(
                 f"{self.place} has only one triangle filled in. Mirror it into the other, as D + D.T does."
             )
-        return matrix
+        return Matrix(self.place, self.values[np.ix_(rows, columns)], ids, ids)
 
     def finite(self) -> np.ndarray:
         """The values as float32."""
@@ -108,9 +107,10 @@ class Matrix:
     def check_diagonal(self, remedy: str) -> None:
         """An item is nearest to itself, so a diagonal above most of the matrix shows similarities."""
         own = self.values.diagonal()
-        if own.any() and 2 * (high := (own[:, None] > self.values).sum(axis=1)).sum() > len(own) * (
-            len(own) - 1
-        ):
+        if not own.any():
+            return
+        high = (own[:, None] > self.values).sum(axis=1)
+        if 2 * high.sum() > len(own) * (len(own) - 1):
             self._refuse(
                 np.diag(high == high.max()),
                 f". So high a diagonal shows similarities, not distances. {remedy}",
@@ -128,7 +128,3 @@ class Matrix:
 def is_numbering(names: Sequence[str]) -> bool:
     """Whether names are just what pandas and R give to rows and columns that have none."""
     return any(all(name == str(i) for i, name in enumerate(names, first)) for first in (0, 1))
-
-
-def _is_triangle(values: np.ndarray) -> bool:
-    return bool(np.tril(values, -1).any() != np.triu(values, 1).any())

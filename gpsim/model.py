@@ -13,6 +13,7 @@ from descriptors import InputError
 from gpsim import hdf5
 from gpsim.decision import vote
 from gpsim.formula import Formula, bind
+from gpsim.layout import MODEL_FILE
 from gpsim.settings import Settings
 from gpsim.threads import in_threads, spans
 from gpsim.views import View
@@ -20,7 +21,6 @@ from gpsim.views import View
 if TYPE_CHECKING:
     from descriptors.distances import Vectors
 
-MODEL_FILE, METRICS_FILE = "model.h5", "metrics.json"  # Their names in a run folder.
 QUERIES = 64  # Classified at a time.
 
 # Gives a slice of the queries' unscaled distances to the references: (descriptor, query, reference).

@@ -10,6 +10,7 @@ from descriptors import InputError
 from gpsim import hdf5
 from gpsim.errors import some
 from gpsim.items import Items, check_ids, figure_id, locate
+from gpsim.layout import PREDICTIONS_FILE, SPLIT_FILE
 from gpsim.metrics import measure
 from gpsim.progress import log
 from gpsim.sources import LABEL_LINES, from_folder, from_table
@@ -18,7 +19,6 @@ from gpsim.store import Store
 from gpsim.tables import format_csv, read_table
 
 COLUMNS = "id", "predicted", "score"
-PREDICTIONS_FILE, SPLIT_FILE = "predictions.csv", "split.csv"  # Their names in a run folder.
 
 
 class Predictions(NamedTuple):

@@ -12,9 +12,10 @@ import yaml
 from gpsim.errors import some
 from gpsim.files import writing
 from gpsim.formula import Formula, bind
+from gpsim.layout import HISTORY_FILE, METRICS_FILE, MODEL_FILE, PREDICTIONS_FILE, SETTINGS_FILE, SPLIT_FILE
 from gpsim.metrics import measure
-from gpsim.model import METRICS_FILE, MODEL_FILE, Model
-from gpsim.predictions import PREDICTIONS_FILE, SPLIT_FILE, Predictions
+from gpsim.model import Model
+from gpsim.predictions import Predictions
 from gpsim.progress import log
 from gpsim.settings import Settings
 from gpsim.splits import Split, group_codes, make_split
@@ -66,10 +67,10 @@ def run(
         for name, text in {
             PREDICTIONS_FILE: predictions.csv(label=truth.tolist()),
             METRICS_FILE: json.dumps(metrics, indent=2, ensure_ascii=False) + "\n",
-            "settings.yaml": yaml.safe_dump(
+            SETTINGS_FILE: yaml.safe_dump(
                 settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True
             ),
-            "history.csv": format_csv(HISTORY, _history(outcomes, model.names)),
+            HISTORY_FILE: format_csv(HISTORY, _history(outcomes, model.names)),
             SPLIT_FILE: format_csv(
                 ("id", "label", "split"),
                 ((name, store.items.labels[row], parts[row]) for row, name in enumerate(data.ids)),

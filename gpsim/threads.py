@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -25,13 +25,19 @@ def in_threads(function: Callable[[T], R], tasks: Sequence[T], workers: int | No
     if workers <= 1:
         yield from map(function, tasks)
         return
-    pool, running = ThreadPoolExecutor(workers), deque[Future[R]]()
+    pool = ThreadPoolExecutor(workers)
     try:
-        for task in tasks:
-            running.append(pool.submit(function, task))
-            if len(running) > 2 * workers:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        yield from in_order((pool.submit(function, task) for task in tasks), ahead=2 * workers)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_order(futures: Iterable[Future[R]], ahead: int) -> Iterator[R]:
+    """The results of futures that are submitted lazily, at most `ahead` past the one awaited."""
+    running = deque[Future[R]]()
+    for future in futures:
+        running.append(future)
+        if len(running) > ahead:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
