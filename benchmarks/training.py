@@ -72,7 +72,7 @@ def run_gpsim(distances, labels, split, seed):
     seconds = time.perf_counter() - start
     history = [generation for generations in classifier.history_.values() for generation in generations]
     sizes = [generation.mean_size for generation in history]
-    return seconds, sum(g.scored for g in history), np.mean(sizes), np.mean(predicted == labels[split.test])
+    return seconds, sum(g.new for g in history), np.mean(sizes), np.mean(predicted == labels[split.test])
 
 
 def with_split(distances, labels, marks):
@@ -106,9 +106,7 @@ def main():
                 (case, side, f"{seconds:.2f}", ratio, round(scored), f"{size:.1f}", f"{accuracy:.1%}")
             )
     print(
-        table(
-            ("case", "side", "seconds", "speed", "trees scored", "mean size", "accuracy"), rows, left=(0, 1)
-        )
+        table(("case", "side", "seconds", "speed", "new trees", "mean size", "accuracy"), rows, left=(0, 1))
     )
 
 

@@ -1,5 +1,6 @@
 """Image files in, upright 8-bit RGB at the working size out."""
 
+import io
 import os
 import sys
 import warnings
@@ -38,10 +39,15 @@ _LARGE_PIXELS = 1 << 23
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-def load_image(path: Path) -> np.ndarray:
-    """The first picture in a file as (H, W, 3) uint8 RGB: upright, on white, at most the working size."""
+def load_image(path: Path, content: bytes | None = None) -> np.ndarray:
+    """The first picture in a file as (H, W, 3) uint8 RGB: upright, on white, at most the working size.
+
+    Given the file's `content`, this reads no disk.
+    """
     remedy = "Replace the file or leave it out."
     try:
+        if content is not None:
+            return _decode(io.BytesIO(content))
         if Path(path).is_file():
             with Path(path).open("rb") as file:
                 return _decode(file)

@@ -11,6 +11,7 @@ from descriptors.loading import IMAGE_SUFFIXES
 from descriptors.registry import resolve
 from gpsim import hdf5
 from gpsim.arrays import block_from, reference_columns
+from gpsim.cluster.settings import Cluster
 from gpsim.delimited import Expected
 from gpsim.errors import some, unknown
 from gpsim.extraction import extract
@@ -93,7 +94,7 @@ def _from_files(
                 f"The model needs each item's image, for {some(wanted)}. "
                 "Give images, a folder, or a table with a path column."
             )
-        values.update(extract(paths, resolve(wanted), workers))
+        values.update(extract(paths, resolve(wanted), Cluster(workers=workers)))
     return ids, values
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import signal
 import sys
 from collections.abc import Callable
 from enum import StrEnum
@@ -13,11 +14,12 @@ from typer import Argument, Option
 
 from descriptors import InputError
 from gpsim import __version__, printing
-from gpsim.files import check_not_input, check_target, writing
-from gpsim.layout import MODEL_FILE
+from gpsim.files import check_not_input, check_target, write_text
+from gpsim.layout import MODEL_FILE, run_folder
 from gpsim.progress import log
 
 if TYPE_CHECKING:
+    from gpsim.cluster.settings import Cluster
     from gpsim.imports import Import
 
 app = typer.Typer(
@@ -36,6 +38,13 @@ class Format(StrEnum):
 
 StorePath = Annotated[Path, Argument(metavar="STORE", help="A file made by 'gpsim index'.")]
 Workers = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
+DaskWorkers = Annotated[
+    int | None, Option("--workers", min=1, help="Workers to start.", show_default="all cores, for a long job")
+]
+ClusterFile = Annotated[
+    Path | None, Option("--cluster", metavar="FILE", help="Run on the cluster that this YAML file describes.")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on an existing Dask scheduler.")]
 Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Preset = Annotated[str | None, Option(metavar="NAME", help="default or paper.")]
@@ -80,7 +89,7 @@ def demo(
     """Run the whole job on a toy collection, with no network."""
     from gpsim import demo
 
-    _print_run(*demo.run(output, workers, force))
+    _print_run(*demo.run(output, _cluster(None, workers, None), force))
     print(f"\n{demo.ADVICE}")
 
 
@@ -100,7 +109,9 @@ def index(
     features: Features = None,
     distances: Distances = None,
     similarities: Similarities = None,
-    workers: Workers = None,
+    workers: DaskWorkers = None,
+    cluster: ClusterFile = None,
+    scheduler: Scheduler = None,
     force: Force = False,
 ) -> None:
     """Describe items and save their vectors and distances in a store."""
@@ -114,7 +125,7 @@ def index(
     files = _imports(features, distances, similarities)
     items = sources.read_source(source, labels, test)
     check_not_input(output, [source, labels, *items.paths, *(file.path for file in files)])
-    indexing.index(items, output, names, files, workers, force)
+    indexing.index(items, output, _cluster(cluster, workers, scheduler), names, files, force)
 
 
 @app.command()
@@ -125,9 +136,9 @@ def train(
     config: Config = None,
     assignments: Assignments = None,
     seed: Annotated[int | None, Option(help="The seed of the evolution.", show_default="0")] = None,
-    workers: Annotated[
-        int | None, Option(min=1, help="Local Dask workers.", show_default="all cores, for a long job")
-    ] = None,
+    workers: DaskWorkers = None,
+    cluster: ClusterFile = None,
+    scheduler: Scheduler = None,
     force: Force = False,
 ) -> None:
     """Evolve a formula for each class, and classify the test rows."""
@@ -139,8 +150,49 @@ def train(
     from gpsim import Store, runs
 
     with Store(store) as opened:
-        _print_run(*runs.run(opened, output, settings, workers, force))
+        _print_run(*runs.run(opened, output, settings, _cluster(cluster, workers, scheduler), force))
     log.info(f"Wrote {output}.")
+
+
+@app.command()
+def sweep(
+    experiment: Annotated[Path, Argument(metavar="EXPERIMENT.yaml", help="A store and the settings to try.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="The folder to write, or to go on in.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key or a setting. Repeats.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List the runs, and estimate time and memory.")
+    ] = False,
+    submit: Annotated[bool, Option("--submit", help="Run as a batch job, and return at once.")] = False,
+    workers: DaskWorkers = None,
+    cluster: ClusterFile = None,
+    scheduler: Scheduler = None,
+    force: Annotated[bool, Option("--force", help="Discard the folder's saved work.")] = False,
+) -> None:
+    """Try many settings, rank them on held-out rows, and test the best."""
+    from gpsim import inspection
+    from gpsim.sweep import probe, runner
+
+    if submit and not cluster and Path("cluster.yaml").exists():
+        cluster = Path("cluster.yaml")
+    place = _cluster(cluster, workers, scheduler)
+    with runner.planned(experiment, assignments or []) as plan:
+        if dry_run:
+            print(printing.dry_run(probe.dry_run(plan, place)))
+        elif not output:
+            raise InputError("The sweep has no folder to write. Name one with -o DIR.")
+        elif submit:
+            from gpsim.sweep import submission
+
+            print(submission.submit(plan, output, place, force))
+        else:
+            with runner.opened(plan, output, force) as opened:
+                opened.run(place)
+            print(printing.summary(inspection.inspect(output)))
+            log.info(f"Wrote {output}.")
 
 
 @app.command()
@@ -167,12 +219,13 @@ def classify(
     inputs, files = inputs or [], _imports(features, distances, similarities)
     if output:
         check_target(output, force)
-        check_not_input(output, [model, model / MODEL_FILE, *inputs, *(file.path for file in files)])
+        check_not_input(
+            output, [model, run_folder(model) / MODEL_FILE, *inputs, *(file.path for file in files)]
+        )
     predictions = classification.classify(load_model(model), inputs, files, workers)
     text = predictions.csv() if form is Format.csv else predictions.imageclef()
     if output:
-        with writing(output, force) as draft:
-            draft.write_text(text, encoding="utf-8")
+        write_text(output, text, force)
     else:
         print(text, end="")
 
@@ -221,8 +274,8 @@ def score(
 
 
 @app.command()
-def inspect(path: Annotated[Path, Argument(metavar="MODEL|STORE|RUN")], as_json: Json = False) -> None:
-    """Print a model's formulas, or what a store holds."""
+def inspect(path: Annotated[Path, Argument(metavar="MODEL|STORE|RUN|SWEEP")], as_json: Json = False) -> None:
+    """Print a model's formulas, what a store holds, or a sweep's progress and ranking."""
     from gpsim import inspection
 
     _show(inspection.inspect(path), as_json, printing.summary)
@@ -240,6 +293,12 @@ def _imports(
     ]
 
 
+def _cluster(path: Path | None, workers: int | None, scheduler: str | None) -> "Cluster":
+    from gpsim.cluster.settings import read_cluster
+
+    return read_cluster(path, workers, scheduler)
+
+
 def _print_run(model: Any, metrics: dict[str, Any]) -> None:
     from gpsim.inspection import describe_model
 
@@ -250,14 +309,23 @@ def _show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
     print(json.dumps(result, indent=2, ensure_ascii=False) if as_json else as_text(result))
 
 
+def _stop(number: int, _: object) -> None:
+    """Unwind as Ctrl-C does, saving work and cancelling jobs. A repeat must not cut that short."""
+    signal.signal(number, lambda *_: None)
+    sys.exit(128 + number)
+
+
 def main() -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:  # Under nohup, a hang-up stays ignored.
+            signal.signal(number, _stop)
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     try:
         app(prog_name="gpsim")
     except SystemExit as stop:
-        if stop.code == 130:  # Typer's answer to Ctrl-C.
+        if isinstance(stop.code, int) and stop.code > 128:  # 130 is Typer's answer to Ctrl-C.
             print("Interrupted.", file=sys.stderr)
         raise
     except InputError as error:

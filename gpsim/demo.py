@@ -9,6 +9,7 @@ from typing import Any
 from PIL import Image
 
 from gpsim import indexing, runs
+from gpsim.cluster.settings import Cluster
 from gpsim.files import check_target
 from gpsim.model import Model
 from gpsim.progress import log
@@ -38,15 +39,15 @@ For your own images, in a folder with one subfolder per class or a table with pa
     gpsim classify run new-image.jpg"""
 
 
-def run(folder: Path | None, workers: int | None, force: bool) -> tuple[Model, dict[str, Any]]:
+def run(folder: Path | None, cluster: Cluster, force: bool) -> tuple[Model, dict[str, Any]]:
     """Index and train, in a folder that is kept only if it is named."""
     with TemporaryDirectory() as scratch:
         folder = folder or Path(scratch)
         check_target(folder, force, STORE_FILE)
         log.info("Cutting tiles. The first run also compiles the kernels, which later runs reuse.")
-        indexing.index(read_source(_write_tiles(folder)), folder / STORE_FILE, workers=workers, force=force)
+        indexing.index(read_source(_write_tiles(folder)), folder / STORE_FILE, cluster, force=force)
         with Store(folder / STORE_FILE) as store:
-            return runs.run(store, folder / "run", make_settings("default", {}), workers, force)
+            return runs.run(store, folder / "run", make_settings("default", {}), cluster, force)
 
 
 def _write_tiles(folder: Path) -> Path:

@@ -1,6 +1,7 @@
 """The scikit-learn estimator: a thin layer over what the command line also calls."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -16,13 +17,15 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from descriptors import InputError
 from descriptors.distances import metric_name
 from gpsim.arrays import as_distances, layer, take
+from gpsim.cluster.settings import Cluster
 from gpsim.errors import unknown
 from gpsim.items import row_numbers
 from gpsim.pairs import all_pairs
+from gpsim.problems import Data
 from gpsim.settings import Settings, make_settings
 from gpsim.splits import check_groups, first_identical, group_codes, make_split
 from gpsim.threads import cores
-from gpsim.training import Data, train
+from gpsim.training import train
 from gpsim.views import View, check_names
 
 # A third axis is checked later, by code that knows the mode.
@@ -50,6 +53,8 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         The seed of the evolution. An int gives the same formulas as `gpsim train --seed`.
     n_jobs : int or None
         Local Dask workers for `fit`, and threads for distances. None is 1, and -1 is all cores.
+    client : dask.distributed.Client or None
+        If given, `fit` runs on its workers. Clones share it, and a pickled estimator leaves it behind.
 
     Attributes
     ----------
@@ -79,6 +84,7 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         split_seed: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
+        client: Any = None,
     ) -> None:
         self.preset = preset
         self.metric = metric
@@ -97,6 +103,13 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         self.split_seed = split_seed
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.client = client
+
+    def __sklearn_clone__(self) -> Self:
+        return BaseEstimator.__sklearn_clone__(copy(self)).set_params(client=self.client)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "client": None}  # A connection cannot be copied.
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -121,7 +134,8 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         # The columns of a frame of distances name the items.
         ids = [] if vectors else list(getattr(self, "feature_names_in_", ()))
         data = Data(views, ids or row_numbers(len(y)), y, codes, split, partial(take, distances), vectors.get)
-        self.model_, outcomes = train(data, settings, self._workers())
+        with Cluster(workers=self._workers(), client=self.client).connect(0) as workers:
+            self.model_, outcomes = train(data, settings, workers)
         trained = sorted(outcomes)
         self.formulas_ = {label: self.model_.formulas[label] for label in trained}
         self.history_ = {label: outcomes[label].history for label in trained}

@@ -2,7 +2,7 @@
 
 import random
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from math import floor
 from types import SimpleNamespace
@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, Self
 from deap import gp
 from deap.tools import selection
 
-from gpsim.fitness import Problem
 from gpsim.kernel.program import flatten, heights
 from gpsim.operators import OPERATORS, Tree, pack
 from gpsim.settings import Settings
@@ -19,52 +18,56 @@ from gpsim.settings import Settings
 FIRST_HEIGHTS = 2, 5
 MUTATION_HEIGHTS = 0, 3
 
+Fitness = Callable[[Sequence[Tree]], list[float]]
+
 
 class Generation(NamedTuple):
     kept: list[tuple[Tree, float]]  # The best few with their fitness, best first.
     mean_fitness: float
     mean_size: float
-    scored: int  # Trees not met before, which alone go to the kernel.
+    new: int  # Distinct trees that the generation before lacks.
 
 
 class State(NamedTuple):
     """All that an evolution needs in order to go on, as plain data."""
 
-    random: tuple[Any, ...]
+    stream: tuple[int, ...]  # With a generation's number, the seed of that generation's draws.
     population: list[Tree]
-    fitness: dict[Tree, float]  # Of every tree met so far.
+    fitness: dict[Tree, float]  # Of the population's trees.
     history: list[Generation]
 
 
 def start(*stream: int) -> State:
     """An evolution with no generations yet, on the random stream that these numbers name."""
-    return State(random.Random(repr(stream)).getstate(), [], {}, [])
+    return State(stream, [], {}, [])
 
 
-def advance(state: State, problem: Problem, settings: Settings, generations: int) -> State:
+def advance(state: State, score: Fitness, n_leaves: int, settings: Settings, generations: int) -> State:
     """Add some generations. Several short calls give the same state as one long one."""
-    primitives = _primitives(len(problem.distances))
+    primitives = _primitives(n_leaves)
     fitness, history, trees = dict(state.fitness), list(state.history), state.population
-    population = [_Individual(map(primitives.nodes.get, tree)) for tree in trees]
+    distinct, population = set(trees), [_Individual(map(primitives.nodes.get, tree)) for tree in trees]
     for individual, tree in zip(population, trees, strict=True):
         individual.tree, individual.fitness = tree, fitness[tree]
-    with _drawing_from(state.random) as generator:
+    with _own_generator() as generator:
         for _ in range(generations):
+            generator.seed(repr((*state.stream, len(history))))
             population = (
                 _breed(population, primitives, settings) if population else _sow(primitives, settings)
             )
             trees = [individual.tree for individual in population]
+            before, distinct = distinct, set(trees)
+            new = distinct - before
             # Sorted trees that share subtrees lie together, which keeps the kernel's rows in cache.
-            new = sorted({tree for tree in trees if tree not in fitness})
-            if new:
-                fitness.update(zip(new, problem.ffp4(new), strict=True))
+            if unscored := sorted(new.difference(fitness)):
+                fitness.update(zip(unscored, score(unscored), strict=True))
             total = 0.0
             for individual in population:
                 individual.fitness = fitness[individual.tree]
                 total += individual.fitness
             kept = [(best.tree, best.fitness) for best in selection.selBest(population, settings.keep)]
             history.append(Generation(kept, total / len(trees), sum(map(len, trees)) / len(trees), len(new)))
-    return State(generator.getstate(), trees, fitness, history)
+    return State(state.stream, trees, {tree: fitness[tree] for tree in trees}, history)
 
 
 class _Node(str):
@@ -163,9 +166,8 @@ gp.random = selection.random = _stream
 
 
 @contextmanager
-def _drawing_from(state: tuple[Any, ...]) -> Iterator[random.Random]:
-    generator = random.Random()
-    generator.setstate(state)
+def _own_generator() -> Iterator[random.Random]:
+    generator = random.Random(0)
     uniform = generator.random
 
     def choice(options: Sequence[Any]) -> Any:

@@ -1,10 +1,11 @@
 """Descriptors for many images on all cores, keeping finished chunks for a rerun."""
 
 import hashlib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +15,21 @@ from descriptors.distances import Vectors, stack
 from descriptors.extraction import describe
 from descriptors.loading import load_image
 from gpsim import __version__, hdf5
-from gpsim.cluster import on_workers, worth_starting
+from gpsim.cluster.settings import Cluster
 from gpsim.errors import some
 from gpsim.progress import log, track
-from gpsim.threads import in_threads, spans
+from gpsim.threads import in_threads
 
-CHUNK = 64
+CHUNK, CHUNK_BYTES = 64, 1 << 24
 SECONDS_PER_IMAGE = 0.007  # Roughly; used only to tell whether starting workers pays.
 
 Chunk = tuple[list[str], dict[str, Vectors]]  # A key for each image, and the images' vectors.
+
+
+class File(NamedTuple):
+    key: str
+    path: Path
+    content: bytes | None = None  # For a worker that may not see the path.
 
 
 def check_present(paths: Sequence[Path]) -> None:
@@ -34,7 +41,7 @@ def check_present(paths: Sequence[Path]) -> None:
 
 
 def extract(
-    paths: Sequence[Path], descriptors: Sequence[Descriptor], workers: int | None, parts: Path | None = None
+    paths: Sequence[Path], descriptors: Sequence[Descriptor], cluster: Cluster, parts: Path | None = None
 ) -> dict[str, Vectors]:
     """Vectors with a row per path. Chunks are saved in the folder `parts`, and those found there are used."""
     check_present(paths)
@@ -45,17 +52,14 @@ def extract(
     todo = [item for item in dict(zip(keys, paths, strict=True)).items() if item[0] not in done]
     if reused := len(done.intersection(keys)):
         log.info(f"Reusing the vectors of {reused} images from {parts}.")
-    tasks, faults = [todo[span] for span in spans(len(todo), CHUNK)], list[str]()
-    # Threads start at once but share the GIL, so a long job gets processes.
-    processes = min(workers or len(tasks), worth_starting(len(todo) * SECONDS_PER_IMAGE))
-    work = partial(_describe, descriptors)
-    results = on_workers(work, tasks, processes) if processes > 1 else in_threads(work, tasks, workers)
-    for chunk, errors in track(results, "Describing images", map(len, tasks)) if len(tasks) > 1 else results:
-        faults += errors
-        if chunk:
-            chunks.append(chunk)
-            if parts and len(tasks) > 1:
-                _save(parts, chunk)
+    tasks, faults = _chunks(todo), list[str]()
+    with closing(_results(descriptors, tasks, cluster)) as results:
+        for chunk, errors in track(results, "Describing images", map(len, tasks)) if tasks[1:] else results:
+            faults += errors
+            if chunk:
+                chunks.append(chunk)
+                if parts and len(tasks) > 1:
+                    _save(parts, chunk)
     if faults:
         more = [f"And {len(faults) - 20} more."] if len(faults) > 20 else []
         kept = [f"The finished work is kept in {parts} for the next try."] if parts and parts.exists() else []
@@ -65,17 +69,39 @@ def extract(
     return {name: stack([vectors.pop(name) for _, vectors in chunks])[order] for name in names}
 
 
-def _describe(
-    descriptors: Sequence[Descriptor], task: list[tuple[str, Path]]
-) -> tuple[Chunk | None, list[str]]:
+def _chunks(todo: list[tuple[str, Path]]) -> list[list[File]]:
+    tasks, size = list[list[File]](), 0
+    for key, path in todo:
+        if not tasks or len(tasks[-1]) == CHUNK or size > CHUNK_BYTES:
+            tasks.append([])
+            size = 0
+        tasks[-1].append(File(key, path))
+        size += path.stat().st_size
+    return tasks
+
+
+def _results(
+    descriptors: Sequence[Descriptor], tasks: list[list[File]], cluster: Cluster
+) -> Generator[tuple[Chunk | None, list[str]], None, None]:
+    work, seconds = partial(_describe, descriptors), sum(map(len, tasks)) * SECONDS_PER_IMAGE
+    # Threads start at once but share the GIL, so a long job gets processes.
+    if cluster.is_local and min(cluster.processes(seconds), Cluster().processes(seconds)) == 1:
+        yield from in_threads(work, tasks, cluster.threads)
+        return
+    with cluster.connect(seconds) as workers:
+        read = ([File(key, path, path.read_bytes()) for key, path, _ in task] for task in tasks)
+        yield from workers.map(work, read if workers.remote else tasks)
+
+
+def _describe(descriptors: Sequence[Descriptor], task: list[File]) -> tuple[Chunk | None, list[str]]:
     """A chunk or, if it has unreadable images, what is wrong with each."""
     images, errors = [], []
-    for _, path in task:
+    for file in task:
         try:
-            images.append(load_image(path))
+            images.append(load_image(file.path, file.content))
         except InputError as error:
             errors.append(str(error))
-    return (None, errors) if errors else (([key for key, _ in task], describe(images, descriptors)), [])
+    return (None, errors) if errors else (([file.key for file in task], describe(images, descriptors)), [])
 
 
 def _key(path: Path, names: list[str]) -> str:

@@ -77,6 +77,11 @@ def writing(path: Path, force: bool, marker: str | None = None) -> Iterator[Path
         _remove(abandoned)
 
 
+def write_text(path: Path, text: str, force: bool = True) -> None:
+    with writing(path, force) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
 def _replace_folder(draft: Path, target: Path) -> None:
     """A folder cannot be renamed over another, so the old one steps aside first."""
     for entry in target.iterdir():

@@ -24,15 +24,22 @@ class Problem:
         """How many ranks count for each query: as many as there are references with its label."""
         return np.bincount(self.references[0], minlength=self.queries[0].max() + 1)[self.queries[0]]
 
-    def hits(self, trees: Sequence[Tree]) -> np.ndarray:
-        """For each tree and rank, how many queries find their label there. Blocks of queries add up."""
-        program = compile_trees(trees, len(self.distances))
-        arrays = map(np.ascontiguousarray, (self.distances, self.queries, self.references))
-        return count_hits(program, *arrays, self.depths)[:, : self.depths.max()]
 
-    def ffp4(self, trees: Sequence[Tree]) -> list[float]:
-        """The mean over queries of Σ rᵢ · 7 · 0.982ⁱ, where rᵢ is 1 if rank i is a hit."""
-        hits = self.hits(trees)
-        weights = 7 * 0.982 ** np.arange(1, hits.shape[1] + 1)
-        # Not a BLAS product, whose rounding would depend on how many trees are scored together.
-        return ((hits * weights).sum(axis=1) / len(self.depths)).tolist()
+def hits(problems: Sequence[Problem], trees: Sequence[Tree], depth: int) -> np.ndarray:
+    """For each tree and each rank up to `depth`, how many queries find their label there.
+
+    These are integers, so blocks of queries add up exactly, in any order and on any worker.
+    """
+    program, total = compile_trees(trees, len(problems[0].distances)), np.zeros((len(trees), depth), np.int64)
+    for problem in problems:
+        arrays = map(np.ascontiguousarray, (problem.distances, problem.queries, problem.references))
+        counts = count_hits(program, *arrays, problem.depths)[:, :depth]
+        total[:, : counts.shape[1]] += counts
+    return total
+
+
+def ffp4(hits: np.ndarray, n_queries: int) -> list[float]:
+    """The mean over queries of Σ rᵢ · 7 · 0.982ⁱ, where rᵢ is 1 if rank i is a hit."""
+    weights = 7 * 0.982 ** np.arange(1, hits.shape[1] + 1)
+    # Not a BLAS product, whose rounding would depend on how many trees are scored together.
+    return ((hits * weights).sum(axis=1) / n_queries).tolist()

@@ -8,11 +8,13 @@ import numpy as np
 from descriptors import InputError
 from descriptors.distances import Vectors
 from descriptors.registry import resolve
+from gpsim.cluster.settings import Cluster
 from gpsim.errors import some
 from gpsim.extraction import discard, extract
 from gpsim.files import check_target
 from gpsim.imports import Import
 from gpsim.items import Items
+from gpsim.layout import parts_folder
 from gpsim.pairs import all_pairs
 from gpsim.progress import log
 from gpsim.store import Store, write_store
@@ -24,9 +26,9 @@ MAX_ITEMS = 20_000  # A matrix of this side takes 1.6 GB.
 def index(
     items: Items,
     path: Path,
+    cluster: Cluster,
     descriptors: Sequence[str] | None = None,
     files: Sequence[Import] = (),
-    workers: int | None = None,
     force: bool = False,
 ) -> None:
     """Write a store. Where the items have images, `descriptors` defaults to the default set."""
@@ -45,13 +47,17 @@ def index(
     # Imports go first, so that a wrong one stops the job before the slow part.
     imported = [entry for file in files for entry in file.load(items)]
     check_names([descriptor.name for descriptor in chosen] + [view.name for view, _ in imported])
-    parts = path.with_name(f"{path.name}.parts")
-    vectors = extract(items.paths, chosen, workers, parts) if chosen else {}
+    parts = parts_folder(path)
+    vectors = extract(items.paths, chosen, cluster, parts) if chosen else {}
     entries = [(View(d.name, "image", d.metric), vectors[d.name]) for d in chosen] + imported
 
     def with_distances() -> Iterator[tuple[View, Vectors | None, np.ndarray]]:
         for view, values in entries:
-            yield (view, values, all_pairs(values, view, workers)) if view.metric else (view, None, values)
+            yield (
+                (view, values, all_pairs(values, view, cluster.threads))
+                if view.metric
+                else (view, None, values)
+            )
 
     write_store(path, items, with_distances(), force)
     discard(parts)

@@ -1,4 +1,4 @@
-"""What `gpsim inspect` says about a model, a run or a store, as plain data."""
+"""What `gpsim inspect` says about a model, a run, a sweep or a store, as plain data."""
 
 import json
 from collections import Counter
@@ -9,12 +9,16 @@ import numpy as np
 
 from gpsim import hdf5
 from gpsim.files import read_text
-from gpsim.layout import METRICS_FILE
+from gpsim.layout import METRICS_FILE, is_sweep, run_folder
 from gpsim.model import Model, load_model
 from gpsim.store import Store
+from gpsim.sweep.status import read_status
 
 
 def inspect(path: Path) -> dict[str, Any]:
+    if is_sweep(path):
+        status = read_status(path)
+        return inspect(run_folder(path)) | status if status["state"] == "finished" else status
     if path.is_dir():
         summary = describe_model(load_model(path, vectors=False))
         if (path / METRICS_FILE).exists():

@@ -1,4 +1,6 @@
-"""The names of the files in a run folder. See docs/formats.md."""
+"""The names of the files in run and sweep folders. See docs/formats.md."""
+
+from pathlib import Path
 
 MODEL_FILE = "model.h5"
 SETTINGS_FILE = "settings.yaml"
@@ -6,3 +8,34 @@ SPLIT_FILE = "split.csv"
 PREDICTIONS_FILE = "predictions.csv"
 HISTORY_FILE = "history.csv"
 METRICS_FILE = "metrics.json"
+
+CHECKPOINT_FILE = "checkpoints.sqlite"
+LOCK_FILE = "lock"
+
+EXPERIMENT_FILE = "experiment.yaml"
+STATUS_FILE = "status.json"
+RESULTS_FILE = "results.csv"
+SUMMARY_FILE = "summary.csv"
+TEST_FILE = "test.csv"
+LATEX_FILE = "test.tex"
+BEST_FOLDER = "best"
+RUNS_FOLDER = "runs"
+
+JOB_SCRIPT = "job/sweep.sh"
+JOB_CLUSTER = "job/cluster.yaml"
+JOB_LOG = "job/sweep.log"
+TICKET_FILE = "job/ticket.txt"  # What the queue said on taking the latest job.
+
+
+def is_sweep(folder: Path) -> bool:
+    return (folder / STATUS_FILE).is_file()
+
+
+def run_folder(folder: Path) -> Path:
+    """A sweep stands for the run of its best settings."""
+    return folder / BEST_FOLDER if is_sweep(folder) else folder
+
+
+def parts_folder(output: Path) -> Path:
+    """Where an unfinished store or run keeps its finished work."""
+    return output.parent / f"{output.name}.parts"

@@ -13,7 +13,7 @@ from descriptors import InputError
 from gpsim import hdf5
 from gpsim.decision import vote
 from gpsim.formula import Formula, bind
-from gpsim.layout import MODEL_FILE
+from gpsim.layout import MODEL_FILE, run_folder
 from gpsim.settings import Settings
 from gpsim.threads import in_threads, spans
 from gpsim.views import View
@@ -34,10 +34,10 @@ class Model:
     scales: np.ndarray  # Each descriptor's mean distance over training pairs.
     formulas: dict[Any, Formula]  # By class, in the order of each class's earliest reference.
     fitness: dict[Any, tuple[float, float | None]]  # FFP4 in training and in validation.
-    reference_ids: list[str]
     reference_classes: np.ndarray  # Positions in `formulas`.
+    reference_ids: list[str] = field(default_factory=list)
     # For each width that a matrix without ids may have, the columns that are the references.
-    columns: dict[int, np.ndarray]
+    columns: dict[int, np.ndarray] = field(default_factory=dict)
     vectors: "dict[str, Vectors]" = field(default_factory=dict)  # The references', by descriptor.
 
     @property
@@ -102,7 +102,7 @@ def leaves(distances: Any, scales: np.ndarray, constants: Sequence[float] = ()) 
 
 def load_model(path: str | Path, vectors: bool = True) -> Model:
     """Read a model file or a run folder. Without `vectors`, it can be read but takes only distances."""
-    path = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
+    path = run_folder(Path(path)) / MODEL_FILE if Path(path).is_dir() else Path(path)
     with hdf5.open_own(path, "model") as file, hdf5.reading(path):
         header, references = json.loads(file["header"][()]), file["references"]
         model = Model(
@@ -111,8 +111,8 @@ def load_model(path: str | Path, vectors: bool = True) -> Model:
             file["scales"][()],
             {entry["label"]: Formula.parse(entry["formula"]) for entry in header["classes"]},
             {entry["label"]: tuple(entry["fitness"]) for entry in header["classes"]},
-            hdf5.read_texts(references["ids"]),
             references["classes"][()],
+            hdf5.read_texts(references["ids"]),
             {int(width): columns[()] for width, columns in references["columns"].items()},
             {
                 name: hdf5.read_vectors(node)

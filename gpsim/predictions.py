@@ -10,7 +10,7 @@ from descriptors import InputError
 from gpsim import hdf5
 from gpsim.errors import some
 from gpsim.items import Items, check_ids, figure_id, locate
-from gpsim.layout import PREDICTIONS_FILE, SPLIT_FILE
+from gpsim.layout import PREDICTIONS_FILE, SPLIT_FILE, run_folder
 from gpsim.metrics import measure
 from gpsim.progress import log
 from gpsim.sources import LABEL_LINES, from_folder, from_table
@@ -46,8 +46,8 @@ class Predictions(NamedTuple):
 
 def _read_truth(path: Path, split: str, run: Path | None) -> tuple[list[str], list[str], Items]:
     """The ids and labels to score: the rows marked test, else those the run drew, else all with a label."""
-    if _is_run(path):
-        path = path / SPLIT_FILE
+    if _is_run(run_folder(path)):
+        path = run_folder(path) / SPLIT_FILE
     if hdf5.is_hdf5(path):
         with Store(path) as store:
             items = store.items
@@ -80,7 +80,7 @@ def _is_run(folder: Path) -> bool:
 
 def evaluate(path: Path, truth: Path, split: str = "split") -> dict[str, Any]:
     """Score a file of predictions, or a run's. A missing prediction is wrong."""
-    path = path / PREDICTIONS_FILE if path.is_dir() else path
+    path = run_folder(path) / PREDICTIONS_FILE if path.is_dir() else path
     run = path.parent if path.name == PREDICTIONS_FILE and _is_run(path.parent) else None
     ids, labels, items = _read_truth(truth, split, run)
     columns = read_table(path, COLUMNS).columns

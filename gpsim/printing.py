@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from gpsim.progress import duration
+
 WIDEST_CONFUSION = 20  # Classes. Past that a matrix is unreadable, and its largest cells are listed.
 
 
@@ -75,7 +77,7 @@ def fitness(scores: dict[str, Any]) -> str:
 
 
 def summary(facts: dict[str, Any]) -> str:
-    return _model(facts) if facts["kind"] == "model" else _store(facts)
+    return {"model": _model, "store": _store, "sweep": _sweep}[facts["kind"]](facts)
 
 
 def _model(facts: dict[str, Any]) -> str:
@@ -100,3 +102,63 @@ def _store(facts: dict[str, Any]) -> str:
         table(("class", "items"), facts["classes"].items()),
     )
     return "\n\n".join(["\n".join(lines), *tables])
+
+
+def assignments(values: dict[str, Any]) -> str:
+    return " ".join(f"{key}={value}" for key, value in values.items()) or "the fixed settings"
+
+
+def spread(row: dict[str, Any]) -> str:
+    """A mean accuracy in %, with its standard deviation if it has one."""
+    return f"{100 * row['mean']:.1f}" + ("" if row["sd"] is None else f" ± {100 * row['sd']:.1f}")
+
+
+def _sweep(facts: dict[str, Any]) -> str:
+    state = f"{facts['state'].capitalize()}: {facts['done']} of {facts['runs']} runs are done"
+    state += f", with about {duration(left)} left." if (left := facts.get("seconds_left")) else "."
+    lines = [state, facts.get("error"), facts.get("job")]
+    if facts.get("failed"):
+        lines.append(
+            f"{facts['failed']} runs failed: results.csv has the causes, and a rerun tries them again."
+        )
+    if facts.get("skipped"):
+        lines.append(f"{facts['skipped']} impossible combinations were skipped.")
+    if facts["state"] == "stopped":
+        lines.append("The same command goes on from here.")
+    parts = ["\n".join(filter(None, lines))]
+    if ranking := facts.get("ranking"):
+        hidden = {"mean", "sd"} | ({"split"} if ranking[0]["split"] == ranking[-1]["split"] else set())
+        keys = [key for key in ranking[0] if key not in hidden]
+        rows = ([*(str(row[key]) for key in keys), spread(row)] for row in ranking)
+        parts.append(
+            "The best settings on the search rows, as mean ± SD over seeds and folds. "
+            "The winner's figure is\n"
+            f"flattered by being chosen.\n\n{table([*keys, 'accuracy %'], rows)}"
+        )
+    for split, picks in facts.get("chosen", {}).items():
+        if len(picks) > 1:
+            parts.append(
+                "\n".join(f"S{i} in {split}: {assignments(pick)}" for i, pick in enumerate(picks, 1))
+            )
+    if test := facts.get("test"):
+        over = f", as mean ± SD over {test[0]['splits']} splits" if test[0]["splits"] > 1 else ""
+        rows = ([row["method"], row["decision"], spread(row)] for row in test)
+        parts.append(
+            f"On the test rows{over}:\n\n{table(('method', 'decision', 'accuracy %'), rows, left=(0, 1))}"
+        )
+    if "metrics" in facts and len(facts["chosen"]) == 1:
+        parts.append(f"The best settings: {verdict(facts['metrics'])}")
+    return "\n\n".join(parts)
+
+
+def dry_run(facts: dict[str, Any]) -> str:
+    settings, seconds, workers = facts["settings"], facts["seconds"], facts["workers"] or 1
+    rows = ([number, *map(str, values.values())] for number, values in enumerate(settings, 1))
+    return (
+        f"{table(['setting', *settings[0]], rows)}\n\n"
+        f"Each runs with the seeds {', '.join(map(str, facts['seeds']))} on {facts['folds']} fold(s) of "
+        f"{', '.join(facts['splits'])}: {facts['runs']} runs, which share {facts['evolutions']} evolutions.\n"
+        f"Estimated time: {duration(seconds)} on one core like this one"
+        + (f", or {duration(seconds / workers)} on {workers}" if workers > 1 else "")
+        + f".\nEstimated memory: {facts['bytes'] / 1e6:.0f} MB for each worker, and as much for the client."
+    )

@@ -2,9 +2,13 @@
 
 import logging
 import sys
+import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
+
+from gpsim.threads import repeating
 
 T = TypeVar("T")
 
@@ -12,30 +16,73 @@ log = logging.getLogger("gpsim")
 QUIET_SECONDS = 5
 
 
-def track(steps: Iterable[T], title: str, sizes: Iterable[int]) -> Iterator[T]:
-    """Pass on each step, counting its size: as a bar on a terminal, and as plain lines in a log."""
-    sizes = list(sizes)
-    if not log.isEnabledFor(logging.INFO):
-        yield from steps
-    elif sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import Progress, TextColumn, TimeElapsedColumn
+class Progress:
+    """How much of a job is done, in any unit. Several threads may add to it."""
 
-        columns = (
-            TextColumn("{task.description}", markup=False),
-            *Progress.get_default_columns()[1:-1],
-            TimeElapsedColumn(),
-        )
-        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task(title, total=sum(sizes))
-            for step, size in zip(steps, sizes, strict=True):
-                bar.advance(task, size)
-                yield step
-    else:
-        done, total, shown = 0, sum(sizes), time.monotonic()
+    def __init__(self, total: float) -> None:
+        self.total, self.done = total, 0.0
+        self._lock = threading.Lock()
+        self._first = self._latest = self._head_start = 0.0
+
+    def advance(self, size: float) -> None:
+        with self._lock:
+            self.done += size
+            self._latest = time.monotonic()
+            self._first = self._first or self._latest
+            if self._latest - self._first < 1:  # The pace leaves out start-up and work that was saved.
+                self._head_start = self.done
+
+    @property
+    def seconds_left(self) -> float | None:
+        paced = self.done - self._head_start
+        return max(0, self.total - self.done) * (self._latest - self._first) / paced if paced > 0 else None
+
+    @contextmanager
+    def shown(self, title: Callable[[], str]) -> Iterator[None]:
+        """As a bar on a terminal, and in a log as plain lines, which get rarer as it grows."""
+        if not (log.isEnabledFor(logging.INFO) and self.total):
+            yield
+        elif sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import BarColumn, TextColumn
+            from rich.progress import Progress as Bar
+
+            columns = BarColumn(20), TextColumn("{task.description}", markup=False)
+            with Bar(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+                task = bar.add_task(self._line(title()), total=self.total)
+                with repeating(
+                    lambda: bar.update(task, completed=self.done, description=self._line(title())), 0.2
+                ):
+                    yield
+        else:
+            start = last = time.monotonic()
+
+            def report() -> None:
+                nonlocal last
+                if time.monotonic() - last > min((last - start) / 20, 300):
+                    log.info(self._line(title()))
+                    last = time.monotonic()
+
+            with repeating(report, QUIET_SECONDS):
+                yield
+            log.info(f"{title()}: 100%")
+
+    def _line(self, title: str) -> str:
+        left = self.seconds_left
+        return f"{title}: {self.done / self.total:.0%}" + (f", about {duration(left)} left" if left else "")
+
+
+def track(steps: Iterable[T], title: str, sizes: Iterable[int]) -> Iterator[T]:
+    """Pass on each step, counting its size."""
+    sizes = list(sizes)
+    progress = Progress(sum(sizes))
+    with progress.shown(lambda: title):
         for step, size in zip(steps, sizes, strict=True):
-            done += size
-            if time.monotonic() - shown > QUIET_SECONDS or done == total:
-                log.info(f"{title}: {done / total:.0%}")
-                shown = time.monotonic()
+            progress.advance(size)
             yield step
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(1, seconds):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

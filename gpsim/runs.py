@@ -2,74 +2,108 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
+from gpsim.checkpoints import discard, open_checkpoints
+from gpsim.cluster.settings import Cluster
+from gpsim.config import format_yaml
 from gpsim.errors import some
-from gpsim.files import writing
+from gpsim.files import check_target, writing
 from gpsim.formula import Formula, bind
-from gpsim.layout import HISTORY_FILE, METRICS_FILE, MODEL_FILE, PREDICTIONS_FILE, SETTINGS_FILE, SPLIT_FILE
-from gpsim.metrics import measure
+from gpsim.layout import (
+    HISTORY_FILE,
+    METRICS_FILE,
+    MODEL_FILE,
+    PREDICTIONS_FILE,
+    SETTINGS_FILE,
+    SPLIT_FILE,
+    parts_folder,
+)
 from gpsim.model import Model
 from gpsim.predictions import Predictions
+from gpsim.problems import Data, Problems
 from gpsim.progress import log
 from gpsim.settings import Settings
 from gpsim.splits import Split, group_codes, make_split
 from gpsim.store import Store
 from gpsim.tables import format_csv
-from gpsim.training import Data, Outcome, Problems, train
+from gpsim.training import Outcome, train
+from gpsim.work import STEP_SECONDS
 
-HISTORY = "class", "generation", "best", "validation", "mean", "mean_size", "scored", "formula"
+HISTORY = "class", "generation", "best", "validation", "mean", "mean_size", "new", "formula"
 
 
-def store_data(store: Store, settings: Settings) -> Data:
+def store_data(store: Store, settings: Settings, fold: int | None = None) -> Data:
     items, views = store.items, store.select(settings.descriptors)
     labels, groups = np.array(items.labels), group_codes(items.groups)
-    split = make_split(labels, groups, store.identical, items.marks(settings.split), settings)
+    split = make_split(labels, groups, store.identical, items.marks(settings.split), settings, fold)
     distances = partial(store.distances, names=[view.name for view in views])
-    return Data(views, items.ids, labels, groups, split, distances, store.vectors)
+    return Data(views, items.ids, labels, groups, split, distances, store.vectors, fold or 0)
 
 
 def run(
-    store: Store, folder: Path, settings: Settings, workers: int | None, force: bool
+    store: Store, folder: Path, settings: Settings, cluster: Cluster, force: bool
 ) -> tuple[Model, dict[str, Any]]:
-    """Train, classify the test rows, and write the folder whole or not at all."""
-    with writing(folder, force, MODEL_FILE) as draft:
-        data = store_data(store, settings)
-        rows, _, test = data.split
-        counts = {part: len(members) for part, members in data.split._asdict().items()}
-        log.info("Rows: {train} training, {validation} validation, {test} test.".format(**counts))
-        identical = _identical_across(store, data.split)
-        model, outcomes = train(data, settings, workers)
+    """Train and write the run, going on from the checkpoints of an earlier try."""
+    check_target(folder, force, MODEL_FILE)
+    data, parts = store_data(store, settings), parts_folder(folder.absolute())
+    log.info("Rows: {} training, {} validation, {} test.".format(*map(len, data.split)))
+    seconds = data.seconds(settings)
+    try:
+        with ExitStack() as stack:
+            saved = None
+            if seconds > STEP_SECONDS or parts.exists():  # A short run is quicker to repeat.
+                facts = {**settings.model_dump(), "store": store.digest()}
+                saved = stack.enter_context(open_checkpoints(parts, facts, force))
+            with cluster.connect(seconds) as workers:
+                model, outcomes = train(data, settings, workers, saved)
+            metrics = write_run(store, data, model, outcomes, folder, cluster.threads, force)
+        discard(parts)
+    finally:
+        with suppress(OSError):
+            parts.rmdir()
+    return model, metrics
 
-        predicted, scores = model.decide(lambda span: data.distances(test[span], rows), len(test), workers)
-        truth = data.labels[test]
-        if unseen := set(truth.tolist()) - {"", *model.formulas}:
-            log.warning(
-                "These classes have test rows but no training rows, so those count as wrong: "
-                f"{some(sorted(unseen))}."
-            )
-        metrics = {
-            "decision": settings.decision,
-            **measure(truth[truth != ""].tolist(), predicted[truth != ""].tolist()),
-            "rows": counts,
-            "identical_across_split": identical,
-        }
-        predictions = Predictions(
-            [data.ids[row] for row in test], predicted.tolist(), scores.tolist(), settings.decision
+
+def predict_test(data: Data, model: Model, threads: int | None) -> tuple[Predictions, dict[str, Any]]:
+    rows, _, test = data.split
+    predicted, scores = model.decide(lambda span: data.distances(test[span], rows), len(test), threads)
+    ids, decision = [data.ids[row] for row in test], model.settings.decision
+    metrics = {"decision": decision, **data.measure(predicted)}
+    return Predictions(ids, predicted.tolist(), scores.tolist(), decision), metrics
+
+
+def write_run(
+    store: Store,
+    data: Data,
+    model: Model,
+    outcomes: dict[Any, Outcome],
+    folder: Path,
+    threads: int | None,
+    force: bool,
+) -> dict[str, Any]:
+    """Classify the test rows, and write the folder whole or not at all."""
+    predictions, metrics = predict_test(data, model, threads)
+    metrics["rows"] = {part: len(members) for part, members in data.split._asdict().items()}
+    metrics["identical_across_split"] = _identical_across(store, data.split)
+    truth = data.labels[data.split.test].tolist()
+    if unseen := set(truth) - {"", *model.formulas}:
+        log.warning(
+            "These classes have test rows but no training rows, so those count as wrong: "
+            f"{some(sorted(unseen))}."
         )
-        parts = {row: part for part, members in data.split._asdict().items() for row in members.tolist()}
+    parts = {row: part for part, members in data.split._asdict().items() for row in members.tolist()}
+    with writing(folder, force, MODEL_FILE) as draft:
         model.save(draft / MODEL_FILE)
         for name, text in {
-            PREDICTIONS_FILE: predictions.csv(label=truth.tolist()),
+            PREDICTIONS_FILE: predictions.csv(label=truth),
             METRICS_FILE: json.dumps(metrics, indent=2, ensure_ascii=False) + "\n",
-            SETTINGS_FILE: yaml.safe_dump(
-                settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True
-            ),
+            SETTINGS_FILE: format_yaml(model.settings.model_dump(mode="json")),
             HISTORY_FILE: format_csv(HISTORY, _history(outcomes, model.names)),
             SPLIT_FILE: format_csv(
                 ("id", "label", "split"),
@@ -77,7 +111,7 @@ def run(
             ),
         }.items():
             (draft / name).write_text(text, encoding="utf-8")
-    return model, metrics
+    return metrics
 
 
 def _identical_across(store: Store, split: Split) -> dict[str, int]:
@@ -118,7 +152,6 @@ def score(store: Store, formula: Formula, settings: Settings) -> dict[str, Any]:
     trees, constants = bind([formula], [view.name for view in data.views])
     problems = Problems(data, constants)
     training, validation = {}, {}
-    for code, label in enumerate(problems.classes):
-        _, problem, held = problems.of(code)
-        training[label], validation[label] = problem.ffp4(trees)[0], held.ffp4(trees)[0] if held else None
+    for label, own, held in zip(problems.classes, problems.training, problems.validation, strict=True):
+        training[label], validation[label] = own.ffp4(trees)[0], held.ffp4(trees)[0] if held.size else None
     return {"formula": str(formula), "ffp4": training, "validation_ffp4": validation}

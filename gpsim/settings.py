@@ -4,12 +4,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from descriptors import InputError
+from gpsim.config import Lower, build, read_assignments, read_yaml, separated
 from gpsim.errors import unknown
-from gpsim.files import read_text
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -32,7 +30,7 @@ class Settings(BaseModel):
     max_height: int = Field(8, ge=1, le=17)
     keep: int = Field(5, ge=1)
     k: int = Field(3, ge=1)
-    decision: Literal["vote"] = "vote"
+    decision: Annotated[Literal["vote"], Lower] = "vote"
     descriptors: tuple[str, ...] | None = Field(None, min_length=1)
     split: str = "split"
     test: Share = 0.2
@@ -43,7 +41,7 @@ class Settings(BaseModel):
     @field_validator("descriptors", mode="before")
     @classmethod
     def _split_names(cls, names: Any) -> Any:
-        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+        return separated(names)
 
     @model_validator(mode="after")
     def _rates_add_up(self) -> Self:
@@ -56,43 +54,19 @@ class Settings(BaseModel):
         return self
 
 
+# What an evolution's course and its kept trees depend on, beside its rows and its seed.
+EVOLUTION = "population", "crossover", "mutation", "tournament", "max_height", "keep", "descriptors"
+
+
 def make_settings(preset: str, changes: Mapping[str, Any]) -> Settings:
     """A preset with some changes, checked in full."""
     if preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
-    for key in changes:
-        if key not in Settings.model_fields:
-            raise unknown("setting", key, Settings.model_fields)
-    try:
-        return Settings(**{**PRESETS[preset], **changes})
-    except ValidationError as error:
-        first = error.errors()[0]
-        if not first["loc"]:
-            raise InputError(f"The settings {first['ctx']['error']}.") from None
-        raise InputError(
-            f"The setting {first['loc'][0]} cannot be {first['input']!r}. {first['msg']}."
-        ) from None
+    return build(Settings, {**PRESETS[preset], **changes}, "setting")
 
 
 def read_settings(preset: str | None, config: Path | None, assignments: Iterable[str]) -> Settings:
     """Settings from the command line: `KEY=VALUE` wins over the file, and the file over the preset."""
-    changes = _read_config(config) if config else {}
-    for assignment in assignments:
-        key, equals, value = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--set {assignment} has no value. Write KEY=VALUE, as in --set generations=30.")
-        changes[key.strip().lower()] = value.strip()
+    changes = (read_yaml(config) if config else {}) | read_assignments(assignments)
     named = str(changes.pop("preset", "default"))
     return make_settings((preset or named).lower(), changes)
-
-
-def _read_config(path: Path) -> dict[str, Any]:
-    try:
-        content = yaml.safe_load(read_text(path)) or {}
-    except yaml.YAMLError as error:
-        raise InputError(
-            f"{path} is not valid YAML: {' '.join(str(error).split())} Correct it there."
-        ) from None
-    if not isinstance(content, dict):
-        raise InputError(f"{path} holds no settings. Write one to a line, as in 'generations: 30'.")
-    return {str(key).lower(): value for key, value in content.items()}

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from gpsim.errors import some
 if TYPE_CHECKING:
     from gpsim.settings import Settings
 
+FOLDS = 5  # In one round of a sweep's cross-validation.
+
 
 class Split(NamedTuple):
     """Row numbers, each part in ascending order."""
@@ -20,6 +22,10 @@ class Split(NamedTuple):
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
+
+    def search(self, n_rows: int) -> np.ndarray:
+        """The rows in no part, on which a sweep ranks settings."""
+        return np.delete(np.arange(n_rows), np.concatenate(self))
 
 
 def codes(values: Iterable[Hashable]) -> np.ndarray:
@@ -62,21 +68,41 @@ def check_groups(place: object, groups: Iterable[object], marks: Iterable[str]) 
 
 
 def make_split(
-    labels: np.ndarray, groups: np.ndarray, identical: np.ndarray, marks: np.ndarray, settings: "Settings"
+    labels: np.ndarray,
+    groups: np.ndarray,
+    identical: np.ndarray,
+    marks: np.ndarray,
+    settings: "Settings",
+    fold: int | None = None,
 ) -> Split:
-    """Keep the rows marked "test" and "validation", and draw either part that has no marks."""
-    test, validation = marks == "test", marks == "validation"
+    """Keep the rows marked "test" and "validation", and draw either part that has no marks.
 
-    def draw(share: float, stream: int) -> np.ndarray:
-        (rows,) = np.nonzero(~test & ~validation)
-        random = np.random.default_rng([settings.split_seed, stream])
-        return rows[_hold_out(codes(labels[rows]), _units(groups[rows], identical[rows]), share, random)]
+    A sweep's `fold` first sets a fifth of the other rows aside. These search rows are in no part.
+    """
+    test, validation, search = marks == "test", marks == "validation", np.zeros(len(marks), bool)
+
+    def draw(choose: Callable[..., np.ndarray], amount: float, *stream: int) -> np.ndarray:
+        (rows,) = np.nonzero(~(test | validation | search))
+        random = np.random.default_rng([settings.split_seed, *stream])
+        return rows[choose(codes(labels[rows]), _units(groups[rows], identical[rows]), amount, random)]
 
     if not test.any():
-        test[draw(settings.test, 0)] = True
+        test[draw(_hold_out, settings.test, 0)] = True
+    if fold is not None:
+        search[draw(_fifth, fold % FOLDS, 2, fold // FOLDS)] = True
     if not validation.any():
-        validation[draw(settings.validation, 1)] = True
-    return Split(*map(np.flatnonzero, (~test & ~validation, validation, test)))
+        validation[draw(_hold_out, settings.validation, 1)] = True
+    return Split(*map(np.flatnonzero, (~(test | validation | search), validation, test)))
+
+
+def _fifth(labels: np.ndarray, units: np.ndarray, which: int, random: np.random.Generator) -> np.ndarray:
+    """A mask of one of five disjoint parts, which leaves every class a row."""
+    parts = np.full(len(labels), FOLDS - 1)
+    for part in range(min(which + 1, FOLDS - 1)):
+        (rows,) = np.nonzero(parts == FOLDS - 1)
+        parts[rows[_hold_out(labels[rows], codes(units[rows].tolist()), 1 / (FOLDS - part), random)]] = part
+    taken = parts == which
+    return taken & ~np.isin(units, units[~np.isin(labels, labels[~taken])])
 
 
 def _units(groups: np.ndarray, identical: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The store: items, and per descriptor their vectors and distances. See docs/formats.md."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -49,6 +50,11 @@ class Store:
 
     def close(self) -> None:
         self._file.close()
+
+    def digest(self) -> str:
+        """Changes with the file's content, and not with its name or date."""
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def select(self, names: Iterable[str] | None) -> list[View]:
         """These descriptors, or all, in the store's order."""

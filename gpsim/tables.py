@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from descriptors import InputError
-from gpsim.files import read_text
+from gpsim.files import read_text, writing
 
 DELIMITERS = "\t;,| "
 TITLE_ROWS = 30  # As far down as a header is looked for.
@@ -101,10 +101,20 @@ def column_names(header: Sequence[str]) -> list[str]:
 
 def format_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    _write(text, header, rows)
+    return text.getvalue()
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """Replace the file, without holding its text in memory."""
+    with writing(path, force=True) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        _write(file, header, rows)
+
+
+def _write(file: TextIO, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    writer = csv.writer(file, lineterminator="\n")
     writer.writerow(header)
     writer.writerows([f"'{x}" if isinstance(x, str) and is_active(x) else x for x in row] for row in rows)
-    return text.getvalue()
 
 
 def unguard(cell: str) -> str:

@@ -1,9 +1,11 @@
 """Running compiled work on several cores of this machine."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -27,17 +29,35 @@ def in_threads(function: Callable[[T], R], tasks: Sequence[T], workers: int | No
         return
     pool = ThreadPoolExecutor(workers)
     try:
-        yield from in_order((pool.submit(function, task) for task in tasks), ahead=2 * workers)
+        yield from in_order((pool.submit(function, task) for task in tasks), lambda: 2 * workers)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def in_order(futures: Iterable[Future[R]], ahead: int) -> Iterator[R]:
+def in_order(futures: Iterable[Future[R]], ahead: Callable[[], int]) -> Iterator[R]:
     """The results of futures that are submitted lazily, at most `ahead` past the one awaited."""
     running = deque[Future[R]]()
     for future in futures:
         running.append(future)
-        if len(running) > ahead:
+        while len(running) > ahead():
             yield running.popleft().result()
     while running:
         yield running.popleft().result()
+
+
+@contextmanager
+def repeating(action: Callable[[], object], seconds: float) -> Iterator[Future[None]]:
+    """Call `action` now and then on a thread. An error ends that, and is in the future and raised at exit."""
+    stop = threading.Event()
+
+    def repeat() -> None:
+        while not stop.wait(seconds):
+            action()
+
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(repeat)
+        try:
+            yield future
+        finally:
+            stop.set()
+    future.result()

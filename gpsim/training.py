@@ -1,146 +1,174 @@
-"""From distances and labels to a model: scale, evolve each class, and select on validation."""
+"""From a split's problems to a model: evolve each class, and select on validation."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import hashlib
+import json
+import zlib
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from math import ceil
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from descriptors import InputError
 from gpsim import evolution
-from gpsim.cluster import on_workers, worth_starting
-from gpsim.errors import some
-from gpsim.evolution import Generation
-from gpsim.fitness import Problem
+from gpsim.checkpoints import Checkpoints
+from gpsim.cluster.workers import HERE, Workers
+from gpsim.evolution import Generation, State
 from gpsim.formula import Formula
-from gpsim.model import Model, leaves
+from gpsim.model import Model
 from gpsim.operators import Tree
-from gpsim.progress import log, track
-from gpsim.settings import Settings
-from gpsim.splits import Split
-from gpsim.views import View
+from gpsim.problems import Data, Problems, Queries, check_k, generation_seconds
+from gpsim.progress import Progress
+from gpsim.settings import EVOLUTION, Settings
+from gpsim.work import STEP_SECONDS, Work, run_jobs
 
-# Rough costs, used only to tell whether starting workers pays.
-SECONDS_PER_TREE, SECONDS_PER_PAIR = 5e-6, 3e-10
-FOLD = 0  # Random streams are named by seed, fold and class, and a single run has one fold.
-
-
-@dataclass(frozen=True)
-class Data:
-    """Labelled items, whether from a store or from arrays."""
-
-    views: list[View]
-    ids: Sequence[str]
-    labels: np.ndarray
-    groups: np.ndarray  # Integer codes.
-    split: Split
-    distances: Callable[[np.ndarray, np.ndarray], np.ndarray]  # Rows, columns → (descriptor, row, column).
-    vectors: Callable[[str], Any]  # Name → a row for each item.
-
-
-class Problems:
-    """The scales of one split, and each class's training and validation problems. Reads no test row."""
-
-    def __init__(self, data: Data, constants: Sequence[float] = ()) -> None:
-        train, validation, _ = data.split
-        self.classes: list[Any] = list(dict.fromkeys(data.labels[train].tolist()))
-        if len(self.classes) < 2:
-            found = f"only 1 class, {some(self.classes)}" if self.classes else "no labels"
-            raise InputError(
-                f"The training rows have {found}. Give two classes or more, "
-                "by subfolders, a label column or --labels."
-            )
-        position = {label: code for code, label in enumerate(self.classes)}
-        self.codes, self._held_codes = (
-            np.array(
-                [[position.get(label, -1) for label in data.labels[rows].tolist()], data.groups[rows]],
-                np.int64,
-            )
-            for rows in (train, validation)
-        )
-        if np.unique(self.codes, axis=1).shape[1] == len(self.classes) < len(train):
-            raise InputError(
-                "Each class's training rows are all of one group, and a query never meets its own group, so "
-                "every formula would score 0. Let a group be one patient or source, not a whole class."
-            )
-        self._distances = np.ascontiguousarray(data.distances(train, train), np.float32)
-        self._held = data.distances(validation, train)
-        means = np.array([layer.mean(dtype=np.float64) for layer in self._distances], np.float32)
-        self.scales = np.where(means > 0, means, np.float32(1))
-        self._constants = constants
-        if flat := [view.name for view, mean in zip(data.views, means, strict=True) if not mean > 0]:
-            log.warning(
-                "These descriptors tell no training items apart, as all their distances are zero: "
-                f"{some(flat)}."
-            )
-        if strays := set(data.labels[validation].tolist()) - set(self.classes):
-            log.warning(
-                "These classes have validation rows but no training rows, so they get no formula: "
-                f"{some(sorted(strays))}."
-            )
-
-    def of(self, code: int) -> tuple[int, Problem, Problem | None]:
-        """A class's code, its training problem, and its validation problem if it has such rows."""
-        held = self._problem(self._held, self._held_codes, code) if code in self._held_codes[0] else None
-        return code, self._problem(self._distances, self.codes, code), held
-
-    def _problem(self, distances: np.ndarray, codes: np.ndarray, code: int) -> Problem:
-        own = codes[0] == code
-        return Problem(leaves(distances[:, own], self.scales, self._constants), codes[:, own], self.codes)
+PART_SECONDS = 0.04  # A smaller part of a generation would not repay its trip to a worker.
 
 
 class Outcome(NamedTuple):
-    """One class's evolution."""
+    """One class's choice."""
 
     tree: Tree
     fitness: tuple[float, float | None]
     history: list[Generation]
+    validation: dict[Tree, float]
+
+
+class Record(NamedTuple):
+    """One class's evolution so far. It answers for every shorter one too."""
+
+    state: State
     validation: dict[Tree, float]  # Of every kept tree; empty for a class with no validation rows.
 
+    def select(self, generations: int) -> Outcome:
+        history = self.state.history[:generations]
+        kept = dict(entry for generation in history for entry in generation.kept)
+        # With no validation rows, training fitness is all there is to go by.
+        best = max(kept, key=lambda tree: ((self.validation or kept)[tree], -len(tree)))
+        return Outcome(best, (kept[best], self.validation.get(best)), history, self.validation)
 
-def train(data: Data, settings: Settings, workers: int | None) -> tuple[Model, dict[Any, Outcome]]:
-    """With `workers` None, as many start as the length of the job repays."""
-    problems, (rows, _, test) = Problems(data), data.split
-    classes = problems.classes
-    if settings.k > len(rows):
-        raise InputError(
-            f"k is {settings.k}, but there are only {len(rows)} training rows to be neighbours. Lower k."
+    def encode(self) -> bytes:
+        return zlib.compress(json.dumps(self).encode(), 1)
+
+    @classmethod
+    def decode(cls, saved: bytes) -> Self:
+        (stream, population, fitness, history), validation = json.loads(zlib.decompress(saved))
+        history = [Generation(list(map(tuple, kept)), *figures) for kept, *figures in history]
+        return cls(State(tuple(stream), population, fitness, history), validation)
+
+
+@dataclass(frozen=True)
+class _Evolution:
+    """The job of bringing one class's record up to the generations of the settings."""
+
+    name: str
+    code: int
+    record: Record
+    training: Queries
+    validation: Queries
+    n_leaves: int
+    settings: Settings
+    each: float  # Seconds per generation.
+    width = 1
+    reads = None
+
+    @property
+    def seconds(self) -> float:
+        return self.each * max(0, self.settings.generations - len(self.record.state.history))
+
+    def __call__(self, work: Work) -> Record:
+        job = self
+        while job.seconds:
+            step = min(round(job.seconds / self.each), ceil(STEP_SECONDS / self.each))
+            # A class with more than one worker's share of what is left has its queries split.
+            parts = min(ceil(job.seconds / work.share - 0.1), int(self.each / PART_SECONDS))
+            if (parts := min(parts, work.workers.size, len(self.training.blocks))) > 1:
+                record = job._advance(step, work.workers, parts)
+            else:
+                record = work.workers.call(job._advance, step)
+            if work.saved:
+                work.saved.save({(self.name, str(self.code)): record.encode()})
+            work.progress.advance(step * self.each)
+            job = replace(job, record=record)
+        return job.record
+
+    def _advance(self, generations: int, workers: Workers = HERE, parts: int = 1) -> Record:
+        score, known = partial(self.training.ffp4, workers=workers, parts=parts), self.record.validation
+        state = evolution.advance(self.record.state, score, self.n_leaves, self.settings, generations)
+        kept = sorted(
+            {tree for new in state.history[-generations:] for tree, _ in new.kept}.difference(known)
         )
-    sizes = np.bincount(problems.codes[0])
-    seconds_each = len(classes) * SECONDS_PER_TREE + len(rows) ** 2 * SECONDS_PER_PAIR
-    workers = workers or worth_starting(settings.population * settings.generations * seconds_each)
-    order = np.argsort(-sizes, kind="stable").tolist()  # Large classes first, so that workers end together.
-    results = on_workers(partial(_evolve, settings), map(problems.of, order), min(workers, len(classes)))
-    by_code = dict(zip(order, track(results, "Evolving formulas", sizes[order].tolist()), strict=True))
-    outcomes = {label: by_code[code] for code, label in enumerate(classes)}
+        if kept and self.validation.size:
+            known = known | dict(zip(kept, self.validation.ffp4(kept, workers), strict=True))
+        return Record(state, known)
 
-    names = [view.name for view in data.views]
-    everything = np.arange(len(data.ids))
-    model = Model(
+
+def evolution_name(problems: Problems, settings: Settings) -> str:
+    """The same for all settings that share an evolution."""
+    names = [problems.views[i].name for i in problems.layers(settings)]
+    course = [names if key == "descriptors" else getattr(settings, key) for key in EVOLUTION]
+    return hashlib.sha256(repr((problems.name, settings.seed, course)).encode()).hexdigest()[:32]
+
+
+def evolve(problems: Problems, settings: Settings, work: Work) -> list[Record]:
+    """Each class's record, with only the generations run that are not saved."""
+    name, layers = evolution_name(problems, settings), problems.layers(settings)
+    saved, jobs = work.saved.load(name) if work.saved else {}, []
+    for code, queries in enumerate(zip(problems.training, problems.validation, strict=True)):
+        training, validation = (q.over(layers) if len(layers) < len(problems.views) else q for q in queries)
+        stream = settings.seed, problems.fold, code
+        record = (
+            Record.decode(saved[str(code)]) if str(code) in saved else Record(evolution.start(*stream), {})
+        )
+        each = generation_seconds(settings, training.size * problems.codes.shape[1])
+        jobs.append(_Evolution(name, code, record, training, validation, len(layers), settings, each))
+        work.progress.advance(each * settings.generations - jobs[-1].seconds)
+    records = [job.record for job in jobs]
+    # Large classes first, so that workers end together.
+    for job, result in run_jobs(
+        sorted((job for job in jobs if job.seconds), key=lambda job: -job.seconds), work
+    ):
+        if isinstance(result, Exception):
+            raise result
+        records[job.code] = result
+    return records
+
+
+def assemble(problems: Problems, settings: Settings, outcomes: list[Outcome]) -> Model:
+    """A model that can decide from distances, but knows nothing else of its references."""
+    layers, by_class = problems.layers(settings), dict(zip(problems.classes, outcomes, strict=True))
+    views = [problems.views[i] for i in layers]
+    names = [view.name for view in views]
+    return Model(
         settings,
-        data.views,
-        problems.scales,
-        {label: Formula.from_tree(outcome.tree, names) for label, outcome in outcomes.items()},
-        {label: outcome.fitness for label, outcome in outcomes.items()},
-        [data.ids[row] for row in rows],
+        views,
+        problems.scales[layers],
+        {label: Formula.from_tree(outcome.tree, names) for label, outcome in by_class.items()},
+        {label: outcome.fitness for label, outcome in by_class.items()},
         problems.codes[0],
-        {
+    )
+
+
+def train(
+    data: Data, settings: Settings, workers: Workers, saved: Checkpoints | None = None
+) -> tuple[Model, dict[Any, Outcome]]:
+    rows, _, test = data.split
+    progress = Progress(data.seconds(settings))
+    check_k(settings, len(rows))
+    problems = Problems(data)
+    with progress.shown(lambda: "Evolving formulas"):
+        records = evolve(problems, settings, Work(workers, saved, progress))
+    outcomes, everything = (
+        [record.select(settings.generations) for record in records],
+        np.arange(len(data.ids)),
+    )
+    model = replace(
+        assemble(problems, settings, outcomes),
+        reference_ids=[data.ids[row] for row in rows],
+        columns={
             len(among): np.searchsorted(among, rows)
             for among in (rows, np.delete(everything, test), everything)
         },
-        {view.name: data.vectors(view.name)[rows] for view in data.views if view.metric},
+        vectors={view.name: data.vectors(view.name)[rows] for view in data.views if view.metric},
     )
-    return model, outcomes
-
-
-def _evolve(settings: Settings, task: tuple[int, Problem, Problem | None]) -> Outcome:
-    code, problem, held = task
-    history = evolution.advance(
-        evolution.start(settings.seed, FOLD, code), problem, settings, settings.generations
-    ).history
-    kept = dict(entry for generation in history for entry in generation.kept)
-    validation = dict(zip(kept, held.ffp4(list(kept)), strict=True)) if held else {}
-    # With no validation rows, training fitness is all there is to go by.
-    best = max(kept, key=lambda tree: ((validation or kept)[tree], -len(tree)))
-    return Outcome(best, (kept[best], validation.get(best)), history, validation)
+    return model, dict(zip(problems.classes, outcomes, strict=True))

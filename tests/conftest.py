@@ -55,3 +55,14 @@ def matrices(gpsim, tmp_path):
 def images(gpsim, tmp_path):
     """The folder images/ with a subfolder per class."""
     return toys.write_images(tmp_path / "images")
+
+
+@pytest.fixture
+def start(matrices):
+    """Starts gpsim as a process of its own, and kills what is left of it afterwards."""
+    processes = []
+    yield lambda command, **options: processes.append(toys.start(command, **options)) or processes[-1]
+    for process in processes:
+        with process:
+            if process.poll() is None:
+                process.kill()

@@ -11,6 +11,7 @@ from gpsim import evolution
 from gpsim.fitness import Problem
 from gpsim.settings import Settings
 from tests import plain, toys
+from tests.test_fitness import scorer
 
 
 @pytest.fixture(scope="module")
@@ -21,22 +22,26 @@ def problem():
 
 def evolve(problem, generations=6, seed=0, **changes):
     return evolution.advance(
-        evolution.start(seed), problem, Settings(**{"population": 31, **changes}), generations
+        evolution.start(seed),
+        scorer(problem),
+        len(problem.distances),
+        Settings(**{"population": 31, **changes}),
+        generations,
     )
 
 
 def test_several_short_advances_equal_one_long_one(problem):
-    resumed = evolution.advance(evolve(problem, 2), problem, Settings(population=31), 4)
+    resumed = evolution.advance(evolve(problem, 2), scorer(problem), 2, Settings(population=31), 4)
     assert resumed == evolve(problem, 6) != evolve(problem, 6, seed=1)
 
 
 def test_history_describes_each_generation(problem):
     state = evolve(problem)
-    fitness = problem.ffp4(state.population)
+    fitness = scorer(problem)(state.population)
     last = state.history[-1]
     assert (len(state.history), len(state.population)) == (6, 31)
     assert [value for _, value in last.kept] == sorted(fitness, reverse=True)[:5]
-    assert [value for _, value in last.kept] == problem.ffp4([tree for tree, _ in last.kept])
+    assert [value for _, value in last.kept] == scorer(problem)([tree for tree, _ in last.kept])
     assert last.mean_fitness == pytest.approx(np.mean(fitness))
     assert last.mean_size == pytest.approx(np.mean([len(tree) for tree in state.population]))
     assert last.mean_fitness > state.history[0].mean_fitness
@@ -47,13 +52,13 @@ def test_the_first_generation_has_heights_two_to_five(problem):
 
 
 def test_reproduction_alone_makes_no_new_tree(problem):
-    assert [g.scored for g in evolve(problem, crossover=0, mutation=0).history[1:]] == [0] * 5
+    assert [g.new for g in evolve(problem, crossover=0, mutation=0).history[1:]] == [0] * 5
 
 
 @pytest.mark.parametrize("limit", [1, 4, 8])
 def test_no_tree_passes_the_height_limit_in_200_generations(problem, limit):
-    state = evolve(problem, 200, crossover=0.5, mutation=0.5, max_height=limit, tournament=1)
-    assert max(map(plain.height, state.fitness)) == limit
+    state = evolve(problem, 200, crossover=0.5, mutation=0.5, max_height=limit, tournament=1, keep=31)
+    assert max(plain.height(tree) for generation in state.history for tree, _ in generation.kept) == limit
 
 
 def test_variation_is_distributed_as_in_plain_deap():

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpsim.fitness import Problem
+from gpsim.fitness import Problem, ffp4, hits
 from gpsim.kernel.program import compile_trees, flatten, heights
 from gpsim.kernel.ranking import nearest
 from gpsim.operators import pack
@@ -23,6 +23,10 @@ trees = st.recursive(
     max_leaves=12,
 ).map(pack)
 forests = st.lists(trees, min_size=1, max_size=8)
+
+
+def scorer(problem):
+    return lambda forest: ffp4(hits([problem], forest, problem.depths.max()), len(problem.depths))
 
 
 def draw_leaves(random, kind, shape):
@@ -56,7 +60,7 @@ def test_fitness_equals_sorting(problem, forest):
         plain.ffp4(plain.evaluate(tree, problem.distances), *problem.queries, *problem.references)
         for tree in forest
     ]
-    assert problem.ffp4(forest) == pytest.approx(expected, rel=1e-12)
+    assert scorer(problem)(forest) == pytest.approx(expected, rel=1e-12)
 
 
 @pytest.mark.parametrize(("n", "size"), [(5000, 2500), (9000, 10), (4200, 4100)])
@@ -67,19 +71,19 @@ def test_every_rank_of_a_large_problem(n, size):
     leaves = (random.random((2, 1, n)) + (codes[0] == 0) * 0.1).astype(np.float32)
     order = np.lexsort((codes[0], (leaves[0] * leaves[1])[0]))
     expected = codes[0][order[order != query][:size]]
-    assert (
-        Problem(leaves, codes[:, [query]], codes).hits([pack([MUL, 0, 1])])[0].tolist() == expected.tolist()
-    )
+    problem = Problem(leaves, codes[:, [query]], codes)
+    assert hits([problem], [pack([MUL, 0, 1])], size)[0].tolist() == expected.tolist()
 
 
 @given(problems(), forests)
 def test_blocks_of_queries_add_up_and_trees_score_alone_as_together(problem, forest):
-    total = np.zeros_like(problem.hits(forest))
-    for part in (slice(0, 1), slice(1, 4)):
-        hits = Problem(problem.distances[:, part], problem.queries[:, part], problem.references).hits(forest)
-        total[:, : hits.shape[1]] += hits
-    assert total.tolist() == problem.hits(forest).tolist()
-    assert problem.ffp4(forest) == [problem.ffp4([tree])[0] for tree in forest]
+    blocks = [
+        Problem(problem.distances[:, part], problem.queries[:, part], problem.references)
+        for part in (slice(0, 1), slice(1, 4))
+    ]
+    depth = problem.depths.max()
+    assert hits(blocks, forest, depth).tolist() == hits([problem], forest, depth).tolist()
+    assert scorer(problem)(forest) == [scorer(problem)([tree])[0] for tree in forest]
 
 
 @given(problems(), forests, st.integers(1, 70))
@@ -108,12 +112,12 @@ def sorted_rows(value):
 def test_a_worked_example():
     codes = np.array([[0, 1, 0, 0, 1], [0, 1, 2, 3, 4]])
     problem = Problem(np.array([[[0, 2, 1, 3, 4]]], np.float32), codes[:, :1], codes)
-    assert problem.ffp4([pack([0])]) == pytest.approx([7 * (0.982 + 0.982**3)])
+    assert scorer(problem)([pack([0])]) == pytest.approx([7 * (0.982 + 0.982**3)])
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1, 0])
 def test_a_constant_or_not_finite_formula_scores_zero_on_class_sorted_rows(value):
-    assert sorted_rows(value).ffp4([pack([0]), pack([DIV, 0, 0])]) == [0, 0]
+    assert scorer(sorted_rows(value))([pack([0]), pack([DIV, 0, 0])]) == [0, 0]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="The CPUs named here are x86.")

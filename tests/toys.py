@@ -2,10 +2,15 @@
 
 import csv
 import io
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
+import psutil
+import yaml
 from PIL import Image
 from scipy.spatial.distance import cdist
 
@@ -72,3 +77,37 @@ def python(code, **options):
     return subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, timeout=300, **options
     )
+
+
+def start(command, **options):
+    """gpsim in a process group of its own, as a shell would start it."""
+    return psutil.Popen(
+        [sys.executable, "-m", "gpsim", *command.split()],
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options},
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+    )
+
+
+def until(condition, seconds=120, pause=0.05):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(pause)
+    return result
+
+
+def write_yaml(path, **content):
+    Path(path).write_text(yaml.safe_dump(content, sort_keys=False))
+
+
+def contents(folder):
+    """Every file that must not depend on how the work was spread or interrupted."""
+    files = (path for path in Path(folder).rglob("*") if path.suffix in (".csv", ".h5", ".tex", ".txt"))
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files if path.parent.name != "job"}
+
+
+def has_checkpoints(folder):
+    """More than the file's empty tables. Only the owner may open it."""
+    path = Path(folder) / "checkpoints.sqlite"
+    return path.exists() and path.stat().st_size > 3 * 4096

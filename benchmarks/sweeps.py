@@ -1,0 +1,108 @@
+"""`gpsim sweep` as a whole process: against a loop over the plain baseline, and on one worker against two.
+
+    python -m benchmarks.sweeps STORE [--cases grid scaling splitting]
+
+The baseline gets the rows of the sweep's first fold, shuffled. One cell of each population and generation
+count is timed, and stands for the other values of k and seeds. gpsim's time includes start-up, the best
+model and its baselines, none of which the loop does.
+"""
+
+import argparse
+import subprocess
+import sys
+import time
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import yaml
+from threadpoolctl import threadpool_limits
+
+from benchmarks import plain_gp
+from benchmarks.training import synthetic
+from gpsim import Store
+from gpsim.runs import store_data
+from gpsim.settings import Settings
+from gpsim.tables import write_csv
+
+EXPERIMENTS = Path(__file__).parents[1] / "experiments"
+
+
+def timed(*arguments):
+    with TemporaryDirectory() as scratch:
+        start = time.perf_counter()
+        subprocess.run(
+            [sys.executable, "-m", "gpsim", *arguments, "-o", scratch], check=True, capture_output=True
+        )
+        return time.perf_counter() - start
+
+
+def grid(path):
+    experiment = yaml.safe_load((EXPERIMENTS / "grid.yaml").read_text())
+    populations, generations, ks = experiment["grid"].values()
+    with Store(path) as store:
+        data = store_data(store, Settings(), 0)
+        parts = [
+            np.random.default_rng(0).permutation(p) for p in (*data.split[:2], data.split.search(len(store)))
+        ]
+        rows = np.concatenate(parts)
+        distances, labels = store.distances(rows, rows), data.labels[rows]
+    split, start = (
+        np.split(np.arange(len(rows)), np.cumsum([len(part) for part in parts[:2]])),
+        time.perf_counter(),
+    )
+    for cell in product(populations, generations):
+        plain_gp.classify(distances, labels, *split, *cell)
+    sample = time.perf_counter() - start
+    plain = sample * len(ks) * len(experiment["seeds"])
+    ours = timed("sweep", EXPERIMENTS / "grid.yaml", f"--set=store={path}", "--workers=1")
+    print(
+        f"grid: plain {plain:.0f} s (from a sample of {sample:.0f} s), gpsim {ours:.1f} s: {plain / ours:.0f}x"
+    )
+
+
+def compare(name, *arguments):
+    one, two = (timed(*arguments, f"--workers={workers}") for workers in (1, 2))
+    print(f"{name}: one worker {one:.1f} s, two {two:.1f} s: {one / two:.2f}x")
+
+
+def scaling(path):
+    compare(
+        "scaling", "sweep", EXPERIMENTS / "grid.yaml", f"--set=store={path}", f"--set=seeds={list(range(50))}"
+    )
+
+
+def splitting(_):
+    """One class holds nine tenths of the work, so two workers could gain 1.1x without splitting it."""
+    distances, labels, _ = synthetic(10, 150, 9)
+    with TemporaryDirectory() as scratch:
+        items, store = Path(scratch, "items.csv"), Path(scratch, "store.h5")
+        write_csv(items, ("id", "label"), ((f"i{i}", f"c{min(label, 1)}") for i, label in enumerate(labels)))
+        for i, matrix in enumerate(distances):
+            np.save(Path(scratch, f"{i}.npy"), matrix)
+        files = [f"--distances=d{i}={scratch}/{i}.npy" for i in range(len(distances))]
+        subprocess.run(
+            [sys.executable, "-m", "gpsim", "index", items, "-o", store, *files],
+            check=True,
+            capture_output=True,
+        )
+        compare("splitting", "train", store, "--set=population=400")
+
+
+CASES = {case.__name__: case for case in (grid, scaling, splitting)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("store")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
+    options = parser.parse_args()
+    timed("train", options.store, "--set=generations=2")  # Compile.
+    for case in options.cases:
+        CASES[case](options.store)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()

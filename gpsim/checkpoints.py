@@ -1,0 +1,170 @@
+"""Finished work, saved so that the same command goes on from it. See docs/formats.md."""
+
+import json
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from descriptors import InputError
+from gpsim import __version__
+from gpsim.layout import CHECKPOINT_FILE, LOCK_FILE
+from gpsim.progress import log
+from gpsim.threads import repeating
+
+FORMAT_VERSION = 1
+LEASE_SECONDS = 20  # A lock from another host that stays untouched for this long has a dead owner.
+COMMIT_SECONDS = 1
+
+
+class Checkpoints:
+    """Bytes by job and part, in memory. On a worker, this holds what a task was sent and what it adds."""
+
+    def __init__(self, jobs: dict[str, dict[str, bytes]] | None = None) -> None:
+        self._jobs = jobs or {}
+        self.added: dict[tuple[str, str], bytes] = {}
+
+    def load(self, job: str) -> dict[str, bytes]:
+        return self._jobs.get(job, {})
+
+    def save(self, parts: Mapping[tuple[str, str], bytes]) -> None:
+        self.added.update(parts)
+
+    def commit(self) -> None:
+        """Make what was saved outlast this process. It also happens every second."""
+
+
+class _Database(Checkpoints):
+    """One SQLite file. It takes no locks, which many cluster file systems lack, and trusts the lease."""
+
+    def __init__(self, path: Path, lease: Any) -> None:
+        self._path, self._lease, self._lock = path, lease, threading.Lock()
+        self._failure: InputError | None = None
+        with self._using():
+            self._db = sqlite3.connect(
+                f"{path.absolute().as_uri()}?nolock=1", uri=True, check_same_thread=False
+            )
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {version}, newer than this gpsim's. Upgrade gpsim."
+                )
+            self._db.execute("PRAGMA cache_spill = OFF")  # Only a commit writes to the file.
+            if not version:
+                self._db.executescript(
+                    "BEGIN; CREATE TABLE saved (job TEXT, part TEXT, value BLOB, PRIMARY KEY (job, part));"
+                    f"PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
+                )
+
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        with self._lock:
+            if self._failure:
+                raise self._failure
+            try:
+                yield
+            except sqlite3.Error as error:
+                self._failure = InputError(
+                    f"Cannot use {self._path}: {error}. Check the free space and the permissions. "
+                    "If the file is damaged, start afresh with --force."
+                )
+            if self._failure:
+                raise self._failure
+
+    def load(self, job: str) -> dict[str, bytes]:
+        with self._using():
+            return dict(self._db.execute("SELECT part, value FROM saved WHERE job = ?", (job,)))
+
+    def save(self, parts: Mapping[tuple[str, str], bytes]) -> None:
+        with self._using():
+            rows = ((*key, value) for key, value in parts.items())
+            self._db.executemany("INSERT OR REPLACE INTO saved VALUES (?, ?, ?)", rows)
+
+    def has_work(self) -> bool:
+        with self._using():
+            return bool(self._db.execute("SELECT 1 FROM saved WHERE job != 'facts' LIMIT 1").fetchone())
+
+    def commit(self) -> None:
+        with self._using():
+            # A process that was suspended for long may find another in its place.
+            if getattr(self._lease.owner, "token", None) != self._lease.token:
+                self._failure = InputError(
+                    f"Another gpsim has taken over {self._path.parent}, so this one stops."
+                )
+            else:
+                self._db.commit()
+
+    def close(self) -> None:
+        try:
+            self.commit()
+        finally:
+            with self._lock:
+                self._db.close()
+
+
+@contextmanager
+def open_checkpoints(folder: Path, facts: Mapping[str, Any], force: bool) -> Iterator[Checkpoints]:
+    """Lock the folder. Its saved work must agree with the `facts`, unless `force` drops it."""
+    path, facts = folder / CHECKPOINT_FILE, json.loads(json.dumps({**facts, "gpsim": __version__}))
+    with _locked(folder) as lease:
+        if force:
+            discard(folder)
+        with closing(_Database(path, lease)) as saved:
+            old = json.loads(saved.load("facts").get("", "{}"))
+            if saved.has_work():
+                _compare(folder, old, facts)
+                log.info(f"Going on from the work saved in {folder}.")
+            if facts != old:  # Otherwise the file changes only with work, which a batch job watches for.
+                saved.save({("facts", ""): json.dumps(facts).encode()})
+            with repeating(saved.commit, COMMIT_SECONDS):
+                yield saved
+
+
+def _compare(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
+    if changes := [
+        "the store has changed" if key == "store" else f"{key} was {old[key]} and is now {value}"
+        for key, value in new.items()
+        if old.get(key, value) != value
+    ]:
+        raise InputError(
+            f"Cannot go on from the work saved in {folder}: {'; '.join(changes)}. "
+            "Undo that, choose another output, or discard the saved work with --force."
+        )
+
+
+def discard(folder: Path) -> None:
+    for name in (f"{CHECKPOINT_FILE}-journal", CHECKPOINT_FILE):
+        (folder / name).unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[Any]:
+    from filelock import SoftFileLease, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / LOCK_FILE
+    lease = SoftFileLease(path, lease_duration=LEASE_SECONDS, heartbeat_interval=1, thread_local=False)
+    touched, start, told = set(), time.monotonic(), False
+    while not lease.is_locked:
+        with suppress(Timeout):
+            lease.acquire(timeout=0.5)
+            break
+        with suppress(FileNotFoundError):
+            touched.add(path.stat().st_mtime_ns)
+        if len(touched) > 1 and (owner := lease.owner):
+            raise InputError(
+                f"{folder} is in use by process {owner.pid} on {owner.hostname}. "
+                "Wait for it or stop it, or choose another output."
+            )
+        if time.monotonic() - start > 3 and not told:
+            log.warning(
+                f"{folder} is locked. Waiting {LEASE_SECONDS} s to see whether its owner still lives."
+            )
+            told = True
+    try:
+        yield lease
+    finally:
+        lease.release()

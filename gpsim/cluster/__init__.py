@@ -1,0 +1,1 @@
+"""Running work on other processes and machines. Only this package knows Dask."""

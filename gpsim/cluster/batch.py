@@ -1,0 +1,109 @@
+"""As many batch jobs as the waiting tasks can use.
+
+Dask's own adaptive scaling cannot see tasks that wait in the pool, so the jobs are counted here.
+"""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import count
+from math import ceil
+from tempfile import NamedTemporaryFile
+
+from gpsim.cluster.local import MOST_FAILURES
+from gpsim.cluster.queues import Queue
+from gpsim.cluster.settings import Cluster
+from gpsim.cluster.workers import ClusterError
+from gpsim.progress import log
+
+ASK_SECONDS = 5  # Between questions to the queue, which all of a site's users share.
+GRACE_SECONDS = 10  # For a job to restart a worker of its own.
+SPARE_SECONDS = 60  # How long jobs outlive the demand for them: getting one back means queueing.
+
+
+@dataclass
+class _Job:
+    id: str
+    seen: float | None = None  # When it last had a worker.
+
+
+class Jobs:
+    advice = "The jobs did not leave the queue. Ask for less, or raise wait in the cluster file."
+
+    def __init__(self, address: str, keys: Sequence[str], cluster: Cluster) -> None:
+        self._address, self._cores = address, cluster.cores
+        self._most = max(1, (cluster.workers or 1) // cluster.cores)
+        self._queue = Queue(cluster, cluster.logs)
+        self._jobs: dict[str, _Job] = {}  # By name, oldest first.
+        self._names = map("job{}".format, count(1))
+        self._asked = self._needed = time.monotonic()
+        self._refused: float | None = None
+        self._failures = 0
+        self._files = ExitStack()
+        self._keys = list(map(self._file, keys))
+
+    def _file(self, key: str) -> str:
+        """A key goes in a file that only its owner can read: some queues show job scripts to everyone."""
+        if "\n" not in key:
+            return key
+        self._queue.folder.mkdir(parents=True, exist_ok=True)
+        file = self._files.enter_context(NamedTemporaryFile("w", prefix=".tls-", dir=self._queue.folder))  # noqa: SIM115
+        print(key, file=file, flush=True)
+        return file.name
+
+    def tend(self, loads: dict[str, int], waiting: int) -> None:
+        """`loads` has the number of tasks on each worker, whose name starts with its job's."""
+        now = time.monotonic()
+        for name in {worker.partition("-")[0] for worker in loads} & self._jobs.keys():
+            self._jobs[name].seen, self._failures = now, 0
+        self._cancel(
+            [name for name, job in self._jobs.items() if job.seen and now - job.seen > GRACE_SECONDS]
+        )
+        if now - self._asked > ASK_SECONDS:
+            self._asked = now
+            self._check_oldest_pending(alone=not loads)
+
+        spare = len(self._jobs) - min(self._most, ceil((sum(loads.values()) + waiting) / self._cores))
+        if spare <= 0:
+            self._needed = now
+            self._submit(min(-spare, 10))  # A few at a time, so that Ctrl-C is prompt.
+        elif now - self._needed > SPARE_SECONDS:
+            busy = {worker.partition("-")[0] for worker, tasks in loads.items() if tasks}
+            idle = [name for name in reversed(self._jobs) if name not in busy]
+            self._cancel(sorted(idle, key=lambda name: bool(self._jobs[name].seen))[:spare])
+
+    def _check_oldest_pending(self, alone: bool) -> None:
+        name = next((name for name, job in self._jobs.items() if not job.seen), None)
+        if name and not self._queue.holds(self._jobs[name].id):
+            self._cancel([name])
+            self._failures += alone
+            if self._failures >= MOST_FAILURES:
+                raise ClusterError(
+                    f"{MOST_FAILURES} jobs ended before their workers reached the scheduler at "
+                    f"{self._address}. "
+                    f"Their logs are in {self._queue.folder}. "
+                    "Check prologue and interface in the cluster file."
+                )
+
+    def _submit(self, jobs: int) -> None:
+        if self._refused and self._jobs and time.monotonic() - self._refused < SPARE_SECONDS:
+            return
+        try:
+            for _, name in zip(range(jobs), self._names, strict=False):
+                self._jobs[name] = _Job(
+                    self._queue.submit(self._queue.worker_script(name, self._address, self._keys))
+                )
+        except ClusterError as error:
+            if not self._jobs:
+                raise
+            if not self._refused:  # Most likely the site's limit on a user's jobs.
+                log.warning(f"Going on with {len(self._jobs)} jobs. {error}")
+            self._refused = time.monotonic()
+
+    def _cancel(self, names: list[str]) -> None:
+        self._queue.cancel([self._jobs.pop(name).id for name in names])
+
+    def close(self) -> None:
+        with self._files:
+            self._cancel(list(self._jobs))

@@ -1,0 +1,136 @@
+"""From a description of a cluster to a pool of its workers, and back to nothing left running."""
+
+import logging
+import socket
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, contextmanager
+
+import dask
+from distributed import Client, Scheduler, Security, SpecCluster
+from distributed.utils import get_ip_interface
+
+from gpsim.cluster.batch import Jobs
+from gpsim.cluster.local import LOOPBACK, Processes
+from gpsim.cluster.pool import POLL_SECONDS, Pool
+from gpsim.cluster.settings import Cluster, Tls
+from gpsim.cluster.workers import ClusterError
+from gpsim.threads import repeating
+
+CONNECT_SECONDS = 10
+PATIENCE, QUEUE_PATIENCE = 15 * 60, 24 * 3600
+CONFIG = {
+    "distributed.admin.large-graph-warning-threshold": "1TB",
+    # The scheduler would remember the last thousands of tasks, and sample its own stack.
+    "distributed.admin.low-level-log-length": 0,
+    "distributed.admin.log-length": 0,
+    "distributed.diagnostics.computations.max-history": 0,
+    "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.scheduler.http.routes": [],
+}
+
+
+@contextmanager
+def connect(cluster: Cluster, processes: int) -> Iterator[Pool]:
+    """`processes` counts only where the workers are local."""
+    with ExitStack() as stack:
+        if cluster.client is None:
+            # Dask logs a traceback for every lost worker, which here is no error.
+            for logger in map(logging.getLogger, ("distributed", "distributed.client", "tornado", "asyncio")):
+                stack.callback(logger.setLevel, logger.level)
+                logger.setLevel(logging.CRITICAL + 1)
+            stack.enter_context(dask.config.set(CONFIG))
+        if cluster.client is not None or cluster.scheduler:
+            client = (
+                _check(cluster.client) if cluster.client is not None else stack.enter_context(_join(cluster))
+            )
+            advice = (
+                f"Start some with 'dask worker {client.scheduler.address}', and check that they reach it."
+            )
+            yield stack.enter_context(closing(Pool(client, 0, True, cluster.wait or PATIENCE, advice)))
+        else:
+            yield stack.enter_context(_start(cluster, processes))
+
+
+def _check(client: object) -> Client:
+    if not isinstance(client, Client) or client.status != "running" or client.asynchronous:
+        raise ClusterError(f"client is {client!r}. Pass a connected, synchronous dask.distributed.Client.")
+    return client
+
+
+def _security(tls: Tls) -> Security:
+    files = {
+        f"tls_{role}_{part}": str(getattr(tls, part))
+        for role in ("client", "scheduler", "worker")
+        for part in ("cert", "key")
+    }
+    return Security(require_encryption=True, tls_ca_file=str(tls.ca), **files)
+
+
+def _join(cluster: Cluster) -> Client:
+    security = _security(cluster.tls) if cluster.tls else None
+    try:
+        return Client(cluster.scheduler, security=security, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise ClusterError(
+            f"Cannot reach a Dask scheduler at {cluster.scheduler}: {error.__cause__ or error}. "
+            "Check that it "
+            "runs and that the address is right. A tls:// address needs the key tls in a --cluster file."
+        ) from None
+
+
+@contextmanager
+def _start(cluster: Cluster, processes: int) -> Iterator[Pool]:
+    """A scheduler in this process. Whoever can reach a scheduler can run code, so even loopback has TLS."""
+    security = _security(cluster.tls) if cluster.tls else Security.temporary()
+    options = {
+        "host": LOOPBACK if cluster.is_local else _host(cluster.interface),
+        "port": 0,
+        "protocol": "tls",
+        "security": security,
+        "dashboard": False,
+        "dashboard_address": f"{LOOPBACK}:0",
+    }
+    with ExitStack() as stack:
+        try:
+            scheduler = stack.enter_context(
+                SpecCluster(scheduler={"cls": Scheduler, "options": options}, security=security)
+            )
+        except (OSError, RuntimeError) as error:
+            raise ClusterError(
+                f"Cannot start a scheduler: {error.__cause__ or error}. "
+                "Check interface and tls in the cluster file."
+            ) from None
+        client = stack.enter_context(
+            Client(scheduler.scheduler_address, security=security, set_as_default=False)
+        )
+        tls, address = security.get_tls_config_for_role("worker"), scheduler.scheduler_address
+        keys = [tls[part] for part in ("ca_file", "cert", "key")]
+        jobs = Processes(address, keys, processes) if cluster.is_local else Jobs(address, keys, cluster)
+        stack.callback(jobs.close)
+        patience = cluster.wait or (PATIENCE if cluster.is_local else QUEUE_PATIENCE)
+        pool = stack.enter_context(
+            closing(Pool(client, processes, not cluster.is_local, patience, jobs.advice))
+        )
+
+        def fail(tending: Future) -> None:
+            if isinstance(error := tending.exception(), Exception):
+                pool.close(error)
+
+        stack.enter_context(repeating(lambda: jobs.tend(*pool.census()), POLL_SECONDS)).add_done_callback(
+            fail
+        )
+        yield pool
+
+
+def _host(interface: str | None) -> str | None:
+    """None is every interface, which is Dask's default."""
+    try:
+        return get_ip_interface(interface) if interface else None
+    except ValueError as error:
+        raise ClusterError(
+            f"On {socket.gethostname()}, {error}. "
+            "Set interface in the cluster file to one that all nodes have."
+        ) from None

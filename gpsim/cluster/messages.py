@@ -1,0 +1,79 @@
+"""How a call travels to a worker and its result comes back.
+
+Calls cross the scheduler as plain bytes, so it has nothing to search or hash, and needs no gpsim.
+"""
+
+import hashlib
+import io
+import pickle
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+from threadpoolctl import ThreadpoolController
+
+import descriptors
+import gpsim
+from gpsim.cluster.workers import Shared
+
+
+class _Packer(cloudpickle.Pickler):
+    pieces: dict[Shared, int]
+
+    def persistent_id(self, thing: Any) -> int | None:
+        return self.pieces.setdefault(thing, len(self.pieces)) if type(thing) is Shared else None
+
+
+class _Unpacker(pickle.Unpickler):
+    values: tuple[Any, ...]
+
+    def persistent_load(self, number: int) -> Shared:
+        return Shared(self.values[number])
+
+
+def pack(function: Callable[..., Any], arguments: tuple) -> tuple[bytes, list[Shared]]:
+    """The call without its shared data, and that data."""
+    stream = io.BytesIO()
+    packer = _Packer(stream)
+    packer.pieces = {}
+    packer.dump((function, arguments))
+    return stream.getvalue(), list(packer.pieces)
+
+
+def answer(call: bytes, *values: Any) -> bytes:
+    """Run a packed call. Its errors return as values, so whatever Dask raises is about the worker."""
+    unpacker = _Unpacker(io.BytesIO(call))
+    unpacker.values = values
+    try:
+        function, arguments = unpacker.load()
+        with _libraries().limit(limits=1):  # A task has one core. The kernels start no threads.
+            return cloudpickle.dumps((function(*arguments), None))
+    except Exception as error:
+        return cloudpickle.dumps((None, error))
+
+
+def unpack(reply: bytes) -> tuple[Any, Exception | None]:
+    return cloudpickle.loads(reply)
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  It brings a BLAS of its own, which must be loaded to be found.
+
+    return ThreadpoolController()
+
+
+@cache
+def version() -> str:
+    """With a digest of the source, because two checkouts can share a version number."""
+    digest = hashlib.sha256()
+    for package in (descriptors, gpsim):
+        for path in sorted(Path(str(package.__file__)).parent.rglob("*.py")):
+            digest.update(path.read_bytes())
+    return f"{gpsim.__version__} ({digest.hexdigest()[:8]})"
+
+
+def introduce(dask_worker: Any) -> tuple[str, str]:
+    return str(dask_worker.name), version()

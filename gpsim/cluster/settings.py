@@ -1,0 +1,119 @@
+"""Where work runs: the command line's flags and `cluster.yaml`. See docs/clusters.md."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FilePath, PlainSerializer
+
+from descriptors import InputError
+from gpsim.cluster.workers import HERE, Workers
+from gpsim.config import Lower, build, listed, naming, read_yaml
+from gpsim.threads import cores
+
+SECONDS_TO_START = 3  # Roughly: a worker has to import the libraries and load the kernels.
+UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+def _seconds(value: Any) -> float:
+    """A bare number or two fields would mean something else to each queue, and are refused."""
+    text = str(value).strip().lower()
+    if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", text):
+        return sum(int(n or 0) * UNITS[unit] for n, unit in zip(clock.groups(), "dhms", strict=True))
+    if amount := re.fullmatch(rf"(\d+(?:\.\d+)?) ?({'|'.join(UNITS)})", text):
+        return float(amount[1]) * UNITS[amount[2]]
+    raise ValueError("Write hours:minutes:seconds, or a number and a unit, as in 90s, 30m or 12h")
+
+
+def _memory(value: Any) -> str:
+    if re.fullmatch(r"\d+(\.\d+)? ?[KMGT](i?B)?", str(value), re.IGNORECASE):
+        return str(value)
+    raise ValueError("Write a number and a unit, as in 4GB")
+
+
+Duration = Annotated[float, BeforeValidator(_seconds), PlainSerializer("{:.0f}s".format)]
+Lines = Annotated[tuple[str, ...], BeforeValidator(listed)]
+
+
+class Tls(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    ca: FilePath
+    cert: FilePath
+    key: FilePath
+
+
+class Cluster(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Annotated[Literal["local", "slurm", "pbs", "sge", "lsf"], Lower] = "local"
+    workers: int | None = Field(None, ge=1, le=10_000)
+    scheduler: str | None = None
+    tls: Tls | None = None
+    wait: Duration | None = None
+    cores: int = Field(1, ge=1)
+    memory: Annotated[str, BeforeValidator(_memory)] | None = None
+    walltime: Duration = Field(3600, ge=60)
+    client_walltime: Duration | None = Field(None, ge=60)
+    queue: str | None = None
+    account: str | None = None
+    interface: str | None = None
+    python: str | None = None
+    prologue: Lines = ()
+    directives: Lines = ()
+    logs: Path = Path("gpsim-logs")
+    client: Any = Field(None, exclude=True)  # A Dask client of the caller's own.
+
+    @property
+    def is_local(self) -> bool:
+        return self.kind == "local" and not self.scheduler and self.client is None
+
+    @property
+    def threads(self) -> int | None:
+        """For the part of a job that stays in this process. None is all cores."""
+        return self.workers if self.is_local else None
+
+    def processes(self, seconds: float) -> int:
+        """Unless told otherwise, as many local workers as a job of about this length repays."""
+        return self.workers or max(1, min(cores(), int(seconds / SECONDS_TO_START)))
+
+    @contextmanager
+    def connect(self, seconds: float) -> Iterator[Workers]:
+        """Workers for a job that would take one core about this long. One local worker is this process."""
+        if self.is_local and self.processes(seconds) == 1:
+            yield HERE
+        else:
+            from gpsim.cluster.connection import connect
+
+            with connect(self, self.processes(seconds)) as pool:
+                yield pool
+
+
+def read_cluster(path: Path | None, workers: int | None, scheduler: str | None) -> Cluster:
+    """The flags win over the file. Paths in the file are relative to it."""
+    flags = {key: value for key, value in {"workers": workers, "scheduler": scheduler}.items() if value}
+    if not path:
+        return build(Cluster, flags, "option")
+    content = {key: value for key, value in read_yaml(path).items() if value is not None}
+    content.setdefault("logs", Cluster().logs)
+    for holder, key in [(content, "logs"), *((content.get("tls"), key) for key in Tls.model_fields)]:
+        if isinstance(holder, dict) and key in holder:
+            holder[key] = path.absolute().parent / Path(str(holder[key])).expanduser()
+    with naming(path):
+        cluster = build(Cluster, content | flags, "key")
+        if (
+            cluster.kind == "local"
+            and not cluster.scheduler
+            and (keys := content.keys() & {"queue", "walltime"})
+        ):
+            raise InputError(
+                f"It has a {keys.pop()}, but its kind is local. Set kind to slurm, pbs, sge or lsf."
+            )
+        if cluster.kind != "local" and not cluster.scheduler and not (cluster.workers and cluster.memory):
+            raise InputError(
+                "A batch queue needs workers (the most to run at once) and memory (for each job). "
+                "Add both, as in 'workers: 100' and 'memory: 4GB'."
+            )
+    return cluster

@@ -1,0 +1,109 @@
+"""YAML files and `KEY=VALUE` flags, checked against a pydantic model."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ValidationError
+
+from descriptors import InputError
+from gpsim.errors import unknown
+from gpsim.files import read_text
+
+M = TypeVar("M", bound=BaseModel)
+
+Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+
+class Conflict(InputError):
+    """Values that are each allowed, but not together."""
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves values as text for the model to convert. YAML itself reads 1:30:00 and 010 as other numbers."""
+
+    yaml_implicit_resolvers: ClassVar[dict] = {  # type: ignore[misc]
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value).lower()) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{name!r} is given twice", problem_mark=key.start_mark)
+            seen.add(name)
+        return {str(key).lower(): value for key, value in super().construct_mapping(node, deep).items()}
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """With all keys in lower case."""
+    try:
+        content = yaml.load(read_text(path), _Loader) or {}
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = f"line {mark.line + 1}: {error.problem}" if mark else error  # type: ignore[attr-defined]
+        raise InputError(
+            f"{path} is not valid YAML: {' '.join(str(cause).split())}. Correct it there."
+        ) from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} holds no settings. Write one to a line, as 'key: value'.")
+    return content
+
+
+def format_yaml(content: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+
+
+def read_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    changes = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {assignment} has no value. Write KEY=VALUE, as in --set generations=30.")
+        changes[key.strip().lower()] = value.strip()
+    return changes
+
+
+def listed(value: Any) -> Any:
+    """One value stands for a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def separated(value: Any) -> Any:
+    """Text such as `a,b` or `[a, b]` as a list."""
+    if isinstance(value, str):
+        value = value[1:-1] if value.startswith("[") and value.endswith("]") else value
+        return [part.strip() for part in value.split(",")]
+    return value
+
+
+def build(model: type[M], values: Mapping[str, Any], noun: str) -> M:
+    """The model with these values, or an error about the first that is wrong."""
+    for key in values:
+        if key not in model.model_fields:
+            raise unknown(
+                noun, key, (name for name, field in model.model_fields.items() if not field.exclude)
+            )
+    try:
+        return model(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        message = first["msg"].removeprefix("Value error, ")
+        name = ".".join(part for part in first["loc"] if isinstance(part, str))
+        if not name:
+            raise Conflict(f"The {noun}s {message}.") from None
+        if first["type"] == "missing":
+            raise InputError(f"The {noun} {name} is missing. Add it.") from None
+        raise InputError(f"The {noun} {name} cannot be {str(first['input'])[:200]!r}. {message}.") from None
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name in front of what is wrong with it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

@@ -1,0 +1,157 @@
+"""The experiment file, and the combinations of settings that it names."""
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from math import exp, floor, log, prod
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
+
+from descriptors import InputError
+from gpsim.config import Lower, build, listed, naming, read_assignments, read_yaml, separated
+from gpsim.errors import unknown
+from gpsim.settings import Settings
+
+MOST_SETTINGS = 100_000
+OWN_KEYS = {"seed": "seeds", "split": "splits"}  # Settings that a sweep repeats over, and never ranks.
+
+
+class Experiment(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    store: Path
+    preset: Annotated[str, Lower] = "default"
+    settings: dict[str, Any] = {}
+    grid: dict[str, Any] = {}
+    list: Sequence[dict[str, Any]] = ()
+    ranges: dict[str, Any] = {}
+    draws: int = Field(1, ge=1)
+    draw_seed: NonNegativeInt = 0
+    seeds: Sequence[NonNegativeInt] = Field((0,), min_length=1)
+    folds: int = Field(1, ge=1, le=1000)
+    splits: Sequence[str] | None = Field(None, min_length=1)
+    protocol: Annotated[Literal["recod2011"] | None, Lower] = None
+
+    @property
+    def varied(self) -> tuple[str, ...]:
+        return tuple(
+            dict.fromkeys([*(key for entry in self.list for key in entry), *self.ranges, *self.grid])
+        )
+
+    def combinations(self) -> Iterator[dict[str, Any]]:
+        """Each entry of the list with each draw and each cell of the grid."""
+        for entry, draw in product(self.list or [{}], range(self.draws)):
+            drawn = {key: self._draw(key, draw) for key in self.ranges}
+            for cell in product(*self.grid.values()):
+                yield {**entry, **drawn, **dict(zip(self.grid, cell, strict=True))}
+
+    def _draw(self, key: str, number: int) -> float:
+        """Depends on no other draw or range, so more of either leave it as it is."""
+        share = random.Random(repr((self.draw_seed, key, number))).random()
+        low, high, logarithmic = _bounds(key, self.ranges[key])
+        whole = Settings.model_fields[key].annotation is int
+        value = (
+            exp(log(low) + share * log((high + whole) / low))
+            if logarithmic
+            else low + share * (high + whole - low)
+        )
+        return min(max(floor(value) if whole else float(f"{value:.3g}"), low), high)
+
+
+def read_experiment(path: Path, assignments: Iterable[str]) -> Experiment:
+    content, changes = read_yaml(path), read_assignments(assignments)
+    with naming(path):
+        for key in ("grid", "list", "ranges"):
+            if key in content and not content[key]:
+                raise InputError(
+                    f"Its {key} is empty. Fill it in, or remove it to try only the fixed settings."
+                )
+        if ("ranges" in content) != ("draws" in content):
+            raise InputError(
+                "Random draws need both ranges and draws, the number to make. Give both or neither."
+            )
+        if misplaced := sorted(content.keys() & Settings.model_fields):
+            home = OWN_KEYS.get(misplaced[0], "settings or grid")
+            raise InputError(f"{misplaced[0]} cannot stand at the top level. Put it under {home}.")
+        for key in OWN_KEYS.values():
+            if isinstance(content.get(key), str):
+                raise InputError(f"{key} is a list. Write it in brackets, as in '{key}: [{content[key]}]'.")
+        content = {key: value for key, value in content.items() if value is not None}
+        if isinstance(content.get("store"), str):
+            content["store"] = path.parent / Path(content["store"]).expanduser()
+        own = {
+            OWN_KEYS.get(key, key): separated(value) if OWN_KEYS.get(key, key) in OWN_KEYS.values() else value
+            for key, value in changes.items()
+            if key in Experiment.model_fields or key in OWN_KEYS
+        }
+        experiment = build(Experiment, content | own, "key")
+        experiment = _with(experiment, {k: v for k, v in changes.items() if OWN_KEYS.get(k, k) not in own})
+        _check(experiment)
+    return experiment
+
+
+def _with(experiment: Experiment, changes: dict[str, str]) -> Experiment:
+    """A changed setting replaces its values in the grid, or else is fixed."""
+    changes = {key.removeprefix("settings.").removeprefix("grid."): value for key, value in changes.items()}
+    fixed = {key: value for key, value in changes.items() if key not in experiment.grid}
+    grid = {key: changes.get(key, values) for key, values in experiment.grid.items()}
+    ranges = {key: bounds for key, bounds in experiment.ranges.items() if key not in fixed}
+    return experiment.model_copy(
+        update={
+            "store": experiment.store.expanduser(),
+            "settings": experiment.settings | fixed,
+            # The names in 'a,b' are one subset of descriptors.
+            "grid": {key: listed(v if key == "descriptors" else separated(v)) for key, v in grid.items()},
+            "list": [{key: v for key, v in entry.items() if key not in fixed} for entry in experiment.list],
+            "ranges": ranges,
+            "draws": experiment.draws if ranges else 1,
+            "seeds": list(dict.fromkeys(experiment.seeds)),
+        }
+    )
+
+
+def _check(experiment: Experiment) -> None:
+    varied, grid, ranges = experiment.varied, experiment.grid, experiment.ranges
+    for key in (*experiment.settings, *varied):
+        if key not in Settings.model_fields:
+            raise unknown("setting", key, Settings.model_fields)
+        if key in OWN_KEYS:
+            raise InputError(
+                f"A sweep repeats over each {key}. List them at the top level, under {OWN_KEYS[key]}."
+            )
+        if key in varied and key in ("test", "split_seed"):
+            raise InputError(
+                f"{key} cannot vary, because one setting's test rows would rank another. "
+                "Fix it under settings, "
+                "and use folds or several split columns for more than one draw."
+            )
+        elsewhere = key in experiment.settings or any(key in entry for entry in experiment.list)
+        if elsewhere + (key in grid) + (key in ranges) > 1:
+            raise InputError(f"{key} is in two of settings, grid, list and ranges. Keep it in one.")
+        if grid.get(key) in ([], [None], [""]) and (key != "descriptors" or not grid[key]):
+            raise InputError(f"The grid is empty for {key}. List its values, as in 'k: [1, 3, 5]'.")
+    for key, bounds in ranges.items():
+        _bounds(key, bounds)
+    count = max(1, len(experiment.list)) * experiment.draws * prod(map(len, grid.values()))
+    if count > MOST_SETTINGS:
+        raise InputError(
+            f"It names {count:,} settings, and a sweep takes at most {MOST_SETTINGS:,}. "
+            "Use fewer values, or random draws from ranges."
+        )
+
+
+def _bounds(key: str, given: Any) -> tuple[float, float, bool]:
+    kind = Settings.model_fields[key].annotation
+    try:
+        low, high, *scale = separated(given)
+        low, high, scale = kind(low), kind(high), [word.lower() for word in scale]  # type: ignore[misc]
+        if kind in (int, float) and 0 <= low <= high < 1e9 and (not scale or (scale == ["log"] and low > 0)):
+            return low, high, bool(scale)
+    except (TypeError, ValueError, AttributeError):
+        pass
+    raise InputError(
+        f"The range of {key} cannot be {given}. Write [low, high] or [low, high, log], with values that "
+        "the setting can have and low above 0 for log. A choice among values goes in the grid."
+    )

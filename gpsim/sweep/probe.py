@@ -1,0 +1,53 @@
+"""What a sweep would do and cost, from a few seconds of its real work."""
+
+import resource
+import sys
+import time
+from itertools import islice
+from math import prod
+from typing import Any
+
+from gpsim import evolution
+from gpsim.cluster.settings import Cluster
+from gpsim.problems import generation_seconds
+from gpsim.sweep import finals, trials
+from gpsim.sweep.plan import Plan
+from gpsim.threads import cores
+
+CLASSES, SECONDS = 6, 3  # At most, in a probe.
+
+
+def dry_run(plan: Plan, cluster: Cluster) -> dict[str, Any]:
+    import distributed  # noqa: F401  Its memory counts too.
+
+    trial = next(trials.trials(plan, lambda _: True))  # The longest, which weighs most in the total.
+    problems, settings, layers = trial.problems, trial.variants[0], trial.problems.layers(trial.variants[0])
+    by_size = sorted(problems.training, key=lambda queries: queries.size)
+    sample = list(islice(by_size, len(by_size) // CLASSES // 2, None, -(-len(by_size) // CLASSES)))
+    measured = estimated = 0.0
+    for queries in sample:
+        score, each = (
+            queries.over(layers).ffp4,
+            generation_seconds(settings, queries.size * problems.codes.shape[1]),
+        )
+        evolution.advance(
+            evolution.start(0), score, len(layers), settings.model_copy(update={"population": 2}), 2
+        )
+        generations = min(settings.generations, max(1, int(SECONDS / len(sample) / each)))
+        start = time.perf_counter()
+        evolution.advance(evolution.start(queries.size), score, len(layers), settings, generations)
+        measured += time.perf_counter() - start
+        estimated += each * generations
+    seconds = (trials.seconds(plan, lambda _: True) + finals.seconds(plan)) * measured / estimated
+    return {
+        "settings": list(map(plan.values, range(len(plan.candidates)))),
+        "seeds": plan.experiment.seeds,
+        "folds": plan.experiment.folds,
+        "splits": plan.splits,
+        "runs": prod(plan.shape),
+        "evolutions": prod(plan.shape) // len(plan.candidates) * len(plan.groups),
+        "seconds": seconds,
+        "workers": cluster.workers or (cores() if cluster.is_local else None),
+        "bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        * (1 if sys.platform == "darwin" else 1024),
+    }

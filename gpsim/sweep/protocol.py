@@ -1,0 +1,82 @@
+"""The ten runs that RECOD sent to ImageCLEF 2011."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from operator import itemgetter
+
+import numpy as np
+
+from descriptors import InputError
+from gpsim.checkpoints import Checkpoints
+from gpsim.cluster.workers import Workers
+from gpsim.predictions import Predictions
+from gpsim.runs import predict_test, store_data
+from gpsim.settings import Settings
+from gpsim.sweep.plan import Plan
+from gpsim.training import train
+
+CHOSEN = 3
+
+
+def check(plan: Plan) -> None:
+    if len(plan.groups) < CHOSEN:
+        raise InputError(
+            f"The protocol takes the best settings of {CHOSEN} different evolutions, and there are only "
+            f"{len(plan.groups)}. Vary more than generations, k and decision, which share an evolution."
+        )
+    for split in range(len(plan.splits)):
+        data = store_data(plan.store, plan.settings(0, split))
+        if not (ids := [data.ids[row] for row in data.split.test]):
+            raise InputError(
+                "The protocol writes runs for the test rows, and there are none. Set test above 0."
+            )
+        Predictions(ids, np.resize(data.classes(), len(ids)).tolist(), [0] * len(ids), "").imageclef()
+
+
+def choose(plan: Plan, ranked: Sequence[int]) -> list[int]:
+    """S1 to S3: the best candidates, from different evolutions."""
+    group_of = {candidate: i for i, group in enumerate(plan.groups) for candidate in group}
+    firsts: dict[int, int] = {}
+    for candidate in ranked:
+        firsts.setdefault(group_of[candidate], candidate)
+    if len(firsts) < CHOSEN:
+        raise InputError(
+            f"Fewer than {CHOSEN} evolutions gave results, too few for the protocol. Mend the others."
+        )
+    return list(firsts.values())[:CHOSEN]
+
+
+def ten_runs(
+    plan: Plan, chosen: list[Settings], workers: Workers, saved: Checkpoints
+) -> dict[str, Predictions]:
+    """By description, in the paper's order."""
+    runs, voters = {}, {}
+    for size in ("Small", "Large"):
+        for number, settings in enumerate(chosen, 1):
+            data = store_data(plan.store, settings, fold=0)  # So Small's evolutions are those of the search.
+            if size == "Large":
+                rows = np.union1d(data.split.train, data.split.search(len(data.ids)))
+                data = replace(data, split=data.split._replace(train=rows))
+            model, _ = train(data, settings, workers, saved)
+            runs[f"S{number} on {size}"] = predict_test(data, model, None)[0]
+        voters[size] = list(runs.values())[-CHOSEN:]
+    for size, three in voters.items():
+        runs[f"majority on {size}, ties to S1"] = majority(three, itemgetter(0))
+    for size, three in voters.items():
+        runs[f"majority on {size}, ties at random"] = majority(
+            three, random.Random(f"{chosen[0].seed} {size}").choice
+        )
+    return runs
+
+
+def majority(voters: Sequence[Predictions], break_tie: Callable[[list[str]], str]) -> Predictions:
+    """`break_tie` picks among the tied classes, which come in the order of their voters."""
+    winners, scores = [], []
+    for ballots in zip(*(voter.predicted for voter in voters), strict=True):
+        votes = Counter(ballots)
+        most = max(votes.values())
+        winners.append(break_tie([label for label, count in votes.items() if count == most]))
+        scores.append(most / len(voters))
+    return Predictions(voters[0].ids, winners, scores, "majority")

@@ -1,0 +1,107 @@
+"""The results of a sweep's runs, and their ranking. Memory holds one number for each run."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from gpsim.checkpoints import Checkpoints
+from gpsim.cluster.workers import ClusterError
+from gpsim.layout import RESULTS_FILE, SUMMARY_FILE
+from gpsim.progress import log
+from gpsim.sweep.plan import Plan, Run, result_name
+from gpsim.tables import write_csv
+from gpsim.work import Job, Work, run_jobs
+
+SCORE = "search_accuracy"
+FIGURES = "decision", SCORE, "search_balanced_accuracy", "formula_size", "error"
+
+
+class Trial(Job, Protocol):
+    """Any job that returns the figures of some runs."""
+
+    @property
+    def runs(self) -> Sequence[Run]: ...
+
+
+class Results:
+    def __init__(self, plan: Plan, saved: Checkpoints) -> None:
+        self._plan, self._saved = plan, saved
+        self._names = [result_name(plan.settings(candidate)) for candidate in range(len(plan.candidates))]
+        self.scores = np.full(plan.shape, np.nan)  # Indexed by a Run. A run that failed is tried again.
+        self.failed = 0
+        for run, figures in self._load():
+            self.scores[run] = figures.get(SCORE, np.nan)
+
+    def lacks(self, run: Run) -> bool:
+        return bool(np.isnan(self.scores[run]))
+
+    def gather(self, trials: Iterable[Trial], work: Work) -> None:
+        for trial, results in run_jobs(trials, work):
+            if isinstance(results, ClusterError):
+                raise results
+            if isinstance(results, Exception):
+                cause = str(results) or type(results).__name__
+                if self.failed < 10:
+                    log.warning(f"A run of {self._plan.values(trial.runs[0].candidate)} failed: {cause}")
+                results = [{"error": cause}] * len(trial.runs)
+                self.failed += len(results)
+            pairs = list(zip(trial.runs, results, strict=True))
+            self._saved.save(
+                {(self._names[r.candidate], self._part(r)): json.dumps(f).encode() for r, f in pairs}
+            )
+            for run, figures in pairs:
+                self.scores[run] = figures.get(SCORE, np.nan)
+
+    def ranking(self, split: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Candidates and their rows. Those with all their runs come first, and ties go to the earlier."""
+        scores = np.ma.masked_invalid(self.scores[split].reshape(len(self._names), -1))
+        counts, means = scores.count(axis=1), scores.mean(axis=1).round(9).filled(-1)
+        for rank, candidate in enumerate(np.lexsort((-means, counts < scores.shape[1])).tolist(), 1):
+            if count := int(counts[candidate]):
+                yield (
+                    candidate,
+                    {
+                        "split": self._plan.splits[split],
+                        "rank": rank,
+                        **self._plan.values(candidate),
+                        "decision": self._plan.settings(candidate).decision,
+                        "mean": float(means[candidate]),
+                        "sd": round(float(scores[candidate].compressed().std(ddof=1)), 9)
+                        if count > 1
+                        else None,
+                        "runs": count,
+                    },
+                )
+
+    def write(self, folder: Path) -> None:
+        plan = self._plan
+        header = list(dict.fromkeys([*plan.varied, "split", "seed", "fold", *FIGURES]))
+        rows = (
+            {**plan.values(run.candidate), **self._place(run), **figures} for run, figures in self._load()
+        )
+        write_csv(folder / RESULTS_FILE, header, (map(row.get, header) for row in rows))
+        header = list(dict.fromkeys(["split", "rank", *plan.varied, "decision", "mean", "sd", "runs"]))
+        ranked = (row.values() for split in range(len(plan.splits)) for _, row in self.ranking(split))
+        write_csv(folder / SUMMARY_FILE, header, ranked)
+
+    def _place(self, run: Run) -> dict[str, Any]:
+        return {
+            "split": self._plan.splits[run.split],
+            "seed": self._plan.experiment.seeds[run.seed],
+            "fold": run.fold,
+        }
+
+    def _part(self, run: Run) -> str:
+        return "{split} {seed} {fold}".format_map(self._place(run))
+
+    def _load(self) -> Iterator[tuple[Run, dict[str, Any]]]:
+        splits, _, seeds, folds = map(range, self._plan.shape)
+        for candidate, name in enumerate(self._names):
+            if saved := self._saved.load(name):
+                for run in (Run(*place) for place in product(splits, [candidate], seeds, folds)):
+                    if figures := saved.get(self._part(run)):
+                        yield run, json.loads(figures)
