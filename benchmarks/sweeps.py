@@ -57,9 +57,7 @@ def grid(path):
     sample = time.perf_counter() - start
     plain = sample * len(ks) * len(experiment["seeds"])
     ours = timed("sweep", EXPERIMENTS / "grid.yaml", f"--set=store={path}", "--workers=1")
-    print(
-        f"grid: plain {plain:.0f} s (from a sample of {sample:.0f} s), gpsim {ours:.1f} s: {plain / ours:.0f}x"
-    )
+    print(f"grid: plain {plain:.0f} s (sampled in {sample:.0f} s), gpsim {ours:.1f} s: {plain / ours:.0f}x")
 
 
 def compare(name, *arguments):

@@ -30,12 +30,13 @@ OPERATORS = (
 # A tree as plain data: a character per node, in prefix order. Python joins, hashes and sorts strings
 # several times as fast as tuples, which counts once the kernel is fast.
 Tree = str
+FIRST_LEAF = ord("A")  # So that JSON seldom has to escape a node.
 
 
 def pack(codes: Iterable[int]) -> Tree:
     """The tree with these nodes, where i stands for leaf i and ~i for OPERATORS[i]."""
-    return "".join([chr(code + len(OPERATORS)) for code in codes])
+    return "".join([chr(code + FIRST_LEAF) for code in codes])
 
 
 def unpack(tree: Tree) -> np.ndarray:
-    return np.frombuffer(tree.encode("utf-32-le"), np.int32) - len(OPERATORS)
+    return np.frombuffer(tree.encode("utf-32-le"), np.int32) - FIRST_LEAF

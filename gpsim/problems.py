@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -95,7 +96,7 @@ class Queries(NamedTuple):
     def ffp4(self, trees: Sequence[Tree], workers: Workers = HERE, parts: int = 1) -> list[float]:
         trees = [tree.translate(self.layers) for tree in trees] if self.layers else trees
         tasks = [workers.submit(_hits, self.blocks[i::parts], trees, self.depth) for i in range(parts)]
-        return ffp4(np.sum([task.result() for task in tasks], axis=0), self.size)
+        return ffp4(reduce(np.add, [task.result() for task in tasks]), self.size)
 
 
 def _hits(blocks: list[Shared[Problem]], trees: Sequence[Tree], depth: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Spreading jobs of any size over workers.
 
-Small jobs travel in batches, because a task costs the scheduler a millisecond or two. A job that is too
+Small jobs travel in batches, because a task costs the scheduler a few milliseconds. A job that is too
 long to lose or too large to balance runs on a thread here instead, and hands out parts of its own. So a
 sweep's tasks are batches of whole runs, or of classes, or some generations, or one generation's queries.
 """
@@ -14,7 +14,8 @@ from gpsim.checkpoints import Checkpoints
 from gpsim.cluster.workers import HERE, Workers
 from gpsim.progress import Progress
 
-STEP_SECONDS = 5  # Of work in one task, which is also what a lost worker costs.
+# What one task holds is also what a lost worker costs. Batches are what limits the number of workers.
+STEP_SECONDS, BATCH_SECONDS = 5, 10
 
 
 class Work(NamedTuple):
@@ -96,7 +97,7 @@ def _batches(jobs: Iterable[J], work: Work) -> Iterator[tuple[list[J], bool]]:
     """Batches of small jobs, and large jobs alone. Both shrink towards the end, to keep all workers busy."""
     batch, seconds = list[J](), 0.0
     for job in jobs:
-        if batch and seconds + job.seconds > min(STEP_SECONDS, work.share / 4):
+        if batch and seconds + job.seconds > min(BATCH_SECONDS, work.share / 4):
             yield batch, True
             batch, seconds = [], 0
         if job.seconds > min(STEP_SECONDS, work.share / 2):
