@@ -62,7 +62,7 @@ def main():
                 f"--set=store={options.store}",
                 f"--workers={workers}",
             ]
-            victims = harass(arguments, kills, 6, options.seed)
+            victims = harass(arguments, kills, 2.5, options.seed)
             seconds = time.perf_counter() - begun
             files = [path.relative_to(first) for path in first.rglob("*.*") if path.suffix != ".sqlite"]
             same, different, missing = cmpfiles(first, folder, files, shallow=False)

@@ -22,11 +22,13 @@ from gpsim.errors import unknown
 from gpsim.items import row_numbers
 from gpsim.pairs import all_pairs
 from gpsim.problems import Data
+from gpsim.progress import Progress
 from gpsim.settings import Settings, make_settings
 from gpsim.splits import check_groups, first_identical, group_codes, make_split
 from gpsim.threads import cores
 from gpsim.training import train
 from gpsim.views import View, check_names
+from gpsim.work import Work
 
 # A third axis is checked later, by code that knows the mode.
 ARRAY_RULES = {"allow_nd": True, "dtype": [np.float32, np.float64]}
@@ -135,7 +137,9 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         ids = [] if vectors else list(getattr(self, "feature_names_in_", ()))
         data = Data(views, ids or row_numbers(len(y)), y, codes, split, partial(take, distances), vectors.get)
         with Cluster(workers=self._workers(), client=self.client).connect(0) as workers:
-            self.model_, outcomes = train(data, settings, workers)
+            self.model_, outcomes = train(
+                data, settings, Work(workers, None, Progress(data.seconds(settings)))
+            )
         trained = sorted(outcomes)
         self.formulas_ = {label: self.model_.formulas[label] for label in trained}
         self.history_ = {label: outcomes[label].history for label in trained}

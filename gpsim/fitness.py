@@ -30,10 +30,8 @@ def hits(problems: Sequence[Problem], trees: Sequence[Tree], depth: int) -> np.n
 
     These are integers, so blocks of queries add up exactly, in any order and on any worker.
     """
-    program, total = (
-        compile_trees(trees, len(problems[0].distances)),
-        np.zeros((len(trees), depth), np.uint32),
-    )
+    program = compile_trees(trees, len(problems[0].distances))
+    total = np.zeros((len(trees), depth), np.uint32)
     for problem in problems:
         arrays = map(np.ascontiguousarray, (problem.distances, problem.queries, problem.references))
         counts = count_hits(program, *arrays, problem.depths)[:, :depth]

@@ -27,13 +27,13 @@ from gpsim.layout import (
 from gpsim.model import Model
 from gpsim.predictions import Predictions
 from gpsim.problems import Data, Problems
-from gpsim.progress import log
+from gpsim.progress import Progress, log
 from gpsim.settings import Settings
 from gpsim.splits import Split, group_codes, make_split
 from gpsim.store import Store
 from gpsim.tables import format_csv
 from gpsim.training import Outcome, train
-from gpsim.work import STEP_SECONDS
+from gpsim.work import STEP_SECONDS, Work
 
 HISTORY = "class", "generation", "best", "validation", "mean", "mean_size", "new", "formula"
 
@@ -53,15 +53,15 @@ def run(
     check_target(folder, force, MODEL_FILE)
     data, parts = store_data(store, settings), parts_folder(folder.absolute())
     log.info("Rows: {} training, {} validation, {} test.".format(*map(len, data.split)))
-    seconds = data.seconds(settings)
+    progress = Progress(seconds := data.seconds(settings))
     try:
         with ExitStack() as stack:
             saved = None
             if seconds > STEP_SECONDS or parts.exists():  # A short run is quicker to repeat.
                 facts = {**settings.model_dump(), "store": store.digest()}
                 saved = stack.enter_context(open_checkpoints(parts, facts, force))
-            with cluster.connect(seconds) as workers:
-                model, outcomes = train(data, settings, workers, saved)
+            with cluster.connect(seconds) as workers, progress.shown(lambda: "Evolving formulas"):
+                model, outcomes = train(data, settings, Work(workers, saved, progress))
             metrics = write_run(store, data, model, outcomes, folder, cluster.threads, force)
         discard(parts)
     finally:

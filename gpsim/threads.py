@@ -31,7 +31,7 @@ def in_threads(function: Callable[[T], R], tasks: Sequence[T], workers: int | No
     try:
         yield from in_order((pool.submit(function, task) for task in tasks), lambda: 2 * workers)
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def in_order(futures: Iterable[Future[R]], ahead: Callable[[], int]) -> Iterator[R]:

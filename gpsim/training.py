@@ -11,14 +11,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gpsim import evolution
-from gpsim.checkpoints import Checkpoints
 from gpsim.cluster.workers import HERE, Workers
 from gpsim.evolution import Generation, State
 from gpsim.formula import Formula
 from gpsim.model import Model
 from gpsim.operators import Tree
 from gpsim.problems import Data, Problems, Queries, check_k, generation_seconds
-from gpsim.progress import Progress
 from gpsim.settings import EVOLUTION, Settings
 from gpsim.work import STEP_SECONDS, Work, run_jobs
 
@@ -149,19 +147,11 @@ def assemble(problems: Problems, settings: Settings, outcomes: list[Outcome]) ->
     )
 
 
-def train(
-    data: Data, settings: Settings, workers: Workers, saved: Checkpoints | None = None
-) -> tuple[Model, dict[Any, Outcome]]:
+def train(data: Data, settings: Settings, work: Work) -> tuple[Model, dict[Any, Outcome]]:
     rows, _, test = data.split
-    progress = Progress(data.seconds(settings))
     check_k(settings, len(rows))
-    problems = Problems(data)
-    with progress.shown(lambda: "Evolving formulas"):
-        records = evolve(problems, settings, Work(workers, saved, progress))
-    outcomes, everything = (
-        [record.select(settings.generations) for record in records],
-        np.arange(len(data.ids)),
-    )
+    problems, everything = Problems(data), np.arange(len(data.ids))
+    outcomes = [record.select(settings.generations) for record in evolve(problems, settings, work)]
     model = replace(
         assemble(problems, settings, outcomes),
         reference_ids=[data.ids[row] for row in rows],

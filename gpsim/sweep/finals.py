@@ -1,7 +1,8 @@
 """The only part of a sweep that sees test rows: the chosen settings' models, beside the baselines."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import call
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -12,21 +13,32 @@ from gpsim.checkpoints import Checkpoints
 from gpsim.cluster.workers import Workers
 from gpsim.files import write_text
 from gpsim.layout import BEST_FOLDER, LATEX_FILE, RESULTS_FILE, RUNS_FOLDER, TEST_FILE
+from gpsim.predictions import Predictions
 from gpsim.printing import spread
-from gpsim.runs import store_data, write_run
+from gpsim.problems import Data
+from gpsim.progress import Progress
+from gpsim.runs import predict_test, store_data, write_run
+from gpsim.settings import Settings
 from gpsim.sweep import protocol
 from gpsim.sweep.plan import Plan
 from gpsim.sweep.results import Results
 from gpsim.tables import write_csv
+from gpsim.threads import in_threads
 from gpsim.training import train
+from gpsim.work import Work
 
-LATEX_NAMES = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum"}
-LATEX_NAMES |= {"<": "textless", ">": "textgreater", "|": "textbar"}
+LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "#$%&_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"[": "{[}", "*": "{*}"}  # At the start of a row, these would be options of the line break before.
+)
 
 
 def seconds(plan: Plan) -> float:
     """At most, in the units of `Plan.seconds`."""
-    longest = max(plan.seconds(plan.folds[0], plan.settings(c)) for c in range(len(plan.candidates)))
+    fold = plan.folds[0]
+    longest = max(plan.seconds(fold, plan.settings(candidate)) for candidate in range(len(plan.candidates)))
     return len(plan.splits) * longest * (1.5 + (6 if plan.experiment.protocol else 0))  # With more rows.
 
 
@@ -67,34 +79,38 @@ def _score(
     suffix = f"_{plan.splits[split]}" if split else ""
     chosen = [plan.settings(candidate, split) for candidate in picks]
     data = store_data(plan.store, chosen[0])
-    model, outcomes = train(data, chosen[0], workers, saved)
-    metrics = write_run(
-        plan.store, data, model, outcomes, folder / f"{BEST_FOLDER}{suffix}", None, force=True
-    )
+    whole = store_data(plan.store, chosen[0].model_copy(update={"descriptors": plan.descriptors}))
+    six = protocol.trainings(plan, chosen) if plan.experiment.protocol else []
+    work = Work(workers, saved, Progress(sum(d.seconds(s) for d, s in [(data, chosen[0]), *six])))
+
+    def best() -> dict[str, Any]:
+        target = folder / f"{BEST_FOLDER}{suffix}"
+        return write_run(plan.store, data, *train(data, chosen[0], work), target, None, force=True)
+
+    def predict(data: Data, settings: Settings) -> Predictions:
+        return predict_test(data, train(data, settings, work)[0], None)[0]
+
+    steps: list[Callable[[], Any]] = [
+        best,
+        lambda: baselines(whole) if len(data.split.test) else {},
+        *(partial(predict, *t) for t in six),
+    ]
+    with work.progress.shown(lambda: f"Training the chosen settings{suffix.replace('_', ' for ', 1)}"):
+        # Two at a time, so that the workers evolve while this process reads and classifies.
+        metrics, plain, *runs = in_threads(call, steps, min(2, workers.size))
     yield ("best settings", metrics["decision"]), metrics["accuracy"]
-    if plan.experiment.protocol:
-        for number, (name, run) in enumerate(protocol.ten_runs(plan, chosen, workers, saved).items(), 1):
+    if runs:
+        for number, (name, run) in enumerate(protocol.ten_runs(runs, chosen[0].seed).items(), 1):
             write_text(folder / f"{RUNS_FOLDER}{suffix}" / f"run{number}.txt", run.imageclef())
             yield (f"run {number}: {name}", run.decision), data.measure(run.predicted)["accuracy"]
-    if metrics["scored"]:
-        data = store_data(plan.store, chosen[0].model_copy(update={"descriptors": plan.descriptors}))
-        for method, predicted in baselines(data).items():
-            yield method, data.measure(predicted)["accuracy"]
+    for method, predicted in plain.items():
+        yield method, data.measure(predicted)["accuracy"]
 
 
 def _latex(rows: list[dict[str, Any]]) -> str:
-    def escape(text: str) -> str:
-        text = re.sub(
-            r"[\\~^<>|#$%&_{}]",
-            lambda m: f"\\{LATEX_NAMES[m[0]]}{{}}" if m[0] in LATEX_NAMES else f"\\{m[0]}",
-            text,
-        )
-        return f"{{{text}}}" if text[0] in "[*" else text  # After \\, those would be its options.
-
-    lines = [
-        " & ".join([escape(row["method"]), escape(row["decision"]), spread(row).replace("±", r"$\pm$")])
-        + r" \\"
-        for row in rows
-    ]
+    cells = (
+        [row["method"].translate(LATEX), row["decision"], spread(row).replace("±", r"$\pm$")] for row in rows
+    )
+    lines = [" & ".join(row) + r" \\" for row in cells]
     head = [r"\begin{tabular}{llr}", r"\hline", r"Method & Decision rule & Test accuracy (\%) \\", r"\hline"]
     return "\n".join([*head, *lines, r"\hline", r"\end{tabular}", ""])

@@ -9,13 +9,11 @@ from operator import itemgetter
 import numpy as np
 
 from descriptors import InputError
-from gpsim.checkpoints import Checkpoints
-from gpsim.cluster.workers import Workers
 from gpsim.predictions import Predictions
-from gpsim.runs import predict_test, store_data
+from gpsim.problems import Data
+from gpsim.runs import store_data
 from gpsim.settings import Settings
 from gpsim.sweep.plan import Plan
-from gpsim.training import train
 
 CHOSEN = 3
 
@@ -48,26 +46,23 @@ def choose(plan: Plan, ranked: Sequence[int]) -> list[int]:
     return list(firsts.values())[:CHOSEN]
 
 
-def ten_runs(
-    plan: Plan, chosen: list[Settings], workers: Workers, saved: Checkpoints
-) -> dict[str, Predictions]:
+def trainings(plan: Plan, chosen: list[Settings]) -> list[tuple[Data, Settings]]:
+    """Runs 1 to 6. Small is the first fold's training part, so its evolutions are already saved."""
+    small = [(store_data(plan.store, settings, fold=0), settings) for settings in chosen]
+    large = []
+    for data, settings in small:
+        rows = np.union1d(data.split.train, data.split.search(len(data.ids)))
+        large.append((replace(data, split=data.split._replace(train=rows)), settings))
+    return small + large
+
+
+def ten_runs(six: list[Predictions], seed: int) -> dict[str, Predictions]:
     """By description, in the paper's order."""
-    runs, voters = {}, {}
-    for size in ("Small", "Large"):
-        for number, settings in enumerate(chosen, 1):
-            data = store_data(plan.store, settings, fold=0)  # So Small's evolutions are those of the search.
-            if size == "Large":
-                rows = np.union1d(data.split.train, data.split.search(len(data.ids)))
-                data = replace(data, split=data.split._replace(train=rows))
-            model, _ = train(data, settings, workers, saved)
-            runs[f"S{number} on {size}"] = predict_test(data, model, None)[0]
-        voters[size] = list(runs.values())[-CHOSEN:]
-    for size, three in voters.items():
-        runs[f"majority on {size}, ties to S1"] = majority(three, itemgetter(0))
-    for size, three in voters.items():
-        runs[f"majority on {size}, ties at random"] = majority(
-            three, random.Random(f"{chosen[0].seed} {size}").choice
-        )
+    voters = {"Small": six[:CHOSEN], "Large": six[CHOSEN:]}
+    runs = {f"S{i} on {size}": run for size, three in voters.items() for i, run in enumerate(three, 1)}
+    for ties, break_tie in (("to S1", itemgetter(0)), ("at random", random.Random(seed).choice)):
+        for size, three in voters.items():
+            runs[f"majority on {size}, ties {ties}"] = majority(three, break_tie)
     return runs
 
 
