@@ -18,9 +18,13 @@ from descriptors.jit import jit
 Vectors: TypeAlias = np.ndarray | csr_array  # float32, a row per item.
 _Csr: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]  # Values, their columns, and row starts.
 
-METRICS = ("l1", "l2", "cosine", "chi2")
-_L1, _L2, _COSINE, _CHI2 = range(len(METRICS))
+METRICS = ("l1", "l2", "cosine", "chi2", "tanimoto")
+_L1, _L2, _COSINE, _CHI2, _TANIMOTO = range(len(METRICS))
 _ALIASES = {"manhattan": "l1", "cityblock": "l1", "euclidean": "l2"}
+
+# The colour layout's own metric. It fits no other vectors, so it is not among those that users can name.
+CLD = "cld"
+_CLD_WEIGHTS = (2, 2, 2, 1, 1, 1, 2, 1, 1, 4, 2, 2)
 
 _LANES = 64  # Vectors in a tile.
 
@@ -43,19 +47,26 @@ def stack(rows: Sequence[Vectors]) -> Vectors:
 
 def pairwise(queries: Vectors, references: Vectors, metric: str) -> np.ndarray:
     """The float32 distance from each query (rows) to each reference (columns), on the calling thread."""
-    metric = metric_name(metric)
+    metric = metric if metric == CLD else metric_name(metric)
     if queries.ndim != 2 or queries.shape[1:] != references.shape[1:]:
         raise InputError(
             f"Cannot compare vectors of shapes {queries.shape} and {references.shape}. "
             "Give both a row per item and the same number of columns."
         )
     out = np.empty((queries.shape[0], references.shape[0]), np.float32)
-    if not (issparse(queries) or issparse(references)):
-        _dense(read_only(queries, np.float32), read_only(references, np.float32), METRICS.index(metric), out)
-    elif metric == "l1":
+    if issparse(queries) or issparse(references):
+        if metric != "l1":
+            raise InputError(f"Sparse vectors have no {metric} distance. Use l1, or make them dense.")
         _sparse_l1(_csr(queries), _csr(references), queries.shape[1], out)
+    elif metric != CLD:
+        _dense(read_only(queries, np.float32), read_only(references, np.float32), METRICS.index(metric), out)
+    elif queries.shape[1] == len(_CLD_WEIGHTS):
+        _colour_layout(read_only(queries, np.float32), read_only(references.T, np.float32), out)
     else:
-        raise InputError(f"Sparse vectors have no {metric} distance. Use l1, or make them dense.")
+        raise InputError(
+            f"The {CLD} distance needs the {len(_CLD_WEIGHTS)} values of a colour layout, not "
+            f"{queries.shape[1]}. Choose from {', '.join(METRICS)}."
+        )
     return out
 
 
@@ -81,6 +92,13 @@ def _cosine(dot: float, square_a: float, square_b: float) -> float:
 
 
 @jit
+def _tanimoto(dot: float, square_a: float, square_b: float) -> float:
+    """1 − a·b / (a·a + b·b − a·b), or 0 for two zero vectors."""
+    union = square_a + square_b - dot
+    return abs(1 - dot / union) if union != 0 else 0.0
+
+
+@jit
 def _squares(vectors: np.ndarray) -> np.ndarray:
     """Each row's dot product with itself, rounded exactly as `_dense` would."""
     squares = np.zeros(len(vectors))
@@ -96,8 +114,9 @@ def _dense(queries: np.ndarray, references: np.ndarray, metric: int, out: np.nda
     width = queries.shape[1]
     # Short vectors need long loops to repay their set-up; a full tile of long ones would overflow the cache.
     lanes = 8 * _LANES if width <= 8 else _LANES if width <= 1024 else _LANES // 2
-    query_squares = _squares(queries if metric == _COSINE else queries[:0])
-    reference_squares = _squares(references if metric == _COSINE else references[:0])
+    term = _COSINE if metric == _TANIMOTO else metric  # Both are made of dot products.
+    query_squares = _squares(queries if term == _COSINE else queries[:0])
+    reference_squares = _squares(references if term == _COSINE else references[:0])
     query = np.zeros((width + 3) // 4 * 4)  # Columns of zeros add nothing to any metric.
     tile, totals = np.zeros((len(query), lanes)), np.zeros(lanes)
 
@@ -115,18 +134,36 @@ def _dense(queries: np.ndarray, references: np.ndarray, metric: int, out: np.nda
                 a, b, c, d = query[k], query[k + 1], query[k + 2], query[k + 3]
                 p, q, r, s = tile[k], tile[k + 1], tile[k + 2], tile[k + 3]
                 for j in range(count):
-                    total = totals[j] + _term(metric, a, p[j]) + _term(metric, b, q[j])
-                    totals[j] = total + _term(metric, c, r[j]) + _term(metric, d, s[j])
+                    total = totals[j] + _term(term, a, p[j]) + _term(term, b, q[j])
+                    totals[j] = total + _term(term, c, r[j]) + _term(term, d, s[j])
             row, squares = out[i, first:], reference_squares[first:]
             if metric == _COSINE:
                 for j in range(count):
                     row[j] = _cosine(totals[j], query_squares[i], squares[j])
+            elif metric == _TANIMOTO:
+                for j in range(count):
+                    row[j] = _tanimoto(totals[j], query_squares[i], squares[j])
             elif metric == _L2:
                 for j in range(count):
                     row[j] = np.sqrt(totals[j])
             else:
                 for j in range(count):
                     row[j] = totals[j]
+
+
+@jit
+def _colour_layout(queries: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    """The sum over Y, Cb and Cr of √Σ w (a − b)². The references come transposed."""
+    for i in range(len(queries)):
+        for j in range(columns.shape[1]):
+            y = cb = cr = 0.0
+            for k in range(6):
+                y += _CLD_WEIGHTS[k] * (np.float64(queries[i, k]) - columns[k, j]) ** 2
+            for k in range(6, 9):
+                cb += _CLD_WEIGHTS[k] * (np.float64(queries[i, k]) - columns[k, j]) ** 2
+            for k in range(9, 12):
+                cr += _CLD_WEIGHTS[k] * (np.float64(queries[i, k]) - columns[k, j]) ** 2
+            out[i, j] = np.sqrt(y) + np.sqrt(cb) + np.sqrt(cr)
 
 
 def _csr(vectors: Vectors) -> _Csr:

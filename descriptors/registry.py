@@ -4,10 +4,34 @@ from collections.abc import Iterable
 
 from descriptors import InputError
 from descriptors.contract import Descriptor
-from descriptors.image import acc, bic, ccv, eoac, gch, htd, jac, las, qcch
+from descriptors.image import (
+    acc,
+    bic,
+    ccv,
+    cld,
+    ehd,
+    eoac,
+    fourier,
+    gch,
+    hog,
+    htd,
+    hu,
+    jac,
+    las,
+    lbp,
+    qcch,
+    sasi,
+    tamura,
+    unser,
+    zernike,
+)
 
 DESCRIPTORS: dict[str, Descriptor] = {
-    module.DESCRIPTOR.name: module.DESCRIPTOR for module in (gch, bic, ccv, acc, jac, las, qcch, htd, eoac)
+    module.DESCRIPTOR.name: module.DESCRIPTOR
+    for module in (
+        *(gch, bic, ccv, acc, jac, las, qcch, htd, eoac),
+        *(sasi, unser, lbp, hog, ehd, cld, tamura, hu, zernike, fourier),
+    )
 }
 
 _PAPER = ("gch", "bic", "ccv", "acc", "jac", "las", "qcch", "htd", "eoac")

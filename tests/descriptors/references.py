@@ -1,15 +1,18 @@
-"""The nine descriptors in plain NumPy, SciPy and scikit-image, straight from their definitions.
+"""The descriptors in plain NumPy, SciPy and scikit-image, straight from their definitions.
 
 They share no code with the package. The tests compare values with them, the benchmark speed.
 """
 
 from functools import cache
+from math import factorial
 
 import numpy as np
-from scipy import ndimage, signal
-from skimage.color import rgb2hsv
-from skimage.filters import gabor_kernel
-from skimage.measure import label
+from scipy import fft, ndimage, signal, special
+from scipy.spatial.distance import cdist
+from skimage import feature, measure
+from skimage.color import rgb2hsv, rgb2ycbcr
+from skimage.filters import gabor_kernel, threshold_otsu
+from skimage.transform import resize
 
 DIRECTIONS = [(0, 1), (1, 1), (1, 0), (1, -1)]
 DISTANCES = [1, 3, 5, 7]
@@ -76,7 +79,7 @@ def bic(image):
 
 def ccv(image):
     c = colour(image)
-    regions = label(c, connectivity=1, background=-1)
+    regions = measure.label(c, connectivity=1, background=-1)
     coherent = (100 * np.bincount(regions.ravel()) >= c.size)[regions]
     return normalised(np.bincount((c + 64 * coherent).ravel(), minlength=128))
 
@@ -153,4 +156,160 @@ def eoac(image):
     return normalised(equal_pairs(edge_bins(luma(image)), 36, ring).ravel())
 
 
-REFERENCES = {function.__name__: function for function in (gch, bic, ccv, acc, jac, las, qcch, htd, eoac)}
+def autocorrelations(v, side, direction):
+    """For each lag, ρ at every pixel."""
+    (uy, ux), (wy, wx) = direction, (1, 0) if direction == (0, 1) else (0, 1)
+    padded, span = np.pad(v.astype(float), 6, mode="edge"), range(-(side // 2), side // 2 + 1)
+    z = np.array([[inner(padded, 6, i * uy + j * wy, i * ux + j * wx) for j in span] for i in span])
+    z -= z.mean(axis=(0, 1))
+    sums = [np.einsum("ijyx,ijyx->yx", z[: side - k], z[k:]) for k in range(min(side, 4))]
+    return np.array(sums[1:]) / np.where(sums[0] > 0, sums[0], 1)
+
+
+def sasi(image):
+    v = value(image)
+    rho = np.concatenate([np.stack([autocorrelations(v, n, u) for u in DIRECTIONS], 1) for n in (3, 5, 7)])
+    vector = np.append(rho.mean(axis=(2, 3)), rho.std(axis=(2, 3)))
+    return (vector - vector.mean()) / (vector.std() or 1)
+
+
+def unser(image):
+    v, s, d = value(image), np.arange(511), np.arange(-255, 256)
+    vector = []
+    for dy, dx in DIRECTIONS:
+        own, other = inner(v, 1), inner(v, 1, -dy, -dx)
+        ps = normalised(np.bincount((own + other).ravel(), minlength=511))
+        pd = normalised(np.bincount((own - other + 255).ravel(), minlength=511))
+        contrast = pd @ d**2
+        correlation = (ps @ (s - ps @ s) ** 2 - contrast) / 2
+        entropy = (special.entr(ps) + special.entr(pd)).sum() / np.log(10)
+        vector += [ps @ s / 2, contrast, correlation, (ps @ ps) * (pd @ pd), entropy]
+        vector += [pd @ (1 / (1 + d**2)), ps.max(), np.sqrt(contrast + correlation)]
+    return np.array(vector)
+
+
+def lbp(image):
+    """Not scikit-image's, in which rounding decides whether an interpolated point ties with the centre."""
+    y, bits = luma(image), []
+    for dy, dx in [*DIRECTIONS, *-np.array(DIRECTIONS)]:
+        point = inner(y, 1, dy, dx)
+        if dy and dx:
+            w, sides = np.sqrt(0.5), inner(y, 1, dy, 0) + inner(y, 1, 0, dx)
+            point = w * w * point + w * (1 - w) * sides + (1 - w) ** 2 * inner(y, 1) + 1e-9
+        bits.append(point >= inner(y, 1))
+    changes = np.sum(bits != np.roll(bits, 1, axis=0), axis=0)
+    return normalised(np.bincount(np.where(changes <= 2, np.sum(bits, axis=0), 9).ravel(), minlength=10))
+
+
+def small(image):
+    # Through float32, or rounding noise would choose the bin of a gradient that is exactly horizontal.
+    return resize(luma(image).astype(float), (128, 128), anti_aliasing=True).astype(np.float32).astype(float)
+
+
+def hog(image):
+    return feature.hog(small(image), 9, (16, 16), (2, 2), "L2-Hys")
+
+
+def ehd(image):
+    y = luma(image)
+    half = max(1, int(np.sqrt(y.size / 1100) / 2))
+    rows, columns = (side // (2 * half) for side in y.shape)
+    blocks = y[: 2 * half * rows, : 2 * half * columns].reshape(rows, 2, half, columns, 2, half)
+    (a, b), (c, d) = blocks.sum(axis=(2, 5)).transpose(1, 3, 0, 2)
+    strengths = np.abs(
+        [a - b + c - d, a + b - c - d, 2**0.5 * (a - d), 2**0.5 * (b - c), 2 * (a - b - c + d)]
+    )
+    top, left = 2 * half * np.indices((rows, columns))
+    cells = 4 * (4 * top // y.shape[0]) + 4 * left // y.shape[1]
+    votes = (5 * cells + strengths.argmax(axis=0))[strengths.max(axis=0) / half**2 >= 11]
+    return np.bincount(votes, minlength=80) / np.bincount(cells.ravel(), minlength=16).clip(1).repeat(5)
+
+
+def cld(image):
+    rows, columns = (8 * np.arange(side) // side for side in image.shape[:2])
+    cells = np.add.outer(8 * rows, columns).ravel()
+    sums = np.stack([np.bincount(cells, image[..., k].ravel(), 64) for k in range(3)], axis=1)
+    means = sums / np.bincount(cells, minlength=64).clip(1)[:, None]
+    terms = fft.dctn(rgb2ycbcr(means.reshape(8, 8, 3) / 255), axes=(0, 1), norm="ortho")
+    y, cb, cr = terms[[0, 0, 1, 2, 1, 0], [0, 1, 0, 0, 1, 2]].T
+    return np.concatenate([y, cb[:3], cr[:3]])
+
+
+def tamura(image):
+    y = luma(image).astype(float)
+    padded, differences = np.pad(y, 32, mode="symmetric"), []
+    for half in 1, 2, 4, 8, 16:
+        means = ndimage.uniform_filter(padded, 2 * half)
+        horizontal = inner(means, 32, 0, half) - inner(means, 32, 0, -half)
+        vertical = inner(means, 32, half, 0) - inner(means, 32, -half, 0)
+        differences.append(np.maximum(np.abs(horizontal), np.abs(vertical)))
+    coarseness = np.mean(2 << np.argmax(differences, axis=0))
+    squares = (y - y.mean()) ** 2
+    contrast = squares.mean() / (np.mean(squares**2) ** 0.25 or 1)
+    gx, gy = inner(ndimage.prewitt(y, axis=1), 1), inner(ndimage.prewitt(y, axis=0), 1)
+    angles = np.arctan2(gy, gx)[(np.abs(gx) + np.abs(gy)) / 2 >= 12]
+    counts = np.bincount(np.round(16 * angles / np.pi).astype(int) % 16, minlength=16)
+    return np.array([coarseness / 32, contrast / 128, *normalised(counts)])
+
+
+def hu(image):
+    y = luma(image) / 255
+    if not y.any():
+        return np.zeros(7)
+    phi = measure.moments_hu(measure.moments_normalized(measure.moments_central(y)))
+    return np.sign(phi) * np.log10(1 + 1e12 * np.abs(phi))
+
+
+def zernike(image):
+    y = small(image)
+    if not y.any():
+        return np.zeros(25)
+    rows, columns = np.indices(y.shape)
+    z = (columns + 1j * rows - complex(*ndimage.center_of_mass(y)[::-1])) / 64
+    disc = np.abs(z) ** 2 <= 1 + 1e-12
+    powers = np.vander(np.abs(z[disc]), 9, increasing=True).T
+    waves = np.vander(np.exp(-1j * np.angle(z[disc])), 9, increasing=True).T * y[disc] / (y[disc].sum() or 1)
+    vector = []
+    for n in range(9):
+        for m in range(n % 2, n + 1, 2):
+            radial = 0
+            for s in range((n - m) // 2 + 1):
+                divisor = factorial(s) * factorial((n + m) // 2 - s) * factorial((n - m) // 2 - s)
+                radial = radial + (-1) ** s * factorial(n - s) / divisor * powers[n - 2 * s]
+            vector.append((n + 1) / np.pi * abs(np.sum(radial * waves[m])))
+    return np.array(vector)
+
+
+def fourier(image):
+    y = luma(image)
+    regions = measure.label(y > threshold_otsu(y), connectivity=2)
+    if not regions.any():
+        return np.zeros(32)
+    shape = ndimage.binary_fill_holes(regions == 1 + np.bincount(regions.ravel())[1:].argmax())
+    contour = max(measure.find_contours(np.pad(shape, 1), 0.5, fully_connected="high"), key=len)[:-1]
+    first = np.lexsort(contour.T[::-1])[0]  # The leftmost of the topmost points.
+    contour = np.concatenate([contour[first:], contour[: first + 1]])
+    arc = np.append(0, np.linalg.norm(np.diff(contour, axis=0), axis=1).cumsum())
+    points = np.array([np.interp(np.linspace(0, arc[-1], 128, endpoint=False), arc, c) for c in contour.T]).T
+    spectrum = np.abs(np.fft.rfft(np.linalg.norm(points - points.mean(axis=0), axis=1)))
+    return spectrum[1:33] / spectrum[0]
+
+
+def tanimoto_distances(a, b):
+    dots = a @ b.T
+    unions = np.add.outer((a * a).sum(axis=1), (b * b).sum(axis=1)) - dots
+    return 1 - np.divide(dots, unions, out=np.ones_like(dots), where=unions > 0)
+
+
+def cld_distances(a, b):
+    channels = (slice(6), [2, 2, 2, 1, 1, 1]), (slice(6, 9), [2, 1, 1]), (slice(9, 12), [4, 2, 2])
+    return sum(cdist(a[:, part], b[:, part], "euclidean", w=weights) for part, weights in channels)
+
+
+REFERENCES = {
+    function.__name__: function
+    for function in (
+        *(gch, bic, ccv, acc, jac, las, qcch, htd, eoac),
+        *(sasi, unser, lbp, hog, ehd, cld, tamura, hu, zernike, fourier),
+    )
+}

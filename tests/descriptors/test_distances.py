@@ -8,7 +8,8 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 from descriptors import InputError
-from descriptors.distances import METRICS, metric_name, pairwise, stack
+from descriptors.distances import CLD, METRICS, metric_name, pairwise, stack
+from tests.descriptors.references import cld_distances
 
 KINDS = [*((metric, np.asarray) for metric in METRICS), ("l1", csr_array)]
 
@@ -26,18 +27,29 @@ def chi2(p, q):
     return ((p - q)[mass > 0] ** 2 / mass[mass > 0]).sum() / 2
 
 
+def tanimoto(p, q):
+    return 1 - p @ q / (p @ p + q @ q - p @ q)
+
+
 @pytest.mark.parametrize("columns", [1, 2, 7, 144, 5000])
 @pytest.mark.parametrize(("metric", "kind"), KINDS)
 def test_matches_scipy(metric, kind, columns):
     a, b = vectors(67, columns), vectors(70, columns, seed=1)
-    theirs = {"l1": "cityblock", "l2": "euclidean", "cosine": "cosine", "chi2": chi2}[metric]
+    theirs = {"l1": "cityblock", "l2": "euclidean", "chi2": chi2, "tanimoto": tanimoto}.get(metric, metric)
     distances = pairwise(kind(a), kind(b), metric)
     assert distances.dtype == np.float32
     assert_allclose(distances, cdist(a.astype(float), b.astype(float), theirs), rtol=2e-7, atol=1e-12)
 
 
-@pytest.mark.parametrize("columns", [3, 301])
-@pytest.mark.parametrize(("metric", "kind"), KINDS)
+def test_cld_matches_scipy():
+    a, b = vectors(67, 12), vectors(70, 12, seed=1)
+    assert_allclose(pairwise(a, b, CLD), cld_distances(a, b), rtol=2e-7)
+    assert not pairwise(a, a, CLD).diagonal().any()
+
+
+@pytest.mark.parametrize(
+    ("metric", "kind", "columns"), [*((*kind, n) for kind in KINDS for n in (3, 301)), (CLD, np.asarray, 12)]
+)
 def test_a_pair_is_the_same_in_any_block(metric, kind, columns):
     x = kind(vectors(700, columns))
     whole = pairwise(x, x, metric)
@@ -64,9 +76,10 @@ def test_finite_symmetric_never_negative_and_zero_for_equals(metric, kind, x):
     assert_array_equal(distances, distances.T)
 
 
-def test_cosine_of_zero_vectors():
+@pytest.mark.parametrize("metric", ["cosine", "tanimoto"])
+def test_zero_vectors(metric):
     x = np.array([[0, 0], [3, 4]], np.float32)
-    assert_array_equal(pairwise(x, x, "cosine"), [[0, 1], [1, 0]])
+    assert_array_equal(pairwise(x, x, metric), [[0, 1], [1, 0]])
 
 
 def test_sparse_storage_order_repeats_and_stored_zeros_do_not_matter():
@@ -80,6 +93,8 @@ def test_mismatched_vectors_are_refused():
         pairwise(vectors(2, 3), vectors(2, 4), "l1")
     with pytest.raises(InputError, match="Sparse vectors have no l2"):
         pairwise(csr_array(vectors(2, 3)), csr_array(vectors(2, 3)), "l2")
+    with pytest.raises(InputError, match="12 values of a colour layout, not 3"):
+        pairwise(vectors(2, 3), vectors(2, 3), CLD)
 
 
 def test_metric_names():
@@ -87,6 +102,9 @@ def test_metric_names():
     assert [metric_name(text) for text in texts] == ["l1", "l1", "l1", "l2", "cosine", "chi2"]
     with pytest.raises(InputError, match=r"'l3'.*l1, l2, cosine, chi2"):
         metric_name("l3")
+    assert metric_name("Tanimoto") == "tanimoto"
+    with pytest.raises(InputError, match="Unknown metric 'cld'"):
+        metric_name(CLD)
 
 
 def test_stack_keeps_the_kind():

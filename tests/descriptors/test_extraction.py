@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 from descriptors import InputError
-from descriptors.distances import METRICS
+from descriptors.distances import CLD, METRICS
 from descriptors.extraction import describe
 from descriptors.registry import DESCRIPTORS, SETS, resolve
 
@@ -45,7 +45,7 @@ def test_an_unknown_name_lists_the_known_ones():
 
 
 def test_every_metric_is_known():
-    assert {descriptor.metric for descriptor in ALL} <= set(METRICS)
+    assert {descriptor.metric for descriptor in ALL} <= {*METRICS, CLD}
 
 
 @pytest.mark.parametrize("count", [0, 1, 5])
@@ -75,13 +75,13 @@ from numba.core.event import install_recorder
 import descriptors.loading
 from descriptors.distances import pairwise
 from descriptors.extraction import describe
-from descriptors.registry import resolve
+from descriptors.registry import DESCRIPTORS
 
 image = np.zeros((9, 9, 3), np.uint8)
 image.flags.writeable = sys.argv[1] == "writable"
 with install_recorder("numba:compile") as compiled:
-    for vectors in describe([image], resolve(["paper"])).values():
-        pairwise(vectors, vectors, "l1")
+    for name, vectors in describe([image], list(DESCRIPTORS.values())).items():
+        pairwise(vectors, vectors, DESCRIPTORS[name].metric)
 print(json.dumps({"compiled": len(compiled.buffer), "modules": list(sys.modules)}))
 """
 

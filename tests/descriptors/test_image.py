@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
-from skimage import data
+from skimage import data, feature
 
 from descriptors import InputError
-from descriptors.image import eoac, htd, jac, planes
+from descriptors.image import eoac, htd, jac, lbp, planes, sasi
 from descriptors.registry import DESCRIPTORS
 from tests.descriptors import references
 from tests.descriptors.references import REFERENCES
@@ -29,6 +29,7 @@ def extract(name, image):
 
 BLACK = grey(np.zeros((8, 8)))
 STEP = grey(np.tile([0] * 4 + [255] * 4, (8, 1)))
+COLUMNS = grey(np.tile([0, 255], (64, 32)))
 PICTURES = {
     "astronaut": data.astronaut()[::2, ::2],
     "coffee": data.coffee()[::3, ::3],
@@ -45,13 +46,24 @@ IMAGES = {
     **{f"{h}x{w}": noise(h, w) for h, w in [(1, 1), (1, 9), (9, 1), (2, 2), (3, 3), (4, 5), (3, 256)]},
 }
 
+# Entries that cancel to nearly 0 keep the rounding error of the terms that made them.
+ABSOLUTE_ERRORS = {
+    "sasi": 1e-6,
+    "unser": 1e-9,
+    "hog": 1e-6,
+    "cld": 1e-9,
+    "hu": 1e-6,
+    "zernike": 1e-9,
+    "fourier": 1e-9,
+}
+
 
 def assert_matches_reference(name, image):
     expected = REFERENCES[name](image)
     if name == "htd":  # Its filters are cut to a band, an error that scales with the strongest response.
         assert_allclose(extract(name, image), expected, rtol=1e-4, atol=3e-4 * expected.max())
     else:
-        assert_allclose(extract(name, image), expected, rtol=1e-6)
+        assert_allclose(extract(name, image), expected, rtol=1e-6, atol=ABSOLUTE_ERRORS.get(name, 0))
 
 
 @pytest.mark.parametrize(
@@ -69,6 +81,16 @@ def assert_matches_reference(name, image):
         ("htd", BLACK + 77, {}),
         ("eoac", STEP, {0: 72 / 144, 1: 40 / 144, 2: 24 / 144, 3: 8 / 144}),
         ("eoac", STEP.transpose(1, 0, 2), {72: 72 / 144, 73: 40 / 144, 74: 24 / 144, 75: 8 / 144}),
+        ("sasi", BLACK + 77, {}),
+        ("unser", BLACK + 7, {8 * u + k: x for u in range(4) for k, x in {0: 7, 3: 1, 5: 1, 6: 1}.items()}),
+        ("lbp", BLACK + 77, {8: 1}),
+        ("hog", BLACK + 77, {}),
+        ("hog", grey(np.full((201, 256), 77)), {}),
+        ("ehd", COLUMNS, dict.fromkeys(range(0, 80, 5), 1)),
+        ("hu", ~BLACK, {0: np.log10(1 + 1e12 * 63 / 384)}),
+        ("hu", BLACK, {}),
+        ("zernike", BLACK, {}),
+        ("fourier", ~BLACK, {}),
     ],
 )
 def test_worked_example(name, image, entries):
@@ -86,6 +108,32 @@ def test_htd_finds_a_wave():
     means = extract("htd", grey(np.tile(wave, (100, 1))))[:24]
     assert means.argmax() == 12
     assert means[12] == pytest.approx(200, rel=0.01)
+
+
+def test_sasi_of_alternating_columns():
+    # A margin that goes on alternating, so that no window meets a replicated edge.
+    sums = sasi._sums(planes.value(COLUMNS), 0)
+    assert sums[0, 0] / (64 - 2 * sasi._MARGIN) ** 2 == pytest.approx(2 / 3)
+
+
+def test_cld_of_black():
+    assert_allclose(extract("cld", BLACK), [128, 0, 0, 0, 0, 0, 1024, 0, 0, 1024, 0, 0], atol=1e-9)
+
+
+def test_tamura_of_a_step():
+    assert_array_equal(extract("tamura", STEP)[1:], [127.5 / 128, 1] + [0] * 15)
+
+
+def test_zernike_starts_with_one_over_pi_and_ignores_a_quarter_turn():
+    vector = extract("zernike", PICTURES["coffee"])
+    assert vector[0] == pytest.approx(1 / np.pi)
+    assert_allclose(extract("zernike", np.rot90(PICTURES["coffee"])), vector, atol=1e-7)
+
+
+def test_fourier_of_a_disc_and_a_square():
+    offsets = np.abs(np.indices((201, 201)) - 100)
+    assert extract("fourier", grey(255 * (np.hypot(*offsets) < 90))).max() < 0.002
+    assert extract("fourier", grey(255 * (offsets.max(axis=0) < 60))).argmax() + 1 == 4
 
 
 @pytest.mark.parametrize("kind", IMAGES)
@@ -110,6 +158,12 @@ def test_jac_colour_is_exact_for_every_hue_and_saturation():
     for channels in (a, b, 0 * a), (0 * a, a, b), (b, 0 * a, a), (a, b, b):
         image = np.dstack(channels).astype(np.uint8)
         assert_array_equal(jac._hsv_colour(planes.samples(image)), references.jac_colour(image).ravel())
+
+
+def test_lbp_matches_scikit_image_where_nothing_ties():
+    plane = planes.luma(noise(48, 64))
+    codes = feature.local_binary_pattern(plane, 8, 1, "uniform")[1:-1, 1:-1]
+    assert_array_equal(lbp._CODES[lbp._patterns(plane)], codes)
 
 
 def test_eoac_bins_steep_gradients_exactly():
