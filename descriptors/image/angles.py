@@ -1,4 +1,7 @@
-"""Binning a gradient's angle modulo 180°. Comparing slopes avoids atan2, and vectorises."""
+"""Binning a gradient's angle. Comparing slopes avoids atan2, and vectorises.
+
+EOAC keeps a loop of its own: with its 18 slopes, a call to `steepness` is several times as slow.
+"""
 
 import numpy as np
 
@@ -15,13 +18,6 @@ def steepness(gx: float, gy: float, slopes: tuple[float, ...]) -> int:
     """The bin of the gradient's mirror image in the first quadrant."""
     slope = abs(np.float64(gy) / gx)
     count = 0
-    for k in range(len(slopes)):
-        count += slope > slopes[k]
+    for limit in slopes:
+        count += int(slope > limit)
     return count
-
-
-@jit
-def centred_bin(gx: float, gy: float, slopes: tuple[float, ...]) -> int:
-    """The gradient's bin, where one bin is centred on 0° and another on 90°."""
-    angle = steepness(gx, gy, slopes)
-    return 2 * len(slopes) - angle if (gx * gy < 0) & (angle > 0) else angle

@@ -3,7 +3,6 @@
 import numpy as np
 
 from descriptors.contract import Descriptor
-from descriptors.image.angles import centred_bin, limits
 from descriptors.image.histograms import shares
 from descriptors.image.pairs import DISTANCES, RINGS, count_pairs
 from descriptors.image.planes import luma
@@ -11,7 +10,8 @@ from descriptors.jit import jit
 
 _N_BINS = 36
 _EDGE = 4 * 25  # A slope of 25 grey levels, times the weight of Sobel's kernel.
-_SLOPES = limits(2.5, 5)
+# Where one bin ends and the next begins in the first quadrant. Comparing slopes avoids atan2.
+_SLOPES = np.tan(np.radians(np.arange(2.5, 90, 5)))
 
 
 def extract(image: np.ndarray) -> np.ndarray:
@@ -29,7 +29,12 @@ def _orientations(p: np.ndarray) -> np.ndarray:
             falling, rising = p[y + 2, x + 2] - p[y, x], p[y, x + 2] - p[y + 2, x]
             gx = np.float32(falling + rising + 2 * (p[y + 1, x + 2] - p[y + 1, x]))
             gy = np.float32(falling - rising + 2 * (p[y + 2, x + 1] - p[y, x + 1]))
-            angle = centred_bin(gx, gy, _SLOPES)
+            slope = abs(np.float64(gy) / gx)
+            angle = 0
+            for k in range(_N_BINS // 2):
+                angle += slope > _SLOPES[k]
+            if (gx * gy < 0) & (angle > 0):
+                angle = _N_BINS - angle
             out[y, x] = angle if gx * gx + gy * gy > _EDGE**2 else -1
     return out
 

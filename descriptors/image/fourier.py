@@ -17,7 +17,7 @@ def extract(image: np.ndarray) -> np.ndarray:
     plane = luma(image)
     framed = np.zeros(np.add(plane.shape, 2), np.int16)
     framed[1:-1, 1:-1] = plane > _otsu(histogram(plane, 256))
-    bright, width = framed.ravel(), framed.shape[1]
+    bright, width = framed.ravel(), plane.shape[1] + 2
     firsts, areas = regions(bright, width, True)
     first = firsts[np.argmax(areas * bright[firsts])]
     if not bright[first]:

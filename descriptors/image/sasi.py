@@ -1,8 +1,7 @@
 """Statistical analysis of structural information (Çarkacıoğlu and Yarman-Vural, 2003).
 
 A window's autocorrelation needs only sums of V and of lagged products of V. These are accumulated along
-the direction, so that any of them is a difference of two entries. The int32 totals may wrap round, but
-every result fits, and is exact.
+the direction, so that any of them is a difference of two entries. All of them fit int32, so they are exact.
 """
 
 import numpy as np
@@ -11,7 +10,8 @@ from descriptors.contract import Descriptor
 from descriptors.image.planes import value
 from descriptors.jit import jit
 
-_N_WINDOWS = 8  # Sides 3, 5 and 7, with 2, 3 and 3 lags.
+_FIRSTS = (0, 2, 5, 8)  # Where the entries of sides 3, 5 and 7 start and end: they have 2, 3 and 3 lags.
+_N_WINDOWS = _FIRSTS[-1]
 _REACH = 3  # Half the largest side, and the largest lag.
 _MARGIN = 2 * _REACH + 2  # Room for a slanted window, the entry before it, and lags past its end.
 _STRIP = 32  # Rows at a time, so that the totals stay in the cache.
@@ -43,13 +43,14 @@ def _sums(padded: np.ndarray, slant: int) -> np.ndarray:
         size = (rows + 2 * _REACH + 1) * stride
         _accumulate(padded.ravel()[(top + _MARGIN - _REACH - 1) * stride :], step, size, along)
         for half in range(1, _REACH + 1):
+            side, first = 2 * half + 1, _FIRSTS[half - 1]
             _widen(along, half, size, totals)
             for y in range(rows):
                 before = (y + _REACH + 1) * stride + _MARGIN - (half + 1) * step
-                _window(totals, before, step, 2 * half + 1, window, scale)
-                for lag in range(1, min(half + 1, _REACH) + 1):
-                    n = lag - 1 if half == 1 else 3 * half + lag - 5
-                    _correlate(totals, before, step, 2 * half + 1, lag, window, scale, sums[0, n], sums[1, n])
+                _window(totals, before, step, side, window, scale)
+                for n in range(first, _FIRSTS[half]):
+                    lag = n - first + 1
+                    _correlate(totals, before, step, side, lag, window, scale, sums[0, n], sums[1, n])
 
     out = np.zeros((2, _N_WINDOWS))
     for x in range(width):

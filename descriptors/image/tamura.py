@@ -3,7 +3,7 @@
 import numpy as np
 
 from descriptors.contract import Descriptor
-from descriptors.image.angles import centred_bin, limits
+from descriptors.image.angles import limits, steepness
 from descriptors.image.histograms import histogram, shares
 from descriptors.image.planes import luma
 from descriptors.jit import jit
@@ -80,7 +80,9 @@ def _angles(p: np.ndarray) -> np.ndarray:
             falling, rising = p[y + 2, x + 2] - p[y, x], p[y, x + 2] - p[y + 2, x]
             gx = np.float32(falling + rising + p[y + 1, x + 2] - p[y + 1, x])
             gy = np.float32(falling - rising + p[y + 2, x + 1] - p[y, x + 1])
-            angle = centred_bin(gx, gy, _SLOPES)
+            angle = steepness(gx, gy, _SLOPES)
+            if (gx * gy < 0) & (angle > 0):
+                angle = _N_BINS - angle
             out[y, x] = angle if abs(gx) + abs(gy) >= _EDGE else _N_BINS
     return out
 

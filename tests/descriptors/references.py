@@ -189,7 +189,7 @@ def unser(image):
 
 
 def lbp(image):
-    """Not scikit-image's, in which rounding decides whether an interpolated point ties with the centre."""
+    """Several times as fast as scikit-image's. The small nudge keeps rounding from breaking a tie."""
     y, bits = luma(image), []
     for dy, dx in [*DIRECTIONS, *-np.array(DIRECTIONS)]:
         point = inner(y, 1, dy, dx)

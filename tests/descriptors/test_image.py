@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skimage import data, feature
 
 from descriptors import InputError
-from descriptors.image import eoac, htd, jac, lbp, planes, sasi
+from descriptors.image import eoac, htd, jac, lbp, planes, sasi, tamura
 from descriptors.registry import DESCRIPTORS
 from tests.descriptors import references
 from tests.descriptors.references import REFERENCES
@@ -160,10 +160,15 @@ def test_jac_colour_is_exact_for_every_hue_and_saturation():
         assert_array_equal(jac._hsv_colour(planes.samples(image)), references.jac_colour(image).ravel())
 
 
-def test_lbp_matches_scikit_image_where_nothing_ties():
+def test_lbp_matches_scikit_image():
     plane = planes.luma(noise(48, 64))
     codes = feature.local_binary_pattern(plane, 8, 1, "uniform")[1:-1, 1:-1]
     assert_array_equal(lbp._CODES[lbp._patterns(plane)], codes)
+
+
+def test_totals_that_wrap_round_stay_exact():
+    plane = np.full((2950, 2950), 255, np.int16)  # Its sum is over 2³¹.
+    assert tamura._best_sides(tamura._integral(plane)) == 2 * (2950 - 64) ** 2
 
 
 def test_eoac_bins_steep_gradients_exactly():
