@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from descriptors.loading import load_image
-from descriptors.registry import resolve
+from descriptors.registry import DESCRIPTORS, SETS
 from tests.descriptors.references import REFERENCES
 
 
@@ -54,8 +54,8 @@ def main() -> None:
     # Once it has freed a large block, glibc keeps smaller ones. Otherwise page faults can double the
     # references' time, which would flatter gpsim.
     np.empty(30 << 20, np.uint8)
-    results = []
-    for descriptor in resolve(["paper"]):
+    results = {}
+    for descriptor in DESCRIPTORS.values():
         descriptor.extract(images[0])  # Compile. Filter caches still fill on the clock, as in a real run.
         theirs = ours = error = 0.0
         for image in images:  # In turns, so that both meet the same load on the machine.
@@ -65,9 +65,10 @@ def main() -> None:
             ours += our_time / len(images)
             error = max(error, difference(actual, expected))
         print(row(descriptor.name, theirs, ours, error))
-        results.append((theirs, ours, error))
-    their_times, our_times, errors = zip(*results, strict=True)
-    print(row("all nine", sum(their_times), sum(our_times), max(errors)))
+        results[descriptor.name] = theirs, ours, error
+    for title, names in ("all nine", SETS["paper"]), ("all", tuple(results)):
+        their_times, our_times, errors = zip(*(results[name] for name in names), strict=True)
+        print(row(title, sum(their_times), sum(our_times), max(errors)))
 
 
 if __name__ == "__main__":
