@@ -189,8 +189,7 @@ def sweep(
 
             print(submission.submit(plan, output, place, force))
         else:
-            with runner.opened(plan, output, force) as opened:
-                opened.run(place)
+            runner.run(plan, output, place, force)
             print(printing.summary(inspection.inspect(output)))
             log.info(f"Wrote {output}.")
 

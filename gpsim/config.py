@@ -95,8 +95,8 @@ def build(model: type[M], values: Mapping[str, Any], noun: str) -> M:
         name = ".".join(part for part in first["loc"] if isinstance(part, str))
         if not name:
             raise Conflict(f"The {noun}s {message}.") from None
-        if first["type"] == "missing":
-            raise InputError(f"The {noun} {name} is missing. Add it.") from None
+        if first["type"] == "missing" or first["input"] is None:
+            raise InputError(f"The {noun} {name} is missing its value. Give it one.") from None
         raise InputError(f"The {noun} {name} cannot be {str(first['input'])[:200]!r}. {message}.") from None
 
 

@@ -37,7 +37,7 @@ def check_target(path: Path, force: bool, marker: str | None = None) -> None:
     if not (any(path.iterdir()) if marker else path.stat().st_size):
         return
     if marker and not (path / marker).is_file():
-        raise InputError(f"{path} holds files that gpsim did not write. Choose a new or empty folder.")
+        raise InputError(f"{path} holds other files than this command writes. Choose a new or empty folder.")
     if not force:
         raise InputError(
             f"{path} already exists. Choose another name, or replace it with --force (force=True in Python)."

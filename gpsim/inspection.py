@@ -7,16 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from descriptors import InputError
 from gpsim import hdf5
 from gpsim.files import read_text
-from gpsim.layout import METRICS_FILE, is_sweep, run_folder
+from gpsim.layout import METRICS_FILE, is_sweep, parts_folder, run_folder
 from gpsim.model import Model, load_model
 from gpsim.store import Store
-from gpsim.sweep.status import read_status
 
 
 def inspect(path: Path) -> dict[str, Any]:
+    if not path.exists() and parts_folder(path).is_dir():
+        raise InputError(f"{path} is not finished. If its command has stopped, run it again to go on.")
     if is_sweep(path):
+        from gpsim.sweep.status import read_status
+
         status = read_status(path)
         return inspect(run_folder(path)) | status if status["state"] == "finished" else status
     if path.is_dir():

@@ -20,8 +20,10 @@ TEST_FILE = "test.csv"
 LATEX_FILE = "test.tex"
 BEST_FOLDER = "best"
 RUNS_FOLDER = "runs"
+EARLIER_FOLDER = "earlier"
 
 JOB_SCRIPT = "job/sweep.sh"
+JOB_EXPERIMENT = "job/experiment.yaml"
 JOB_CLUSTER = "job/cluster.yaml"
 JOB_LOG = "job/sweep.log"
 TICKET_FILE = "job/ticket.txt"  # What the queue said on taking the latest job.

@@ -131,9 +131,8 @@ def _sweep(facts: dict[str, Any]) -> str:
         keys = [key for key in ranking[0] if key not in hidden]
         rows = ([*(str(row[key]) for key in keys), spread(row)] for row in ranking)
         parts.append(
-            "The best settings on the search rows, as mean ± SD over seeds and folds. "
-            "The winner's figure is\n"
-            f"flattered by being chosen.\n\n{table([*keys, 'accuracy %'], rows)}"
+            "The best settings on the search rows, as mean ± SD over seeds and folds.\n"
+            f"The winner's figure is flattered by being chosen.\n\n{table([*keys, 'accuracy %'], rows)}"
         )
     for split, picks in facts.get("chosen", {}).items():
         if len(picks) > 1:
@@ -156,8 +155,9 @@ def dry_run(facts: dict[str, Any]) -> str:
     rows = ([number, *map(str, values.values())] for number, values in enumerate(settings, 1))
     return (
         f"{table(['setting', *settings[0]], rows)}\n\n"
-        f"Each runs with the seeds {', '.join(map(str, facts['seeds']))} on {facts['folds']} fold(s) of "
-        f"{', '.join(facts['splits'])}: {facts['runs']} runs, which share {facts['evolutions']} evolutions.\n"
+        f"Seeds: {', '.join(map(str, facts['seeds']))}. Folds: {facts['folds']}. Splits: "
+        f"{', '.join(facts['splits'])}.\n"
+        f"Runs: {facts['runs']}. Evolutions that they share: {facts['evolutions']}.\n"
         f"Estimated time: {duration(seconds)} on one core like this one"
         + (f", or {duration(seconds / workers)} on {workers}" if workers > 1 else "")
         + f".\nEstimated memory: {facts['bytes'] / 1e6:.0f} MB for each worker, and as much for the client."

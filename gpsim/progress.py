@@ -19,10 +19,11 @@ QUIET_SECONDS = 5
 class Progress:
     """How much of a job is done, in any unit. Several threads may add to it."""
 
-    def __init__(self, total: float) -> None:
-        self.total, self.done = total, 0.0
+    def __init__(self, total: float, done: float = 0) -> None:
+        self.total = total
+        self.done = self._head_start = done
         self._lock = threading.Lock()
-        self._first = self._latest = self._head_start = 0.0
+        self._first = self._latest = 0.0
 
     def advance(self, size: float) -> None:
         with self._lock:
@@ -38,21 +39,25 @@ class Progress:
         return max(0, self.total - self.done) * (self._latest - self._first) / paced if paced > 0 else None
 
     @contextmanager
-    def shown(self, title: Callable[[], str]) -> Iterator[None]:
+    def shown(self, title: Callable[[], str], note: Callable[[], str] = str) -> Iterator[None]:
         """As a bar on a terminal, and in a log as plain lines, which get rarer as it grows."""
+
+        def line() -> str:
+            left = f", about {duration(seconds)} left" if (seconds := self.seconds_left) else ""
+            return f"{title()}: {self.done / self.total:.0%}{left}{note()}"
+
         if not (log.isEnabledFor(logging.INFO) and self.total):
             yield
         elif sys.stderr.isatty():
             from rich.console import Console
             from rich.progress import BarColumn, TextColumn
             from rich.progress import Progress as Bar
+            from rich.table import Column  # Unlike the default one, it wraps.
 
-            columns = BarColumn(20), TextColumn("{task.description}", markup=False)
+            columns = BarColumn(10), TextColumn("{task.description}", markup=False, table_column=Column())
             with Bar(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-                task = bar.add_task(self._line(title()), total=self.total)
-                with repeating(
-                    lambda: bar.update(task, completed=self.done, description=self._line(title())), 0.2
-                ):
+                task = bar.add_task(line(), total=self.total)
+                with repeating(lambda: bar.update(task, completed=self.done, description=line()), 0.2):
                     yield
         else:
             start = last = time.monotonic()
@@ -60,16 +65,12 @@ class Progress:
             def report() -> None:
                 nonlocal last
                 if time.monotonic() - last > min((last - start) / 20, 300):
-                    log.info(self._line(title()))
+                    log.info(line())
                     last = time.monotonic()
 
             with repeating(report, QUIET_SECONDS):
                 yield
-            log.info(f"{title()}: 100%")
-
-    def _line(self, title: str) -> str:
-        left = self.seconds_left
-        return f"{title}: {self.done / self.total:.0%}" + (f", about {duration(left)} left" if left else "")
+            log.info(f"{title()}: 100%{note()}")
 
 
 def track(steps: Iterable[T], title: str, sizes: Iterable[int]) -> Iterator[T]:

@@ -259,10 +259,10 @@ def test_an_unreachable_scheduler_is_named_before_any_work(gpsim, matrices, tmp_
     for address in (
         f"tcp://127.0.0.1:{free_port()}",
         f"tls://127.0.0.1:{free_port()}",
-        "carrier://127.0.0.1:1",
     ):
         result = gpsim(f"train store.h5 -o run --scheduler {address}", fails=["Cannot reach", address])
         assert "Evolving" not in result.err
+    gpsim("train store.h5 -o run --scheduler http://127.0.0.1:1", fails="dashboard")
     assert not list(tmp_path.glob("run*"))
 
 

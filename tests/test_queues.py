@@ -190,6 +190,17 @@ def test_cancelling_a_slurm_sweep_leaves_no_job(slurm, gpsim, matrices, tmp_path
     assert not list(Path("gpsim-logs").glob(".tls-*"))
 
 
+def test_a_queued_sweep_keeps_its_experiment_and_is_missed_when_cancelled(slurm, gpsim, matrices):
+    toys.write_yaml("c.yaml", **SLURM | {"directives": ["--hold"]})
+    toys.write_yaml("e.yaml", **LONG)
+    gpsim("sweep e.yaml -o out --submit --cluster c.yaml")
+    assert gpsim("inspect out").out.startswith("Queued: 0 of 160")
+    subprocess.run(["scancel", *jobs()["gpsim-sweep", "PENDING"]], check=True)
+    assert "was cancelled" in gpsim("inspect out").out
+    gpsim("sweep e.yaml -o out --set seeds=0")
+    assert "Runs: 160" in gpsim("sweep out/job/experiment.yaml --dry-run").out
+
+
 def test_ctrl_c_cancels_slurm_jobs_that_still_queue(slurm, start):
     toys.write_yaml("c.yaml", **SLURM | {"directives": ["--hold"]})
     process = start("train store.h5 -o run --cluster c.yaml")

@@ -64,7 +64,7 @@ def test_nothing_is_overwritten_without_force(gpsim, matrices, tmp_path):
 def test_force_spares_the_users_own_files(gpsim, matrices, tmp_path):
     (tmp_path / "run").mkdir()
     (tmp_path / "run/notes.txt").write_text("mine")
-    gpsim(TRAIN, fails="did not write")
+    gpsim(TRAIN, fails="other files")
     gpsim("train store.h5 -o second", *toys.QUICK.split())
     (tmp_path / "second/notes.txt").write_text("mine")
     gpsim("train store.h5 -o second --force --seed 1", *toys.QUICK.split())

@@ -343,7 +343,9 @@ def test_paths_are_relative_to_the_file_and_the_copy_repeats_the_sweep(sweep, gp
 
 def test_a_dry_run_lists_and_estimates_but_writes_nothing(sweep):
     printed = sweep("-o out --dry-run", grid=GRID, seeds=[0, 1]).out
-    assert all(words in printed for words in ("16 runs, which share 4 evolutions", "Estimated time", "MB"))
+    assert all(
+        words in printed for words in ("Runs: 16. Evolutions that they share: 4.", "Estimated time", "MB")
+    )
     assert len(printed.split("\n\n")[0].splitlines()) == 1 + 8
     assert not Path("out").exists()
 
@@ -403,6 +405,16 @@ def test_changed_settings_or_a_changed_store_are_refused_by_name(sweep, gpsim):
     sweep("-o out --force", grid=GRID)
     sweep("-o fresh", grid=GRID)
     assert before != toys.contents("out") == toys.contents("fresh")
+
+
+def test_an_earlier_experiments_models_are_set_aside_but_never_by_a_failed_start(sweep):
+    sweep(protocol="recod2011", grid={"population": [4, 6, 8]})
+    before = toys.contents("out")
+    sweep("-o out --force --scheduler tls://127.0.0.1:1", grid=GRID, fails="Cannot reach")
+    assert toys.contents("out") == before
+    sweep(grid=GRID)
+    assert not Path("out/runs").exists()
+    assert toys.contents("out/earlier/1") == {name: before[name] for name in before if name != "results.csv"}
 
 
 def test_a_sweep_and_a_run_never_take_each_others_folder(sweep, gpsim):

@@ -104,7 +104,12 @@ def write_yaml(path, **content):
 def contents(folder):
     """Every file that must not depend on how the work was spread or interrupted."""
     files = (path for path in Path(folder).rglob("*") if path.suffix in (".csv", ".h5", ".tex", ".txt"))
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files if path.parent.name != "job"}
+    names = (path.relative_to(folder) for path in files)
+    return {
+        str(name): Path(folder, name).read_bytes()
+        for name in names
+        if name.parts[0] not in ("job", "earlier")
+    }
 
 
 def has_checkpoints(folder):

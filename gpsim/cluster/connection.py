@@ -1,6 +1,7 @@
 """From a description of a cluster to a pool of its workers, and back to nothing left running."""
 
 import logging
+import re
 import socket
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -74,10 +75,10 @@ def _join(cluster: Cluster) -> Client:
     try:
         return Client(cluster.scheduler, security=security, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
+        cause = re.sub(r"^in <.*?>: ", "", str(error.__cause__ or error))
         raise ClusterError(
-            f"Cannot reach a Dask scheduler at {cluster.scheduler}: {error.__cause__ or error}. "
-            "Check that it "
-            "runs and that the address is right. A tls:// address needs the key tls in a --cluster file."
+            f"Cannot reach a Dask scheduler at {cluster.scheduler} ({cause}). Check that it runs and that "
+            "the address is right. A tls:// address needs the key tls in a --cluster file."
         ) from None
 
 

@@ -83,7 +83,7 @@ class Queue:
         walltime = self._cluster.client_walltime or self._cluster.walltime
         job = self._job("gpsim-sweep", 1, walltime, name="gpsim-sweep")
         script_, log_, ticket_, work_, folder = (
-            shlex.quote(str(path.absolute())) for path in (script, log, ticket, work, self.folder)
+            shlex.quote(str(path)) for path in (script, log, ticket, work, self.folder)
         )
         prologue, command = "\n".join(self._prologue), shlex.join(map(str, arguments))
         return f"""{job.shebang}

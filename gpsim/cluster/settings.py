@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FilePath, PlainSerializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FilePath, PlainSerializer
 
 from descriptors import InputError
 from gpsim.cluster.workers import HERE, Workers
@@ -27,6 +27,20 @@ def _seconds(value: Any) -> float:
     raise ValueError("Write hours:minutes:seconds, or a number and a unit, as in 90s, 30m or 12h")
 
 
+def _a_minute(seconds: float) -> float:
+    if seconds < 60:
+        raise ValueError("A job needs at least a minute")
+    return seconds
+
+
+def _address(text: str) -> str:
+    if "://" in text and not text.startswith(("tcp://", "tls://", "ucx://")):
+        raise ValueError(
+            "Give the address that the scheduler prints, as in tcp://HOST:8786, not its dashboard's"
+        )
+    return text
+
+
 def _memory(value: Any) -> str:
     if re.fullmatch(r"\d+(\.\d+)? ?[KMGT](i?B)?", str(value), re.IGNORECASE):
         return str(value)
@@ -34,6 +48,7 @@ def _memory(value: Any) -> str:
 
 
 Duration = Annotated[float, BeforeValidator(_seconds), PlainSerializer("{:.0f}s".format)]
+Walltime = Annotated[Duration, AfterValidator(_a_minute)]
 Lines = Annotated[tuple[str, ...], BeforeValidator(listed)]
 
 
@@ -50,13 +65,13 @@ class Cluster(BaseModel):
 
     kind: Annotated[Literal["local", "slurm", "pbs", "sge", "lsf"], Lower] = "local"
     workers: int | None = Field(None, ge=1, le=10_000)
-    scheduler: str | None = None
+    scheduler: Annotated[str, AfterValidator(_address)] | None = None
     tls: Tls | None = None
     wait: Duration | None = None
     cores: int = Field(1, ge=1)
     memory: Annotated[str, BeforeValidator(_memory)] | None = None
-    walltime: Duration = Field(3600, ge=60)
-    client_walltime: Duration | None = Field(None, ge=60)
+    walltime: Walltime = 3600
+    client_walltime: Walltime | None = None
     queue: str | None = None
     account: str | None = None
     interface: str | None = None

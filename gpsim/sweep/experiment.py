@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from descriptors import InputError
-from gpsim.config import Lower, build, listed, naming, read_assignments, read_yaml, separated
+from gpsim.config import Lower, build, format_yaml, listed, naming, read_assignments, read_yaml, separated
 from gpsim.errors import unknown
 from gpsim.settings import Settings
 
@@ -46,6 +46,11 @@ class Experiment(BaseModel):
             drawn = {key: self._draw(key, draw) for key in self.ranges}
             for cell in product(*self.grid.values()):
                 yield {**entry, **drawn, **dict(zip(self.grid, cell, strict=True))}
+
+    def as_yaml(self) -> str:
+        """A file that names the same runs from any folder."""
+        content = self.model_dump(mode="json", exclude=set() if self.ranges else {"draws"})
+        return format_yaml({key: value for key, value in content.items() if value and value != [{}]})
 
     def _draw(self, key: str, number: int) -> float:
         """Depends on no other draw or range, so more of either leave it as it is."""
@@ -94,13 +99,14 @@ def read_experiment(path: Path, assignments: Iterable[str]) -> Experiment:
 
 def _with(experiment: Experiment, changes: dict[str, str]) -> Experiment:
     """A changed setting replaces its values in the grid, or else is fixed."""
-    changes = {key.removeprefix("settings.").removeprefix("grid."): value for key, value in changes.items()}
-    fixed = {key: value for key, value in changes.items() if key not in experiment.grid}
-    grid = {key: changes.get(key, values) for key, values in experiment.grid.items()}
+    grid, fixed = dict(experiment.grid), dict[str, str]()
+    for key, value in changes.items():
+        name = key.removeprefix("settings.").removeprefix("grid.")
+        (grid if name in grid or key.startswith("grid.") else fixed)[name] = value
     ranges = {key: bounds for key, bounds in experiment.ranges.items() if key not in fixed}
     return experiment.model_copy(
         update={
-            "store": experiment.store.expanduser(),
+            "store": experiment.store.expanduser().absolute(),
             "settings": experiment.settings | fixed,
             # The names in 'a,b' are one subset of descriptors.
             "grid": {key: listed(v if key == "descriptors" else separated(v)) for key, v in grid.items()},
@@ -152,6 +158,7 @@ def _bounds(key: str, given: Any) -> tuple[float, float, bool]:
     except (TypeError, ValueError, AttributeError):
         pass
     raise InputError(
-        f"The range of {key} cannot be {given}. Write [low, high] or [low, high, log], with values that "
+        f"The range of {key} cannot be [{', '.join(map(str, listed(given)))}]. Write [low, high] or [low, "
+        "high, log], with values that "
         "the setting can have and low above 0 for log. A choice among values goes in the grid."
     )

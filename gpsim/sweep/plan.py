@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -88,14 +89,17 @@ class Plan:
         """Draw every split that these settings will meet, and give the fewest training rows in any."""
         sizes = {}
         for (split, name), number in product(enumerate(self.splits), range(self.experiment.folds)):
-            data = store_data(self.store, settings.model_copy(update={"split": name}), number)
-            sizes[Fold(split, number, settings.validation)] = len(data.split.train), len(data.classes())
-            if not data.split.search(len(self.store)).size:
-                raise InputError(
-                    f"{self.store.path} has too few training rows or groups to hold a fifth out for fold "
-                    f"{number}. "
-                    "Add items, or use fewer folds."
-                )
+            own = settings.model_copy(update={"split": name})
+            data = store_data(self.store, own, number)
+            with suppress(InputError):
+                if data.split.search(len(self.store)).size:
+                    sizes[Fold(split, number, own.validation)] = len(data.split.train), len(data.classes())
+                    continue
+            store_data(self.store, own).classes()  # It has the cause if `train` would fail too.
+            raise InputError(
+                f"{self.store.path} has too few training rows or groups to set search rows aside in fold "
+                f"{number}. Add items or groups, or use fewer folds."
+            )
         self._sizes |= sizes
         return min(rows for rows, _ in sizes.values())
 

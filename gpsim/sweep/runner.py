@@ -1,10 +1,9 @@
 """A sweep from start to finish, in a folder that it can go on from."""
 
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import count, islice
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,9 @@ from descriptors import InputError
 from gpsim import layout
 from gpsim.checkpoints import Checkpoints, open_checkpoints
 from gpsim.cluster.settings import Cluster
-from gpsim.config import format_yaml, naming
-from gpsim.files import check_target, write_text, writing
+from gpsim.cluster.workers import Workers
+from gpsim.config import naming
+from gpsim.files import check_target, read_text, write_text, writing
 from gpsim.printing import assignments
 from gpsim.progress import Progress, log
 from gpsim.store import Store
@@ -46,8 +46,8 @@ def planned(path: Path, changes: list[str]) -> Iterator[Plan]:
             plan = Plan(experiment, store)
             if experiment.protocol:
                 protocol.check(plan)
-        for cause, count in plan.skipped.items():
-            log.warning(f"Skipped {count} impossible combinations, such as this one. {cause}")
+        for cause, number in plan.skipped.items():
+            log.warning(f"Skipped {number} impossible combinations, such as this one. {cause}")
         splits, settings, seeds, folds = plan.shape
         log.info(
             f"Runs: {prod(plan.shape)} (settings {settings}, seeds {seeds}, folds {folds}, splits {splits})."
@@ -61,22 +61,24 @@ class Sweep:
     def __init__(self, plan: Plan, folder: Path, saved: Checkpoints) -> None:
         self._plan, self._folder, self._saved = plan, folder, saved
         self._results = Results(plan, saved)
-        self._progress = Progress(trials.seconds(plan, self._results.lacks))
         self._next_tables = 0.0
+        total = trials.seconds(plan, lambda _: True)
+        self._progress = Progress(total, total - trials.seconds(plan, self._results.lacks))
 
-    def run(self, cluster: Cluster) -> None:
-        plan, results = self._plan, self._results
+    def run(self, workers: Workers) -> None:
+        plan, results, folder = self._plan, self._results, self._folder
+        copy, text = folder / layout.EXPERIMENT_FILE, plan.experiment.as_yaml()
+        if not (self._results.scores.size == self.done and copy.exists() and read_text(copy) == text):
+            _set_aside(folder)
+        write_text(copy, text)
         try:
             self.report("running")
-            with (
-                repeating(lambda: self.report("running"), REFRESH_SECONDS),
-                cluster.connect(self._progress.total + finals.seconds(plan)) as workers,
-            ):
-                with self._progress.shown(self._title):
+            with repeating(lambda: self.report("running"), REFRESH_SECONDS):
+                with self._progress.shown(lambda: f"Runs {self.done}/{results.scores.size}", self._best):
                     results.gather(
                         trials.trials(plan, results.lacks), Work(workers, self._saved, self._progress)
                     )
-                outcome = finals.finish(plan, results, self._folder, workers, self._saved)
+                outcome = finals.finish(plan, results, folder, workers, self._saved)
         except BaseException as error:
             with suppress(InputError):  # The first error is the one to tell.
                 self.report("stopped", error=str(error) if isinstance(error, Exception) else None)
@@ -93,7 +95,7 @@ class Sweep:
         status = {
             "state": state,
             "runs": results.scores.size,
-            "done": self._done(),
+            "done": self.done,
             "failed": results.failed,
             "skipped": self._plan.skipped.total(),
             "seconds_left": self._progress.seconds_left if state == "running" else None,
@@ -101,14 +103,23 @@ class Sweep:
         }
         write_status(self._folder, status | more)
 
-    def _done(self) -> int:
+    @property
+    def done(self) -> int:
         return int(np.isfinite(self._results.scores).sum())
 
-    def _title(self) -> str:
-        title = f"Runs {self._done()}/{self._results.scores.size}"
-        for candidate, row in islice(self._results.ranking(0), 1):
-            title += f", best so far {row['mean']:.1%} ({assignments(self._plan.values(candidate))})"
-        return title
+    def _best(self) -> str:
+        for candidate, row in self._results.ranking(0):
+            return f"; best so far {row['mean']:.1%} with {assignments(self._plan.values(candidate))}"
+        return ""
+
+
+def run(plan: Plan, folder: Path, cluster: Cluster, force: bool) -> None:
+    # In this order, a scheduler that cannot be reached leaves the folder as it was.
+    with (
+        cluster.connect(trials.seconds(plan, lambda _: True) + finals.seconds(plan)) as workers,
+        opened(plan, folder, force) as sweep,
+    ):
+        sweep.run(workers)
 
 
 @contextmanager
@@ -118,19 +129,16 @@ def opened(plan: Plan, folder: Path, force: bool) -> Iterator[Sweep]:
         with writing(folder, False, layout.STATUS_FILE) as draft:
             write_status(draft, {"state": "stopped", "runs": prod(plan.shape), "done": 0})
     with open_checkpoints(folder, plan.facts(), force) as saved:
-        if force:
-            _clear(folder)
-        content = plan.experiment.model_dump(mode="json") | {"store": str(plan.store.path.absolute())}
-        drawn = plan.experiment.ranges
-        content = {key: value for key, value in content.items() if value and (drawn or key != "draws")}
-        write_text(folder / layout.EXPERIMENT_FILE, format_yaml(content))
         yield Sweep(plan, folder, saved)
 
 
-def _clear(folder: Path) -> None:
-    """Remove what an earlier sweep wrote and this one might not replace."""
-    for name in (layout.TEST_FILE, layout.LATEX_FILE):
-        (folder / name).unlink(missing_ok=True)
-    for name in (layout.BEST_FOLDER, layout.RUNS_FOLDER):
-        for path in (*folder.glob(name), *folder.glob(f"{name}_split*")):
-            shutil.rmtree(path)
+def _set_aside(folder: Path) -> None:
+    """The models and test scores of another experiment must not pass for this one's, nor be lost."""
+    folders = layout.BEST_FOLDER, layout.RUNS_FOLDER
+    patterns = layout.TEST_FILE, layout.LATEX_FILE, *folders, *(f"{name}_split*" for name in folders)
+    if outputs := [path for pattern in patterns for path in folder.glob(pattern)]:
+        target = next(p for n in count(1) if not (p := folder / layout.EARLIER_FOLDER / str(n)).exists())
+        target.mkdir(parents=True)
+        for path in (*outputs, *folder.glob(layout.SUMMARY_FILE), *folder.glob(layout.EXPERIMENT_FILE)):
+            path.rename(target / path.name)
+        log.info(f"Moved the earlier models and test scores to {target}.")

@@ -1,5 +1,6 @@
 """A sweep whose client and scheduler are a batch job themselves, because login nodes kill long processes."""
 
+from math import prod
 from pathlib import Path
 
 from descriptors import InputError
@@ -10,6 +11,7 @@ from gpsim.config import format_yaml
 from gpsim.files import write_text
 from gpsim.sweep.plan import Plan
 from gpsim.sweep.runner import opened
+from gpsim.sweep.status import live_job, write_status
 
 
 def submit(plan: Plan, folder: Path, cluster: Cluster, force: bool) -> str:
@@ -18,26 +20,26 @@ def submit(plan: Plan, folder: Path, cluster: Cluster, force: bool) -> str:
         raise InputError(
             "--submit needs a batch queue. Pass --cluster FILE, with kind slurm, pbs, sge or lsf."
         )
-    script, ticket, copy = (
-        folder / name for name in (layout.JOB_SCRIPT, layout.TICKET_FILE, layout.JOB_CLUSTER)
-    )
-    queue = Queue(cluster, cluster.logs)
-    if ticket.is_file() and (earlier := queue.job_id(ticket.read_text())) and queue.holds(earlier):
+    home, queue = folder.absolute(), Queue(cluster, cluster.logs)
+    if earlier := live_job(folder):
         raise InputError(
             f"{folder} already has the batch job {earlier}. Wait for it, "
             f"or run '{queue.cancel_command} {earlier}'."
         )
     with opened(plan, folder, force) as sweep:
-        sweep.report("stopped")
-        write_text(copy, format_yaml(cluster.model_dump(mode="json", exclude_defaults=True)))
-        home = folder.absolute()
-        arguments = "sweep", home / layout.EXPERIMENT_FILE, "-o", home, "--cluster", copy.absolute()
-        text = queue.client_script(
-            arguments, script, folder / layout.JOB_LOG, ticket, folder / layout.CHECKPOINT_FILE
+        experiment, place, script = (
+            home / layout.JOB_EXPERIMENT,
+            home / layout.JOB_CLUSTER,
+            home / layout.JOB_SCRIPT,
         )
+        watched = (home / name for name in (layout.JOB_LOG, layout.TICKET_FILE, layout.CHECKPOINT_FILE))
+        text = queue.client_script(("sweep", experiment, "-o", home, "--cluster", place), script, *watched)
+        write_text(experiment, plan.experiment.as_yaml())
+        write_text(place, format_yaml(cluster.model_dump(mode="json", exclude_defaults=True)))
         write_text(script, text)
-    job = queue.submit(text)
-    write_text(ticket, f"Submitted batch job {job}\n")
+        job = queue.submit(text)
+        write_status(folder, {"state": "stopped", "runs": prod(plan.shape), "done": sweep.done})
+        write_text(folder / layout.TICKET_FILE, f"Submitted batch job {job}\n")
     return (
         f"Submitted batch job {job}. Follow it with 'gpsim inspect {folder}', "
         f"or cancel it with '{queue.cancel_command} {job}'."
