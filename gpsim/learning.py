@@ -1,0 +1,129 @@
+"""From a split to a whole model: formulas, and for the stack, kernels and weights."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from descriptors import InputError
+from gpsim.cluster.workers import Shared
+from gpsim.decision import support
+from gpsim.formula import Formula
+from gpsim.model import Model, leaves
+from gpsim.problems import CROSSFITS, Data, Problems, check_k
+from gpsim.ridge import Kernels, fit_kernels
+from gpsim.settings import Settings
+from gpsim.splits import Split, make_split
+from gpsim.stack import VOTES, fit_stack
+from gpsim.training import Outcome, Record, evolve
+from gpsim.work import Work
+
+
+class Fit(NamedTuple):
+    model: Model
+    outcomes: dict[Any, Outcome]
+
+
+class Crossfit(NamedTuple):
+    """A training without some references. Its votes on those show what votes on new items are worth."""
+
+    problems: Problems
+    rows: np.ndarray  # The rows left out, as positions among the whole model's references.
+    distances: Shared[np.ndarray]  # From them to this training's references.
+
+
+class Basis(NamedTuple):
+    """What a stack needs that no setting of the evolution changes."""
+
+    crossfits: list[Crossfit]
+    kernels: Shared[Kernels]
+
+
+def train(data: Data, settings: Settings, work: Work) -> Fit:
+    """A model that can be saved."""
+    rows, everything = data.references, np.arange(len(data.ids))
+    data.classes()
+    check_k(settings, len(data.split.train))
+    problems, basis = Problems(data), None
+    problems.warn(data)
+    if settings.decision == "stack":
+        basis = Basis(list(crossfits(data, settings)), Shared(kernels_of(data, problems)))
+    ((model, outcomes),) = fit_variants(problems, basis, [settings], work)
+    widths = rows, np.delete(everything, data.split.test), everything
+    model = replace(
+        model,
+        reference_ids=[data.ids[row] for row in rows],
+        columns={len(among): np.searchsorted(among, rows) for among in widths},
+        vectors={view.name: data.vectors(view.name)[rows] for view in data.views if view.metric},
+    )
+    return Fit(model, outcomes)
+
+
+def kernels_of(data: Data, problems: Problems) -> Kernels:
+    rows = data.references
+    return fit_kernels(
+        lambda a, b: leaves(data.distances(rows[a], rows[b]), problems.scales), *problems.references, data.sample
+    )
+
+
+def crossfits(data: Data, settings: Settings) -> Iterator[Crossfit]:
+    rows, marks = data.references[data.sample], np.full(len(data.sample), "")
+    labels, groups, identical = data.labels[rows], data.groups[rows], data.identical[rows]
+    for part in range(CROSSFITS):
+        split = make_split(labels, groups, identical, marks, settings.model_copy(update={"test": 0}), part, CROSSFITS)
+        held = split.search(len(rows))
+        inner = replace(data, split=Split(rows[split.train], rows[split.validation], rows[held]))
+        with suppress(InputError):  # Too few rows or groups are left to learn from.
+            if len(held):
+                block = Shared(data.distances(rows[held], inner.references))
+                yield Crossfit(Problems(inner), data.sample[held], block)
+
+
+def fit_variants(problems: Problems, basis: Basis | None, variants: Sequence[Settings], work: Work) -> list[Fit]:
+    """Models for settings that share their evolutions. They decide from distances, and know no item."""
+    longest = max(variants, key=lambda settings: settings.generations)
+    crossed = basis.crossfits if basis else []
+    own, *others = evolve([problems, *(crossfit.problems for crossfit in crossed)], longest, work)
+    fits = [_assemble(problems, own, settings) for settings in variants]
+    for i, (settings, (model, outcomes)) in enumerate(zip(variants, fits, strict=True)):
+        if basis and settings.decision == "stack":
+            voters = [_assemble(c.problems, records, settings).model for c, records in zip(crossed, others, strict=True)]
+            stack = work.workers.call(_weigh, problems, basis, voters)
+            fits[i] = Fit(replace(model, stack=stack), outcomes)
+    return fits
+
+
+def _assemble(problems: Problems, records: list[Record], settings: Settings) -> Fit:
+    layers = problems.layers(settings)
+    views = [problems.views[i] for i in layers]
+    names = [view.name for view in views]
+    outcomes = {
+        label: record.select(settings, training.size, validation.size)
+        for label, record, training, validation in zip(
+            problems.classes, records, problems.training, problems.validation, strict=True
+        )
+    }
+    model = Model(
+        settings,
+        views,
+        problems.scales[layers],
+        {label: Formula.from_tree(outcome.tree, names) for label, outcome in outcomes.items()},
+        {label: outcome.fitness for label, outcome in outcomes.items()},
+        problems.references[0],
+    )
+    return Fit(model, outcomes)
+
+
+def _weigh(problems: Problems, basis: Basis, voters: list[Model]) -> Any:
+    rows, votes = [], []
+    for crossfit, voter in zip(basis.crossfits, voters, strict=True):
+        block = leaves(crossfit.distances.value[problems.layers(voter.settings)], voter.scales)
+        found = np.zeros((len(VOTES), len(crossfit.rows), len(problems.classes)))
+        found[..., list(map(problems.classes.index, voter.formulas))] = support(voter.neighbours(block))
+        rows.append(crossfit.rows)
+        votes.append(found)
+    if len(rows) < CROSSFITS - 1:  # Too few rows could be left out to judge the votes by.
+        return fit_stack(basis.kernels.value, problems.references)
+    return fit_stack(basis.kernels.value, problems.references, np.concatenate(rows), np.hstack(votes))

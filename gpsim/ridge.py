@@ -1,0 +1,154 @@
+"""Kernel ridge classifiers on scaled distances, with the scores that each row gets when its group is left out.
+
+A kernel is exp(−Σ mix · leaf^power). There is one for each descriptor, and one whose mix is learned.
+Leaving a group out costs no refit: with A = (K + λI)⁻¹, its residuals are A[g, g]⁻¹ (A Y)[g].
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpsim.threads import one_blas_thread, spans
+
+RIDGE = 0.03
+STEPS = 12  # Of the search for the mix. More fit the held-out rows better, but not new ones.
+PRIOR = 0.3  # Pulls the mix's logarithms together, which counts where rows are few.
+SLAB = 256
+
+Leaves = Callable[[np.ndarray, np.ndarray], np.ndarray]  # Rows, columns → (descriptor, row, column).
+
+
+class Kernels(NamedTuple):
+    powers: np.ndarray  # (descriptor,): 1 or 2.
+    mixes: np.ndarray  # (kernel, descriptor). The last kernel is the learned one.
+    duals: np.ndarray  # (kernel, reference, class)
+    held: np.ndarray  # The same shape: each reference's scores without its group.
+
+
+def powered(leaves: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    """Capped far past where a kernel is 0, so that an overflow cannot become NaN."""
+    terms = np.minimum(leaves, np.float32(1e6))
+    terms[powers == 2] **= 2
+    return terms
+
+
+def similarity(terms: np.ndarray, mix: np.ndarray) -> np.ndarray:
+    (used,) = np.nonzero(mix)
+    total = mix[used[0]] * terms[used[0]] if len(used) == 1 else np.tensordot(mix, terms, 1)
+    return np.exp(-np.minimum(total, 60))  # Smaller values would be denormal, and slow.
+
+
+def fit_kernels(leaves: Leaves, classes: np.ndarray, groups: np.ndarray, sample: np.ndarray) -> Kernels:
+    """Powers and the mix are chosen on the rows of `sample`, and the classifiers are fitted on all."""
+    with one_blas_thread():
+        targets = np.eye(classes.max() + 1)[classes]
+        problem, block = _Ridge(targets[sample], groups[sample]), leaves(sample, sample)
+        block = (block + block.swapaxes(1, 2)) / 2
+        powers, widths, fits = zip(*(_best_power(problem, layer) for layer in block), strict=True)
+        terms, mixes = powered(block, np.array(powers)), np.diag(np.float32(widths))
+        mix, ridge = _learn_mix(problem, terms, mixes.diagonal())
+        mixes, ridges = np.vstack([mixes, mix]), [RIDGE] * len(powers) + [ridge]
+        if len(sample) == len(classes):
+            fits += (problem.fit(similarity(terms, mix), ridge),)
+        else:
+            problem = _Ridge(targets, groups)
+            matrices = (_matrix(leaves, len(classes), np.array(powers), mix) for mix in mixes)
+            fits = tuple(map(problem.fit, matrices, ridges))
+        return Kernels(np.array(powers), mixes, *np.array(fits, np.float32).swapaxes(0, 1))
+
+
+def _matrix(leaves: Leaves, count: int, powers: np.ndarray, mix: np.ndarray) -> np.ndarray:
+    rows = np.arange(count)
+    matrix = np.vstack([similarity(powered(leaves(rows[s], rows), powers), mix) for s in spans(count, SLAB)])
+    return (matrix + matrix.T) / 2
+
+
+class _Ridge:
+    def __init__(self, targets: np.ndarray, groups: np.ndarray) -> None:
+        self.targets, self.centred = targets, targets - targets.mean(axis=0)
+        order = np.argsort(groups, kind="stable")
+        sizes = np.unique(groups, return_counts=True)[1]
+        # Groups of one size are solved together, as the rows of one array.
+        self.batches = [order[sizes.repeat(sizes) == size].reshape(-1, size) for size in np.unique(sizes)]
+        self.judged = judged(targets.argmax(axis=1), groups)
+
+    def invert(self, kernel: np.ndarray, ridge: float) -> np.ndarray:
+        """Users' own distances need not give a positive definite kernel, so the ridge grows until it is."""
+        from scipy.linalg import lapack
+
+        matrix = kernel.astype(np.float64)
+        matrix.flat[:: len(matrix) + 1] += ridge
+        factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+        if failed:
+            return self.invert(kernel, 4 * ridge)
+        half = lapack.dpotri(factor, overwrite_c=True)[0]
+        half.flat[:: len(half) + 1] /= 2
+        return half + half.T
+
+    def by_group(self, inverse: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """A[g, g]⁻¹ values[g], for every group g."""
+        result = np.empty_like(values)
+        for rows in self.batches:
+            result[rows] = np.linalg.solve(inverse[rows[:, :, None], rows[:, None]], values[rows])
+        return result
+
+    def fit(self, kernel: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
+        inverse = self.invert(kernel, ridge)
+        dual = inverse @ self.centred
+        return dual, self.centred - self.by_group(inverse, dual)
+
+
+def judged(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """A mask of the rows whose class is still there when their group is left out."""
+    return np.bincount(np.unique([classes, groups], axis=1)[0])[classes] > 1
+
+
+def _best_power(problem: _Ridge, layer: np.ndarray) -> tuple[int, float, tuple[np.ndarray, np.ndarray]]:
+    """Euclidean distances do best squared, and L1 as they are. A matrix does not say which it holds."""
+    tries = []
+    for power in (1, 2):
+        terms = powered(layer[None], np.array([power]))
+        width = 1 / max(float(terms.mean(dtype=np.float64)), 1e-6)
+        tries.append((power, width, problem.fit(similarity(terms, np.float32([width])), RIDGE)))
+    return min(tries, key=lambda found: np.square(found[2][1] - problem.centred)[problem.judged].sum())
+
+
+def cross_entropy(scores: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
+    """Of the softmax, summed over rows, and its gradient. A row of zeros as target counts for nothing."""
+    logs = scores - scores.max(axis=1, keepdims=True)
+    logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
+    return -(logs * targets).sum(), np.exp(logs) * targets.sum(axis=1, keepdims=True) - targets
+
+
+def _learn_mix(problem: _Ridge, terms: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, float]:
+    """Gradient descent on the held-out cross-entropy, over the logarithms of the mix, the ridge and a gain."""
+    from scipy.optimize import minimize
+
+    count, targets = len(terms[0]), problem.targets * problem.judged[:, None]
+    start = np.log([*[1 / len(terms)] * len(terms), RIDGE, 8])
+
+    def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
+        mix, (ridge, gain) = np.float32(widths * np.exp(logs[:-2])), np.exp(logs[-2:])
+        kernel = similarity(terms, mix)
+        inverse = problem.invert(kernel, ridge)
+        dual = inverse @ problem.centred
+        residuals = problem.by_group(inverse, dual)
+        scores = gain * (problem.centred - residuals)
+        value, slope = cross_entropy(scores, targets)
+        back = problem.by_group(inverse, -gain * slope)
+        # The gradient by the kernel is A (M A − back dualᵀ), where M has a block back residualsᵀ per group.
+        narrow = inverse.astype(np.float32)
+        inner = np.float32(-back) @ np.float32(dual.T)
+        for rows in problem.batches:
+            inner[rows] += np.float32(back[rows] @ residuals[rows].swapaxes(1, 2)) @ narrow[rows]
+        by_kernel = narrow @ inner
+        by_mix = -mix * (terms.reshape(len(terms), -1) @ (by_kernel * kernel).ravel())
+        pull = logs - start
+        pull[:-2] -= pull[:-2].mean() * (1 - 1 / len(terms))  # The overall width counts as one of them.
+        gradient = np.array([*by_mix, ridge * by_kernel.trace(), (slope * scores).sum()]) + 2 * PRIOR * pull
+        return (value + PRIOR * pull @ (logs - start)) / count, gradient / count
+
+    bounds = [(-9, 3)] * len(terms) + [(-7, 2), (0, 5)]
+    logs = minimize(loss, start, jac=True, bounds=bounds, options={"maxfun": STEPS}).x
+    return np.float32(widths * np.exp(logs[:-2])), float(np.exp(logs[-2]))
