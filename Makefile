@@ -1,9 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install deep demo test lint
 
 install: .venv/installed .venv/kernel
+
+# The optional extra, at the versions that CI tests.
+deep: install
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt torch==2.13.0 transformers==5.27.1
 
 demo: install
 	$(BIN)/gpsim demo

@@ -1,8 +1,30 @@
-"""Images in; vectors and distances out.
+"""Images and text in; vectors and distances out.
 
-This file imports nothing, so that a command pays only for the modules it uses.
+This file imports nothing heavy, so that a command pays only for the modules it uses.
 """
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from descriptors.contract import Descriptor
+    from descriptors.registry import register
+
+__all__ = ["Descriptor", "InputError", "register"]
+
+_HOMES = {"Descriptor": "descriptors.contract", "register": "descriptors.registry"}
 
 
 class InputError(ValueError):
     """Something the user gave is wrong. The message names the place, the cause and the remedy."""
+
+
+def brief(error: BaseException) -> str:
+    """Another library's error, as part of one line."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'descriptors' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

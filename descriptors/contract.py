@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+BUILT_IN = "built in"
+
 
 @dataclass(frozen=True)
 class Descriptor:
     """A way to turn an image into a vector, and the metric that compares two such vectors.
 
     `extract` takes (H, W, 3) uint8 RGB, leaves it unchanged, and returns `n_features` finite float32
-    values. With `sparse`, a stack of these vectors is kept as CSR.
+    values. With `sparse`, a stack of these vectors is kept as CSR. Vectors of different `version`s are
+    never compared. The other fields are for gpsim's own use.
     """
 
     name: str
@@ -19,3 +22,7 @@ class Descriptor:
     n_features: int
     metric: str = "l1"
     sparse: bool = False
+    version: str | None = None
+    fitted: str | None = None  # A key of `fitted.METHODS`. `extract` then gives that method's input.
+    weights: str | None = None  # Where an embedding's weights are. Their digest is its `version`.
+    origin: str = BUILT_IN

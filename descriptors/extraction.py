@@ -5,21 +5,54 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from descriptors.contract import Descriptor
-from descriptors.distances import Vectors
+from descriptors import InputError, brief
+from descriptors.arrays import ragged
+from descriptors.contract import BUILT_IN, Descriptor
+from descriptors.distances import Vectors, stack
 
 
-def describe(images: Iterable[np.ndarray], descriptors: Sequence[Descriptor]) -> dict[str, Vectors]:
-    """Each descriptor's vectors, a row per image. Runs on the calling thread, mostly without the GIL."""
-    rows: dict[Descriptor, list] = {descriptor: [] for descriptor in descriptors}
-    for image in images:
-        for descriptor, found in rows.items():
-            vector = descriptor.extract(image)
-            found.append(_nonzeros(vector) if descriptor.sparse else vector)
+def describe(
+    images: Iterable[np.ndarray], descriptors: Sequence[Descriptor], places: Sequence[object] = ()
+) -> dict[str, Vectors]:
+    """Each descriptor's vectors, a row per image. Runs on the calling thread, mostly without the GIL.
+
+    A fitted descriptor gives its ragged inputs instead. Errors name the images by their `places`.
+    """
+    rows: dict[str, list] = {descriptor.name: [] for descriptor in descriptors}
+    for i, image in enumerate(images):
+        for descriptor in descriptors:
+            if descriptor.origin == BUILT_IN:
+                vector = descriptor.extract(image)
+            else:
+                vector = _from_plugin(descriptor, image, places[i] if places else f"image {i + 1}")
+            rows[descriptor.name].append(_nonzeros(vector) if descriptor.sparse else vector)
     return {
-        descriptor.name: (_sparse if descriptor.sparse else _dense)(found, descriptor.n_features)
-        for descriptor, found in rows.items()
+        d.name: ragged(rows[d.name])
+        if d.fitted
+        else (_sparse if d.sparse else _dense)(rows[d.name], d.n_features)
+        for d in descriptors
     }
+
+
+def join(blocks: Sequence[Vectors]) -> Vectors:
+    """Blocks of what `describe` gives, one under the other."""
+    return np.concatenate(blocks) if blocks[0].dtype == object else stack(blocks)
+
+
+def _from_plugin(descriptor: Descriptor, image: np.ndarray, place: object) -> np.ndarray:
+    try:
+        # Copies both ways: a plug-in may write on the image, or fill one buffer again and again.
+        vector = np.array(descriptor.extract(image.copy()), np.float32)
+        if vector.shape != (descriptor.n_features,):
+            raise ValueError(f"it gave the shape {vector.shape}, not ({descriptor.n_features},)")
+        if not np.isfinite(vector).all():
+            raise ValueError("it gave NaN or infinity")
+    except Exception as error:
+        raise InputError(
+            f"The plug-in {descriptor.name!r} from {descriptor.origin} failed on {place} ({brief(error)}). "
+            "Mend it, or leave it out."
+        ) from error
+    return vector
 
 
 def _nonzeros(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from descriptors import InputError
+from descriptors import InputError, embeddings, plugins
 from descriptors.contract import Descriptor
 from descriptors.image import (
     acc,
@@ -21,6 +21,7 @@ from descriptors.image import (
     lbp,
     qcch,
     sasi,
+    sift,
     tamura,
     unser,
     zernike,
@@ -38,15 +39,39 @@ _PAPER = ("gch", "bic", "ccv", "acc", "jac", "las", "qcch", "htd", "eoac")
 SETS: dict[str, tuple[str, ...]] = {"paper": _PAPER, "default": _PAPER}
 
 
+FITTED = {sift.DESCRIPTOR.name: sift.DESCRIPTOR}
+TEXT = "text"  # Made from a table's column, and so not an image descriptor.
+OWN_NAMES = frozenset([*DESCRIPTORS, *FITTED, *embeddings.NAMED, *SETS, TEXT, "none", "all"])
+
+
+def register(descriptor: Descriptor) -> None:
+    """Make a descriptor of your own known to this process. Registering its name again replaces it."""
+    plugins.add(descriptor, OWN_NAMES)
+
+
 def resolve(names: Iterable[str]) -> list[Descriptor]:
-    """The named descriptors and the members of the named sets, each once, in order of first mention."""
+    """The named descriptors and the members of the named sets, each once, in order of first mention.
+
+    `NAME=hf:MODEL` names an embedding, and keeps its letter case.
+    """
     chosen: list[str] = []
-    for text in names:
-        name = text.strip().lower()
-        if name not in SETS and name not in DESCRIPTORS:
-            raise InputError(
-                f"Unknown descriptor {text!r}. Choose from {', '.join(DESCRIPTORS)}, "
-                f"or a set: {', '.join(SETS)}."
-            )
-        chosen += SETS.get(name, [name])
-    return [DESCRIPTORS[name] for name in dict.fromkeys(chosen)]
+    for text in map(str.strip, names):
+        chosen += [text] if "=" in text or ":" in text else SETS.get(text.lower(), [text.lower()])
+    return list(map(_find, dict.fromkeys(chosen)))
+
+
+def _find(text: str) -> Descriptor:
+    if own := DESCRIPTORS.get(text) or FITTED.get(text):
+        return own
+    if text in embeddings.NAMED:
+        return embeddings.embedding(text, embeddings.NAMED[text][0])
+    name, _, source = text.partition(f"={embeddings.PREFIX}")
+    if name and source:
+        return embeddings.embedding(name, source)
+    if text in plugins.names():
+        return plugins.load(text)
+    known = [*DESCRIPTORS, *FITTED, *embeddings.NAMED, *plugins.names()]
+    raise InputError(
+        f"Unknown descriptor {text!r}. Choose from {', '.join(known)}, a set ({', '.join(SETS)}), "
+        "or NAME=hf:MODEL for an embedding."
+    )

@@ -1,0 +1,64 @@
+"""Users' own descriptors, registered from Python or offered by installed packages."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from importlib.metadata import entry_points
+
+from descriptors import InputError, brief
+from descriptors.contract import Descriptor
+from descriptors.distances import metric_name
+
+GROUP = "gpsim.descriptors"
+
+_registered: dict[str, Descriptor] = {}
+
+
+def add(descriptor: Descriptor, taken: Collection[str]) -> None:
+    checked = _checked(descriptor, "Python")
+    if checked.name in taken:
+        raise InputError(f"The name {checked.name!r} is one of gpsim's own. Give the plug-in another.")
+    _registered[checked.name] = checked
+
+
+def names() -> list[str]:
+    return list(dict.fromkeys([*_registered, *sorted(entry_points(group=GROUP).names)]))
+
+
+def load(name: str) -> Descriptor:
+    """Only the plug-in that is asked for is imported, so a broken one stops no other work."""
+    if name in _registered:
+        return _registered[name]
+    point, *others = points = entry_points(group=GROUP, name=name)
+    if others:
+        raise InputError(
+            f"Several packages offer the plug-in {name!r}: {', '.join(p.value for p in points)}. "
+            "Uninstall all but one."
+        )
+    try:
+        descriptor = _checked(point.load(), point.value)
+        if descriptor.name != name:
+            raise ValueError(f"its descriptor is named {descriptor.name!r}, unlike its entry point")
+    except Exception as error:  # Importing it runs code that is not ours.
+        raise InputError(
+            f"Cannot load the plug-in {name!r} from {point.value} ({brief(error)}). "
+            "Mend or reinstall its package."
+        ) from error
+    return descriptor
+
+
+def _checked(descriptor: object, origin: str) -> Descriptor:
+    if not isinstance(descriptor, Descriptor):
+        raise InputError(f"A plug-in is a {type(descriptor).__name__}. Give a descriptors.Descriptor.")
+    name, width = descriptor.name, descriptor.n_features
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", str(name)):
+        raise InputError(f"A plug-in cannot be named {name!r}. Use lower-case letters, digits and _.")
+    if not (callable(descriptor.extract) and isinstance(width, int) and width > 0):
+        raise InputError(f"Give the plug-in {name!r} a function, and then the length of its vectors.")
+    if descriptor.fitted or descriptor.weights:
+        raise InputError(f"The plug-in {name!r} sets fitted or weights, which are gpsim's own. Remove them.")
+    metric = metric_name(descriptor.metric)
+    if descriptor.sparse and metric != "l1":
+        raise InputError(f"The sparse plug-in {name!r} has the metric {metric}. Use l1, or make it dense.")
+    version = None if descriptor.version is None else str(descriptor.version)
+    return replace(descriptor, metric=metric, version=version, origin=origin)
