@@ -5,19 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from descriptors import InputError
+    from gpsim.api import classify, index
     from gpsim.estimator import GPSimClassifier
     from gpsim.formula import Formula
     from gpsim.model import load_model
     from gpsim.store import Store
 
 __version__ = "0.1.0"
-__all__ = ["Formula", "GPSimClassifier", "InputError", "Store", "load_model"]
+__all__ = ["Formula", "GPSimClassifier", "InputError", "Store", "classify", "index", "load_model"]
 
 _HOMES = {
     "Formula": "gpsim.formula",
     "GPSimClassifier": "gpsim.estimator",
     "InputError": "descriptors",
     "Store": "gpsim.store",
+    "classify": "gpsim.api",
+    "index": "gpsim.api",
     "load_model": "gpsim.model",
 }
 

@@ -1,15 +1,17 @@
 """Blocks of distances from the arrays that Python callers give."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from descriptors import InputError
+from descriptors.arrays import ragged
 from gpsim.errors import some
 from gpsim.items import locate
 from gpsim.matrix import Matrix, is_numbering
 from gpsim.model import Block, Model
+from gpsim.views import View
 
 
 def layer(name: str, values: np.ndarray) -> Matrix:
@@ -75,7 +77,9 @@ def block_of(model: Model, X: Any) -> tuple[Block, int]:
         if view.name not in X:
             raise InputError(f"X lacks the descriptor {view.name!r}. Give all of {', '.join(model.names)}.")
         given = X[view.name]
-        if not view.metric:
+        if view.fitted:
+            given = _inputs(model, view, given)
+        elif not view.metric:
             distances = as_distances(given, [view.name])[..., 0]
             given = distances[
                 :, reference_columns(model, Matrix(f"X[{view.name!r}]", distances, None, _header(given)))
@@ -85,6 +89,22 @@ def block_of(model: Model, X: Any) -> tuple[Block, int]:
             given = layer(view.name, np.atleast_2d(given)[:, order]).finite()
         values[view.name] = given
     return block_from(model, values)
+
+
+def _inputs(model: Model, view: View, given: Any) -> np.ndarray:
+    """What a fitted descriptor makes its vectors from, checked."""
+    entries = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if view.source == "text":
+        sound, wanted = all(isinstance(entry, str) for entry in entries), "strings, with '' for no text"
+    else:
+        width = model.states[view.name]["codebook"].shape[1]
+        sound = all(
+            isinstance(e, np.ndarray) and (e.dtype, e.shape[1:]) == (np.uint8, (width,)) for e in entries
+        )
+        wanted = f"uint8 arrays of keypoints, each with {width} columns"
+    if not sound:
+        raise InputError(f"X[{view.name!r}] is not what the descriptor takes. Give a list of {wanted}.")
+    return ragged(entries)
 
 
 def _cut_table(model: Model, X: Any) -> dict[str, Any]:
@@ -98,9 +118,13 @@ def _cut_table(model: Model, X: Any) -> dict[str, Any]:
 
 
 def block_from(model: Model, values: Mapping[str, Any]) -> tuple[Block, int]:
-    """The block for each descriptor's vectors or, where it has none, its distances to the references."""
-    from descriptors.distances import pairwise
-
+    """The block for each descriptor's vectors, inputs if it is fitted, or distances to the references."""
+    values = {
+        view.name: view.method.transform(model.states[view.name], values[view.name])
+        if view.fitted
+        else values[view.name]
+        for view in model.views
+    }
     counts = {name: given.shape[0] for name, given in values.items()}
     if len(set(counts.values())) > 1:
         raise InputError(
@@ -113,9 +137,8 @@ def block_from(model: Model, values: Mapping[str, Any]) -> tuple[Block, int]:
                 f"{references.shape[1]} in the model. Give the same features as in training."
             )
 
-    def distances(name: str, metric: str | None, span: slice) -> np.ndarray:
-        return pairwise(values[name][span], model.vectors[name], metric) if metric else values[name][span]
+    def distances(view: View, span: slice) -> np.ndarray:
+        given = values[view.name][span]
+        return view.compare(given, model.vectors[view.name]) if view.metric else given
 
-    return lambda span: [distances(view.name, view.metric, span) for view in model.views], max(
-        counts.values()
-    )
+    return lambda span: [distances(view, span) for view in model.views], max(counts.values())

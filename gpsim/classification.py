@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from descriptors import InputError
+from descriptors.arrays import ragged
 from descriptors.loading import IMAGE_SUFFIXES
-from descriptors.registry import resolve
 from gpsim import hdf5
 from gpsim.arrays import block_from, reference_columns
 from gpsim.cluster.settings import Cluster
@@ -20,9 +20,15 @@ from gpsim.items import check_ids, locate, row_numbers
 from gpsim.matrix import Matrix
 from gpsim.model import Model
 from gpsim.predictions import Predictions
+from gpsim.recipes import check_same, descriptor_of
 from gpsim.sources import from_folder, from_table
 from gpsim.store import Store
 from gpsim.views import View
+
+TEXT_TABLE = (
+    "a table with a text column, whose cells may be empty. "
+    "Or train a model without text, by naming the other descriptors in --set descriptors=NAME,NAME."
+)
 
 
 def classify(
@@ -49,11 +55,17 @@ def classify(
 
 def _from_store(model: Model, view: View, store: Store) -> Any:
     own = store.views.get(view.name)
-    if not own or (own.source == "image") != (view.source == "image") or bool(own.metric) < bool(view.metric):
+    if view.source == "text" and not store.items.texts:
+        raise InputError(f"The model needs text, and {store.path} has none. Index {TEXT_TABLE}")
+    alike = own and (own.is_imported if view.is_imported else own.source == view.source)
+    if not own or not alike or bool(own.metric) < bool(view.metric):
         raise InputError(
             f"{store.path} lacks the model's descriptor {view.name!r} ({view.source}). "
             "Index it as the training store was."
         )
+    if not view.is_imported:
+        check_same(view, own, "The model", store.path)
+        return store.vectors(view.name)
     if view.metric:
         return store.vectors(view.name)[:, view.feature_order(own.features, store.path)]
     references = locate(model.reference_ids, store.items.ids)
@@ -74,7 +86,7 @@ def _from_store(model: Model, view: View, store: Store) -> Any:
 def _from_files(
     model: Model, inputs: Sequence[Path], files: Sequence[Import], workers: int | None
 ) -> tuple[list[str], dict[str, Any]]:
-    ids, paths = list[str](), list[Path]()
+    ids, paths, texts = list[str](), list[Path](), list[str]()
     for path in inputs:
         if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir():
             ids.append(str(path))
@@ -86,21 +98,28 @@ def _from_files(
             prefix = f"{path}/" if path.is_dir() and len(inputs) > 1 else ""
             ids += [prefix + name for name in items.ids]
             paths += items.paths
+            texts += items.texts
     check_ids("The input", ids)
     ids, values = _imported(model, files, ids)
-    if wanted := [view.name for view in model.views if view.source == "image"]:
+    for view in model.views:
+        if view.source == "text":
+            if not texts or len(texts) != len(ids):
+                raise InputError(f"The model needs each item's text. Give {TEXT_TABLE}")
+            values[view.name] = ragged(texts)
+    if wanted := [view for view in model.views if view.source == "image"]:
         if not paths or len(paths) != len(ids):
             raise InputError(
-                f"The model needs each item's image, for {some(wanted)}. "
+                f"The model needs each item's image, for {some(view.name for view in wanted)}. "
                 "Give images, a folder, or a table with a path column."
             )
-        values.update(extract(paths, resolve(wanted), Cluster(workers=workers)))
+        descriptors = [descriptor_of(view, "The model") for view in wanted]
+        values.update(extract(paths, descriptors, Cluster(workers=workers)))
     return ids, values
 
 
 def _imported(model: Model, files: Sequence[Import], ids: list[str]) -> tuple[list[str], dict[str, Any]]:
     """The values of the model's imported descriptors. With no ids, the first file names the items."""
-    views = {view.name: view for view in model.views if view.source != "image"}
+    views = {view.name: view for view in model.views if view.is_imported}
     values: dict[str, Any] = {}
     for file in files:
         known, widths = (ids, []) if file.source == "features" else (model.reference_ids, list(model.columns))

@@ -5,14 +5,15 @@ from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from pickle import PicklingError
 from typing import NamedTuple
 
 import numpy as np
 
-from descriptors import InputError
-from descriptors.contract import Descriptor
-from descriptors.distances import Vectors, stack
-from descriptors.extraction import describe
+from descriptors import InputError, brief
+from descriptors.contract import BUILT_IN, Descriptor
+from descriptors.distances import Vectors
+from descriptors.extraction import describe, join
 from descriptors.loading import load_image
 from gpsim import __version__, hdf5
 from gpsim.cluster.settings import Cluster
@@ -40,13 +41,28 @@ def check_present(paths: Sequence[Path]) -> None:
         )
 
 
+def digests(paths: Sequence[Path]) -> list[str]:
+    """Of each file's content, by which a later `index` knows that it is unchanged."""
+
+    def digest(path: Path) -> str:
+        with suppress(OSError), path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+        return ""  # Extraction names it, along with all the other unreadable files.
+
+    check_present(paths)
+    return list(map(digest, paths))
+
+
 def extract(
     paths: Sequence[Path], descriptors: Sequence[Descriptor], cluster: Cluster, parts: Path | None = None
 ) -> dict[str, Vectors]:
     """Vectors with a row per path. Chunks are saved in the folder `parts`, and those found there are used."""
     check_present(paths)
     names = [descriptor.name for descriptor in descriptors]
-    keys = [_key(path, names) for path in paths]
+    recipe = [(d.name, d.n_features, d.version) for d in descriptors]
+    keys = [_key(path, recipe) for path in paths]
+    if any(d.origin != BUILT_IN and not d.version for d in descriptors):
+        parts = None  # Nothing would tell whether the plug-in was edited between two tries.
     chunks = _saved(parts, names) if parts else []
     done = {key for saved, _ in chunks for key in saved}
     todo = [item for item in dict(zip(keys, paths, strict=True)).items() if item[0] not in done]
@@ -66,7 +82,7 @@ def extract(
         raise InputError("\n".join(faults[:20] + more + kept))
     rows = {key: row for row, key in enumerate(key for saved, _ in chunks for key in saved)}
     order = np.array([rows[key] for key in keys])
-    return {name: stack([vectors.pop(name) for _, vectors in chunks])[order] for name in names}
+    return {name: join([vectors.pop(name) for _, vectors in chunks])[order] for name in names}
 
 
 def _chunks(todo: list[tuple[str, Path]]) -> list[list[File]]:
@@ -90,7 +106,15 @@ def _results(
         return
     with cluster.connect(seconds) as workers:
         read = ([File(key, path, path.read_bytes()) for key, path, _ in task] for task in tasks)
-        yield from workers.map(work, read if workers.remote else tasks)
+        try:
+            yield from workers.map(work, read if workers.remote else tasks)
+        except (ImportError, PicklingError, TypeError) as error:
+            if not (plugins := [d.name for d in descriptors if d.origin != BUILT_IN]):
+                raise
+            raise InputError(
+                f"The plug-ins {some(plugins)} cannot be sent to the workers ({brief(error)}). "
+                "Define them in a module that every worker can import, or use --workers 1."
+            ) from error
 
 
 def _describe(descriptors: Sequence[Descriptor], task: list[File]) -> tuple[Chunk | None, list[str]]:
@@ -101,13 +125,15 @@ def _describe(descriptors: Sequence[Descriptor], task: list[File]) -> tuple[Chun
             images.append(load_image(file.path, file.content))
         except InputError as error:
             errors.append(str(error))
-    return (None, errors) if errors else (([file.key for file in task], describe(images, descriptors)), [])
+    if errors:
+        return None, errors
+    return ([file.key for file in task], describe(images, descriptors, [file.path for file in task])), []
 
 
-def _key(path: Path, names: list[str]) -> str:
+def _key(path: Path, recipe: object) -> str:
     """Changes with the file and with what is computed from it."""
     stat = path.stat()
-    facts = str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, names, __version__
+    facts = str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, recipe, __version__
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
 

@@ -1,6 +1,6 @@
 """What store and model files share: a versioned header, safe opening, text and vectors."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 
 from descriptors import InputError
+from descriptors.arrays import State, ragged
 from gpsim import __version__
 from gpsim.files import require_file, writing
 
@@ -91,7 +92,10 @@ def read_texts(dataset: h5py.Dataset) -> list[str]:
 
 
 def write_vectors(group: h5py.Group, name: str, vectors: "Vectors") -> None:
-    if isinstance(vectors, np.ndarray):
+    if vectors.dtype == object:
+        starts = np.cumsum([0, *map(len, vectors)])
+        group.create_group(name).update(rows=np.concatenate(list(vectors)), starts=starts)
+    elif isinstance(vectors, np.ndarray):
         group[name] = vectors
     else:
         sparse = group.create_group(name)
@@ -102,6 +106,8 @@ def write_vectors(group: h5py.Group, name: str, vectors: "Vectors") -> None:
 def read_vectors(node: h5py.Dataset | h5py.Group) -> "Vectors":
     if isinstance(node, h5py.Dataset):
         return node[()]
+    if "rows" in node:
+        return ragged(np.split(node["rows"][()], node["starts"][1:-1]))
     from scipy.sparse import csr_array
 
     vectors = csr_array(
@@ -109,3 +115,22 @@ def read_vectors(node: h5py.Dataset | h5py.Group) -> "Vectors":
     )
     vectors.check_format(full_check=True)  # The kernels trust these indices.
     return vectors
+
+
+def write_states(file: h5py.Group, states: Mapping[str, State]) -> None:
+    for name, state in states.items():
+        group = file.require_group("states").create_group(name)
+        for key, array in state.items():
+            if array.dtype == object:
+                write_texts(group, key, array)
+            else:
+                group[key] = array
+
+
+def read_states(file: h5py.Group) -> dict[str, State]:
+    return {
+        name: {
+            key: ragged(read_texts(node)) if node.dtype == object else node[()] for key, node in group.items()
+        }
+        for name, group in file.get("states", {}).items()
+    }

@@ -1,6 +1,6 @@
 """Users' own features, distances and similarities, from the option that names them to checked arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -80,6 +80,17 @@ class Import:
                 distances = matrix.distances_below((own[:, None] + own) / 2)
                 constant = float(own.max()) if np.ptp(own) <= ROUNDING * np.abs(own).max() else None
                 yield View(name, "similarities", self_similarity=constant), distances
+
+
+def parse_imports(
+    features: Sequence[str] | None, distances: Sequence[str] | None, similarities: Sequence[str] | None
+) -> list[Import]:
+    options: dict[Source, Sequence[str] | None] = {
+        "features": features,
+        "distances": distances,
+        "similarities": similarities,
+    }
+    return [Import.parse(source, text) for source, texts in options.items() for text in texts or ()]
 
 
 def _is_metric(text: str) -> bool:

@@ -1,23 +1,28 @@
-"""From items and imported files to a store."""
+"""From items and imported files to a store, new or grown."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 from descriptors import InputError
+from descriptors.contract import Descriptor
 from descriptors.distances import Vectors
-from descriptors.registry import resolve
+from descriptors.extraction import join
+from descriptors.registry import TEXT, resolve
 from gpsim.cluster.settings import Cluster
 from gpsim.errors import some
-from gpsim.extraction import discard, extract
+from gpsim.extraction import digests, discard, extract
 from gpsim.files import check_target
+from gpsim.growth import Growth, refusal
 from gpsim.imports import Import
 from gpsim.items import Items
 from gpsim.layout import parts_folder
 from gpsim.pairs import all_pairs
 from gpsim.progress import log
-from gpsim.store import Store, write_store
+from gpsim.recipes import TEXT_VIEW, check_same, descriptor_of, view_of
+from gpsim.store import Entry, Store, write_store
 from gpsim.views import View, check_names
 
 MAX_ITEMS = 20_000  # A matrix of this side takes 1.6 GB.
@@ -31,38 +36,123 @@ def index(
     files: Sequence[Import] = (),
     force: bool = False,
 ) -> None:
-    """Write a store. Where the items have images, `descriptors` defaults to the default set."""
-    check_target(path, force)
+    """Write a store or, without `force`, add to the one at `path`.
+
+    For a new store of images, `descriptors` defaults to the default set.
+    """
+    check_target(path, force=True)
     if len(items.ids) > MAX_ITEMS:
         raise InputError(
             f"{items.origin} has {len(items.ids):,} items, and a store holds at most {MAX_ITEMS:,}. "
             "Index a sample."
         )
-    chosen = resolve((["default"] if items.paths else []) if descriptors is None else descriptors)
-    if not (items.paths if chosen else files):
+    with ExitStack() as stack:
+        old = None
+        if not force and path.exists() and path.stat().st_size:
+            old = Growth(stack.enter_context(_open(path)), items)
+        if descriptors is None:
+            descriptors = ["default"] if items.paths and not old else []
+        _write(items, path, cluster, _choose(items, descriptors), files, old, force)
+    discard(parts_folder(path))
+    with Store(path) as store:
+        _report(store)
+
+
+def _open(path: Path) -> Store:
+    try:
+        return Store(path)
+    except InputError as error:
+        raise refusal(path, f"cannot be added to ({str(error).partition('. ')[0]})") from None
+
+
+def _choose(items: Items, names: Sequence[str]) -> list[Descriptor]:
+    """The image descriptors. Text needs no naming, but naming it alone leaves the images out."""
+    others = [name for name in names if name.strip().lower() != TEXT]
+    if len(others) < len(names) and not items.texts:
+        raise InputError(f"{items.origin} has no text. Give a table with a text column.")
+    return resolve(others)
+
+
+def _write(
+    items: Items,
+    path: Path,
+    cluster: Cluster,
+    chosen: list[Descriptor],
+    files: Sequence[Import],
+    old: Growth | None,
+    force: bool,
+) -> None:
+    if not (items.paths if chosen else files or items.texts or old):
         raise InputError(
             f"{items.origin} gives nothing to compare items by. Name descriptors and give it a path column, "
-            "or pass --features, --distances or --similarities."
+            "give it a text column, or pass --features, --distances or --similarities."
         )
     # Imports go first, so that a wrong one stops the job before the slow part.
     imported = [entry for file in files for entry in file.load(items)]
-    check_names([descriptor.name for descriptor in chosen] + [view.name for view, _ in imported])
-    parts = parts_folder(path)
-    vectors = extract(items.paths, chosen, cluster, parts) if chosen else {}
-    entries = [(View(d.name, "image", d.metric), vectors[d.name]) for d in chosen] + imported
+    given = [*map(view_of, chosen), *([TEXT_VIEW] if items.texts else []), *(view for view, _ in imported)]
+    check_names([view.name for view in given])
+    views = _merge(old, given)
+    values: dict[str, Vectors] = {view.name: array for view, array in imported}
+    contents = digests(items.paths) if any(view.source == "image" for view in views) else []
+    if old:
+        old.check_images(contents)
+        for view, array in imported:
+            old.check_import(view, array)
+        values |= {v.name: old.kept_import(v) for v in views if v.is_imported and v.name not in values}
+        added = old.additions([view.name for view in views])
+        values |= _extend(old, items, chosen, cluster)
+    if new := [d for d in chosen if d.name not in values]:
+        values |= extract(items.paths, new, cluster, parts_folder(path))
+    write_store(path, items, contents, _entries(views, values, old, cluster.threads), force or bool(old))
+    if old:
+        log.info(f"Added to {path}: {added}.")
 
-    def with_distances() -> Iterator[tuple[View, Vectors | None, np.ndarray]]:
-        for view, values in entries:
-            yield (
-                (view, values, all_pairs(values, view, cluster.threads))
-                if view.metric
-                else (view, None, values)
-            )
 
-    write_store(path, items, with_distances(), force)
-    discard(parts)
-    with Store(path) as store:
-        _report(store)
+def _merge(old: Growth | None, given: list[View]) -> list[View]:
+    """Old and new, in the order of a fresh store: images, text, and imports as the options sort them."""
+    views = dict(old.store.views) if old else {}
+    for view in given:
+        if old and (known := views.get(view.name)):
+            if known.source != view.source:
+                raise refusal(old.store.path, f"this would change its descriptor {view.name!r}")
+            if view.source == "image":
+                check_same(known, view, str(old.store.path), "this command")
+        views[view.name] = view
+    order = "image", "text", "features", "distances", "similarities"
+    return sorted(views.values(), key=lambda view: order.index(view.source))
+
+
+def _extend(old: Growth, items: Items, chosen: list[Descriptor], cluster: Cluster) -> dict[str, Vectors]:
+    """The vectors of the old image descriptors, for which only new images are described."""
+    path, named = old.store.path, {d.name: d for d in chosen}
+    views = [view for view in old.store.views.values() if view.source == "image"]
+    blocks = {view.name: [old.values(view)] for view in views}
+    if views and len(old.new_rows):
+        descriptors = [named.get(view.name) or descriptor_of(view, str(path)) for view in views]
+        for d in descriptors:
+            if not d.fitted and blocks[d.name][0].shape[1] != d.n_features:
+                raise refusal(path, f"its vectors of {d.name!r} do not have {d.n_features} values")
+        paths = [items.paths[row] for row in old.new_rows]
+        for name, vectors in extract(paths, descriptors, cluster, parts_folder(path)).items():
+            blocks[name].append(vectors)
+    order = np.argsort(np.concatenate([old.rows, old.new_rows]))
+    return {view.name: join(blocks.pop(view.name))[order] for view in views}
+
+
+def _entries(
+    views: list[View], values: dict[str, Vectors], old: Growth | None, threads: int | None
+) -> Iterator[Entry]:
+    for view in views:
+        own = values.get(view.name)
+        if view.fitted:
+            yield view, own, None
+        elif view.metric:
+            known = (old.rows, old.matrix(view)) if old and view.name in old.store.views else None
+            yield view, own, all_pairs(own, view, threads, known)
+        else:
+            yield view, None, own
+    if old:
+        old.check_untouched()  # As late as can be: the draft is about to replace it.
 
 
 def _report(store: Store) -> None:

@@ -23,6 +23,7 @@ class Items:
     groups: list[str]
     splits: dict[str, list[str]] = field(default_factory=dict)  # "train", "validation" or "test".
     paths: list[Path] = field(default_factory=list)  # Empty where there are no images.
+    texts: list[str] = field(default_factory=list)  # Empty where there is no text column.
 
     def marks(self, split: str = "split") -> np.ndarray:
         """One named split. Rows with no label are test rows in all of them."""

@@ -65,6 +65,7 @@ def from_table(path: Path, headerless: Sequence[str] = ()) -> Items:
         columns.get("group", blank),
         {name: [MARKS[cell.lower()] for cell in cells] for name, cells in splits.items()},
         [path.parent / cell.replace("\\", "/") for cell in columns.get("path", ())],
+        columns.get("text", []),
     )
 
 
@@ -131,6 +132,7 @@ def _add_test(items: Items, test: Items) -> Items:
         join(items.groups, test.groups),
         {name: join(marks, ["test"] * len(test.ids)) for name, marks in splits.items()},
         join(items.paths, test.paths),
+        join(items.texts, [""] * len(test.ids)) if items.texts else [],
     )
 
 
@@ -156,5 +158,10 @@ def _relabel(items: Items, table: Items) -> Items:
         for name, marks in table.splits.items()
     }
     return replace(
-        items, ids=ids, labels=take(table.labels), groups=take(table.groups), splits=splits or items.splits
+        items,
+        ids=ids,
+        labels=take(table.labels),
+        groups=take(table.groups),
+        splits=splits or items.splits,
+        texts=take(table.texts) if table.texts else [],
     )

@@ -2,17 +2,19 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from descriptors import InputError
+from descriptors.arrays import ragged
 from gpsim import hdf5
-from gpsim.errors import unknown
+from gpsim.errors import some, unknown
 from gpsim.items import Items
-from gpsim.splits import first_identical
+from gpsim.splits import codes, first_identical
 from gpsim.views import View
 
 if TYPE_CHECKING:
@@ -28,12 +30,13 @@ class Store:
         self.path = Path(path)
         self._file = file = hdf5.open_own(self.path, "store")
         with hdf5.reading(self.path):
-            ids, labels, groups = (
-                hdf5.read_texts(file["items"][name]) for name in ("ids", "labels", "groups")
+            ids, labels, groups, texts, self.digests = (
+                hdf5.read_texts(file["items"][name])
+                for name in ("ids", "labels", "groups", "texts", "digests")
             )
             splits = {name: hdf5.read_texts(marks) for name, marks in file["splits"].items()}
             paths = list(map(Path, hdf5.read_texts(file["items/paths"])))
-            self.items = Items(self.path, ids, labels, groups, splits, paths)
+            self.items = Items(self.path, ids, labels, groups, splits, paths, texts)
             self.identical: np.ndarray = file["items/identical"][()]
             self.views = {
                 name: View(**json.loads(node.attrs["view"])) for name, node in file["descriptors"].items()
@@ -72,7 +75,11 @@ class Store:
     ) -> np.ndarray:
         """A float32 block (descriptor, query, reference), for rows given by their number."""
         names = names or list(self.views)
-        self.select(names)
+        if fitted := [view.name for view in self.select(names) if view.fitted]:
+            raise InputError(
+                f"{self.path} has no distances for {some(fitted)}, which depend on the training rows. "
+                "Name other descriptors, or use gpsim.fitting.Fitted."
+            )
         rows = np.arange(len(self))
         queries, references = rows[np.asarray(queries, int)], rows[np.asarray(references, int)]
         block = np.empty((len(names), len(queries), len(references)), np.float32)
@@ -86,8 +93,11 @@ class Store:
         return block
 
     def vectors(self, name: str) -> "Vectors":
-        """A row for each item."""
-        if not self.select([name])[0].metric:
+        """A row for each item. For a fitted descriptor, that is the item's text or its keypoints."""
+        (view,) = self.select([name])
+        if view.source == "text":
+            return ragged(self.items.texts)
+        if not view.metric:
             raise unknown(
                 "descriptor with vectors named", name, (v.name for v in self.views.values() if v.metric)
             )
@@ -95,15 +105,19 @@ class Store:
             return hdf5.read_vectors(self._file["descriptors"][name]["vectors"])
 
 
+Entry = tuple[View, "Vectors | None", np.ndarray | None]  # With its vectors and distances, where it has them.
+
+
 def write_store(
-    path: Path, items: Items, descriptors: Iterable[tuple[View, "Vectors | None", np.ndarray]], force: bool
+    path: Path, items: Items, digests: list[str], descriptors: Iterable[Entry], force: bool
 ) -> None:
     """Write each descriptor as it comes, so that only one computed matrix is in memory."""
     with hdf5.create(path, "store", force) as file:
         columns = file.create_group("items")
-        for name in ("ids", "labels", "groups"):
+        for name in ("ids", "labels", "groups", "texts"):
             hdf5.write_texts(columns, name, getattr(items, name))
         hdf5.write_texts(columns, "paths", (image.absolute() for image in items.paths))
+        hdf5.write_texts(columns, "digests", digests)
         splits = file.create_group("splits", track_order=True)
         for name, marks in items.splits.items():
             hdf5.write_texts(splits, name, marks)
@@ -112,8 +126,18 @@ def write_store(
         for view, vectors, distances in descriptors:
             entry = entries.create_group(view.name)
             entry.attrs["view"] = json.dumps(asdict(view))
-            entry["distances"] = distances
             if vectors is not None:
                 hdf5.write_vectors(entry, "vectors", vectors)
-            zero &= distances == 0
+            if distances is not None:
+                entry["distances"] = distances
+                zero &= distances == 0
+            elif vectors is not None:
+                zero &= _equal(hashlib.sha256(rows.tobytes()).digest() for rows in vectors)
+        if items.texts and not digests:  # One image under two captions is still one image.
+            zero &= _equal(text or (row if len(entries) == 1 else "") for row, text in enumerate(items.texts))
         columns["identical"] = first_identical(zero)
+
+
+def _equal(values: Iterable[Hashable]) -> np.ndarray:
+    numbers = codes(values)
+    return numbers[:, None] == numbers

@@ -2,10 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from types import ModuleType
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
 
 from descriptors import InputError
 from gpsim.errors import some
+
+if TYPE_CHECKING:
+    from descriptors.distances import Vectors
 
 
 @dataclass(frozen=True)
@@ -13,12 +19,35 @@ class View:
     """One named distance between items, and how to get it for a new item."""
 
     name: str
-    source: Literal["image", "features", "distances", "similarities"]
+    source: Literal["image", "text", "features", "distances", "similarities"]
     metric: str | None = None  # Between vectors; None where only a matrix was given.
     self_similarity: float | None = None  # A similarity matrix's diagonal, where that is constant.
     features: Sequence[str] | None = None  # The names of a vector's values, where they had any.
     columns: Sequence[int] | None = None  # Its part of an estimator's feature table,
     table_width: int | None = None  # which has this many columns in all.
+    fitted: str | None = None  # The method that each split fits to make its vectors.
+    weights: str | None = None  # Where an embedding's weights are.
+    version: str | None = None  # The digest of those weights, or a plug-in's own version.
+
+    @property
+    def is_imported(self) -> bool:
+        return self.source not in ("image", "text")
+
+    @property
+    def method(self) -> ModuleType:
+        from descriptors.fitted import METHODS
+
+        if self.fitted not in METHODS:
+            raise InputError(f"{self.name!r} is fitted by the unknown method {self.fitted!r}. Upgrade gpsim.")
+        return METHODS[self.fitted]
+
+    def compare(self, queries: "Vectors", references: "Vectors") -> np.ndarray:
+        """The distance from each query's vector (rows) to each reference's (columns)."""
+        from descriptors.distances import pairwise
+
+        if self.fitted:
+            return self.method.distances(queries, references)
+        return pairwise(queries, references, str(self.metric))
 
     def feature_order(self, names: Sequence[str] | None, place: object) -> list[int] | slice:
         """The columns that line a new table up with the training one: by name where both have names."""

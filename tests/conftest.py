@@ -58,6 +58,14 @@ def images(gpsim, tmp_path):
 
 
 @pytest.fixture
+def processes(monkeypatch):
+    """Has even a few images described by Dask workers, in several chunks, unless --workers is 1."""
+    monkeypatch.setattr("gpsim.extraction.SECONDS_PER_IMAGE", 10)
+    monkeypatch.setattr("gpsim.extraction.CHUNK", 7)
+    monkeypatch.setattr("gpsim.cluster.settings.cores", lambda: 2)
+
+
+@pytest.fixture
 def start(matrices):
     """Starts gpsim as a process of its own, and kills what is left of it afterwards."""
     processes = []

@@ -111,3 +111,12 @@ def has_checkpoints(folder):
     """More than the file's empty tables. Only the owner may open it."""
     path = Path(folder) / "checkpoints.sqlite"
     return path.exists() and path.stat().st_size > 3 * 4096
+
+
+def write_captioned(path, images, rows=slice(None)):
+    """A table of these rows of the images, with captions that name the class. Every fourth is a test row."""
+    cells = [
+        (image, image.parent.name, "train" if i % 4 else "test", f"A {image.parent.name} figure, no. {i}")
+        for i, image in enumerate(images)
+    ]
+    write_csv(Path(path), [("path", "label", "split", "text"), *cells[rows]])

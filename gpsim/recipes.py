@@ -1,0 +1,43 @@
+"""Between a descriptor and the view that records it, so that only like vectors are ever compared."""
+
+from descriptors import InputError, plugins
+from descriptors.contract import Descriptor
+from descriptors.embeddings import embedding
+from descriptors.registry import OWN_NAMES, TEXT, resolve
+from gpsim.views import View
+
+TEXT_VIEW = View(TEXT, "text", "l2", fitted="tfidf")
+
+
+def view_of(d: Descriptor) -> View:
+    return View(d.name, "image", d.metric, fitted=d.fitted, weights=d.weights, version=d.version)
+
+
+def descriptor_of(view: View, owner: str) -> Descriptor:
+    """The descriptor that made the vectors of `owner`, which is a store or a model."""
+    if view.weights:
+        descriptor = embedding(view.name, view.weights)
+    elif view.name in OWN_NAMES or view.name in plugins.names():
+        (descriptor,) = resolve([view.name])
+    else:
+        raise InputError(
+            f"{owner} needs the plug-in descriptor {view.name!r}, which is not installed. "
+            "Install its package, or call descriptors.register first in the same Python process."
+        )
+    check_same(view, view_of(descriptor), owner, "this machine")
+    return descriptor
+
+
+def check_same(view: View, other: View, owner: str, place: object) -> None:
+    """Weights may have moved, as long as their digest is the same."""
+    if (view.metric, view.fitted, view.version) != (other.metric, other.fitted, other.version):
+        raise InputError(
+            f"{owner} has {view.name!r} with {_made_with(view)}, but {place} has it with "
+            f"{_made_with(other)}. Use the former, or index with --force and train again."
+        )
+
+
+def _made_with(view: View) -> str:
+    if view.weights:
+        return f"the weights {view.weights} (digest {str(view.version)[:12]})"
+    return f"the metric {view.metric} and " + (f"version {view.version}" if view.version else "no version")

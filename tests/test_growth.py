@@ -1,0 +1,115 @@
+"""Adding to a store gives the bytes of a fresh one, or changes nothing."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gpsim import extraction, indexing
+from gpsim.views import View
+from tests import toys
+
+GROW = "index t.csv -o store.h5"
+
+
+def assert_fresh(gpsim, options):
+    gpsim(f"index t.csv -o fresh.h5 --force {options}")
+    assert Path("store.h5").read_bytes() == Path("fresh.h5").read_bytes()
+
+
+def test_only_new_images_descriptors_and_pairs_are_computed(gpsim, images, monkeypatch):
+    toys.write_captioned("t.csv", images, slice(None, None, -2))
+    gpsim(f"{GROW} --descriptors gch,jac,sift")
+    toys.write_captioned("t.csv", images)
+    described, compared, describe, compare = [], [], extraction.describe, View.compare
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            extraction,
+            "describe",
+            lambda i, ds, p: described.append((len(i), [d.name for d in ds])) or describe(i, ds, p),
+        )
+        patch.setattr(View, "compare", lambda v, q, r: compared.append(q.shape[0]) or compare(v, q, r))
+        message = gpsim(f"{GROW} --descriptors las,gch").err
+    assert "12 items" in message
+    assert "the descriptors 'las'" in message
+    assert described == [(12, ["gch", "jac", "sift"]), (24, ["las"])]
+    assert compared == [12, 12, 24]
+    assert_fresh(gpsim, "--descriptors gch,jac,sift,las")
+
+
+def test_text_splits_and_imports_are_added_and_kept(gpsim, images):
+    rows = [(path, path.parent.name) for path in images]
+    toys.write_csv(Path("t.csv"), [("path", "label"), *rows])
+    matrix = np.random.default_rng(0).random((24, 24)) * (1 - np.eye(24))
+    np.save("m.npy", matrix)
+    gpsim(f"{GROW} --descriptors none --distances m.npy --features f=m.npy")
+    more = [(*row, "train", "words") for row in rows[::-1]]
+    toys.write_csv(Path("t.csv"), [("path", "label", "split", "text"), *more])
+    gpsim(GROW, fails="change the split")
+    toys.write_csv(Path("t.csv"), [("path", "label", "note", "text"), *more])
+    gpsim(f"{GROW} --descriptors gch")
+    np.save("m.npy", matrix[::-1, ::-1])
+    np.save("f.npy", matrix[::-1])
+    assert_fresh(gpsim, "--descriptors gch --distances m.npy --features f=f.npy")
+
+
+def test_imports_must_cover_new_items_and_agree_on_the_old(gpsim):
+    matrices, labels = toys.distances()
+    options = "--distances m.npy --features f=f.npy"
+    for n in (40, 60):
+        toys.write_csv(Path("t.csv"), [("id", "label"), *zip(toys.IDS[:n], labels, strict=False)])
+        np.save("m.npy", matrices[:n, :n, 0])
+        np.save("f.npy", matrices[:n, :3, 1])
+        if n == 60:
+            gpsim(f"{GROW} --features f=f.npy", fails=("'item40'", "--distances m=FILE"))
+            gpsim(f"{GROW} {options}:l1", fails="change its descriptor 'f'")
+        gpsim(f"{GROW} {options}")
+    assert_fresh(gpsim, options)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("red.1.png,red", "red.1.png,blue", ("label", "red.1.png")),
+        ("red.1.png,red,train", "red.1.png,red,test", ("split", "red.1.png")),
+        ('no. 1"', 'no. 100"', ("text", "red.1.png")),
+        ("red/red.1.png", "red/../red/red.1.png", ("lacks its items", "red.1.png")),
+        ("split,text", "split,note", ("lacks its text",)),
+        ("split,text", "split,group", ("group",)),
+    ],
+)
+def test_a_change_is_refused_by_name(old, new, words, gpsim, images):
+    toys.write_captioned("t.csv", images)
+    gpsim(f"{GROW} --descriptors gch")
+    before = Path("store.h5").read_bytes()
+    Path("t.csv").write_text(Path("t.csv").read_text().replace(old, new))
+    gpsim(f"{GROW} --descriptors las", fails=("already exists", "--force", *words))
+    assert Path("store.h5").read_bytes() == before
+
+
+def test_images_are_known_by_their_content(gpsim, images):
+    gpsim("index images -o store.h5 --descriptors gch")
+    gpsim("index images -o store.h5", fails="add nothing")
+    os.utime(images[0], (0, 0))
+    Path("images").rename("moved")
+    gpsim("index moved -o store.h5 --descriptors las")
+    Path("moved/red/red.0.png").write_bytes(Path("moved/red/red.1.png").read_bytes())
+    gpsim("index moved -o store.h5 --descriptors bic", fails="image of 'red/red.0.png'")
+    assert "with bic." in gpsim("index moved -o store.h5 --descriptors bic --force").err
+
+
+def test_a_failure_or_another_writer_loses_nothing(gpsim, images, monkeypatch):
+    Path("notes.h5").write_text("mine")
+    gpsim("index images -o notes.h5", fails=("already exists", "--force"))
+    gpsim("index images -o store.h5 --descriptors gch")
+    gpsim("index images -o other.h5 --descriptors gch,bic")
+    before, other = Path("store.h5").read_bytes(), Path("other.h5").read_bytes()
+    Path("images/red/new.png").write_text("junk")
+    gpsim("index images -o store.h5", fails="new.png")
+    assert Path("store.h5").read_bytes() == before
+    Path("images/red/new.png").unlink()
+    extract = indexing.extract
+    monkeypatch.setattr(indexing, "extract", lambda *a: Path("other.h5").replace("store.h5") and extract(*a))
+    gpsim("index images -o store.h5 --descriptors las", fails="Another command")
+    assert Path("store.h5").read_bytes() == other
