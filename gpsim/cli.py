@@ -20,7 +20,6 @@ from gpsim.progress import log
 
 if TYPE_CHECKING:
     from gpsim.cluster.settings import Cluster
-    from gpsim.imports import Import
 
 app = typer.Typer(
     add_completion=False,
@@ -98,13 +97,13 @@ def index(
     source: Annotated[
         Path, Argument(metavar="SOURCE", help="A folder with a subfolder per class, or a table of items.")
     ],
-    output: Annotated[Path, Option("--output", "-o", metavar="STORE", help="The store to write.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="STORE", help="The store to write or add to.")],
     labels: Annotated[
         Path | None, Option(metavar="FILE", help="Lines of 'figure_id class' for a flat folder.")
     ] = None,
     test: Annotated[Path | None, Option(metavar="FOLDER", help="More images, all of them test rows.")] = None,
     descriptors: Annotated[
-        str | None, Option(metavar="NAMES", help="default, paper, none, or names joined by commas.")
+        str | None, Option(metavar="NAMES", help="Sets, names or NAME=hf:MODEL, joined by commas; or none.")
     ] = None,
     features: Features = None,
     distances: Distances = None,
@@ -115,17 +114,30 @@ def index(
     force: Force = False,
 ) -> None:
     """Describe items and save their vectors and distances in a store."""
-    from gpsim import indexing, sources
+    from gpsim import api
 
-    names = (
-        None
-        if descriptors is None
-        else [name for name in descriptors.split(",") if name.strip().lower() not in ("", "none")]
+    api.index(
+        source,
+        output,
+        descriptors,
+        labels=labels,
+        test=test,
+        features=features,
+        distances=distances,
+        similarities=similarities,
+        workers=workers,
+        cluster=cluster,
+        scheduler=scheduler,
+        force=force,
     )
-    files = _imports(features, distances, similarities)
-    items = sources.read_source(source, labels, test)
-    check_not_input(output, [source, labels, *items.paths, *(file.path for file in files)])
-    indexing.index(items, output, _cluster(cluster, workers, scheduler), names, files, force)
+
+
+@app.command("descriptors")
+def list_descriptors(as_json: Json = False) -> None:
+    """List the descriptors that 'index' can use, plug-ins included."""
+    from descriptors.catalogue import as_text, catalogue
+
+    _show(catalogue(), as_json, as_text)
 
 
 @app.command()
@@ -215,8 +227,9 @@ def classify(
 ) -> None:
     """Predict the class of new items."""
     from gpsim import classification, load_model
+    from gpsim.imports import parse_imports
 
-    inputs, files = inputs or [], _imports(features, distances, similarities)
+    inputs, files = inputs or [], parse_imports(features, distances, similarities)
     if output:
         check_target(output, force)
         check_not_input(
@@ -279,18 +292,6 @@ def inspect(path: Annotated[Path, Argument(metavar="MODEL|STORE|RUN|SWEEP")], as
     from gpsim import inspection
 
     _show(inspection.inspect(path), as_json, printing.summary)
-
-
-def _imports(
-    features: list[str] | None, distances: list[str] | None, similarities: list[str] | None
-) -> "list[Import]":
-    from gpsim.imports import Import
-
-    return [
-        *(Import.parse("features", text) for text in features or []),
-        *(Import.parse("distances", text) for text in distances or []),
-        *(Import.parse("similarities", text) for text in similarities or []),
-    ]
 
 
 def _cluster(path: Path | None, workers: int | None, scheduler: str | None) -> "Cluster":

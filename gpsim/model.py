@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from descriptors import InputError
+from descriptors.arrays import State
 from gpsim import hdf5
 from gpsim.decision import vote
 from gpsim.formula import Formula, bind
@@ -39,6 +40,7 @@ class Model:
     # For each width that a matrix without ids may have, the columns that are the references.
     columns: dict[int, np.ndarray] = field(default_factory=dict)
     vectors: "dict[str, Vectors]" = field(default_factory=dict)  # The references', by descriptor.
+    states: dict[str, State] = field(default_factory=dict)  # Of the fitted descriptors.
 
     @property
     def names(self) -> list[str]:
@@ -88,6 +90,7 @@ class Model:
             references.create_group("columns").update({str(width): c for width, c in self.columns.items()})
             for name, vectors in self.vectors.items():
                 hdf5.write_vectors(references.require_group("vectors"), name, vectors)
+            hdf5.write_states(file, self.states)
 
 
 def leaves(distances: Any, scales: np.ndarray, constants: Sequence[float] = ()) -> np.ndarray:
@@ -119,6 +122,7 @@ def load_model(path: str | Path, vectors: bool = True) -> Model:
                 for name, node in references.get("vectors", {}).items()
                 if vectors
             },
+            hdf5.read_states(file) if vectors else {},
         )
     counts = {
         len(model.reference_ids),

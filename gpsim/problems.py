@@ -44,6 +44,7 @@ class Data:
     distances: Callable[[np.ndarray, np.ndarray], np.ndarray]  # Rows, columns → (descriptor, row, column).
     vectors: Callable[[str], Any]  # Name → a row for each item.
     fold: int = 0  # Random streams are named by seed, fold and class, and a single run has one fold.
+    states: Callable[[], dict[str, Any]] = dict  # Of the fitted descriptors.
 
     def classes(self) -> list[Any]:
         """Those of the training rows, in the order of their first row, if they can be learned."""

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from gpsim.cluster.settings import Cluster
 from gpsim.config import format_yaml
 from gpsim.errors import some
 from gpsim.files import check_target, writing
+from gpsim.fitting import Fitted
 from gpsim.formula import Formula, bind
 from gpsim.layout import (
     HISTORY_FILE,
@@ -42,8 +42,18 @@ def store_data(store: Store, settings: Settings, fold: int | None = None) -> Dat
     items, views = store.items, store.select(settings.descriptors)
     labels, groups = np.array(items.labels), group_codes(items.groups)
     split = make_split(labels, groups, store.identical, items.marks(settings.split), settings, fold)
-    distances = partial(store.distances, names=[view.name for view in views])
-    return Data(views, items.ids, labels, groups, split, distances, store.vectors, fold or 0)
+    fitted = Fitted(store, views, split.train)
+    return Data(
+        views,
+        items.ids,
+        labels,
+        groups,
+        split,
+        fitted.distances,
+        fitted.vectors,
+        fold or 0,
+        lambda: fitted.states,
+    )
 
 
 def run(

@@ -160,5 +160,6 @@ def train(data: Data, settings: Settings, work: Work) -> tuple[Model, dict[Any, 
             for among in (rows, np.delete(everything, test), everything)
         },
         vectors={view.name: data.vectors(view.name)[rows] for view in data.views if view.metric},
+        states=data.states(),
     )
     return model, dict(zip(problems.classes, outcomes, strict=True))
