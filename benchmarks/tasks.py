@@ -37,7 +37,7 @@ class Replay(trials.Trial):
 
     def __call__(self, work):
         figures, checkpoints = self.output.value
-        work.saved.save({(self.reads, part): value for (_, part), value in checkpoints.items()})
+        work.saved.save({(self.reads[0], part): value for (_, part), value in checkpoints.items()})
         return figures
 
 

@@ -9,16 +9,20 @@ from descriptors.image import (
     bic,
     ccv,
     cld,
+    cov,
     ehd,
     eoac,
     fourier,
     gch,
+    ggh,
+    grid,
     hog,
     htd,
     hu,
     jac,
     las,
     lbp,
+    o2p,
     qcch,
     sasi,
     sift,
@@ -32,13 +36,15 @@ DESCRIPTORS: dict[str, Descriptor] = {
     for module in (
         *(gch, bic, ccv, acc, jac, las, qcch, htd, eoac),
         *(sasi, unser, lbp, hog, ehd, cld, tamura, hu, zernike, fourier),
+        *(cov, o2p, grid, ggh),
     )
 }
 
-_PAPER = ("gch", "bic", "ccv", "acc", "jac", "las", "qcch", "htd", "eoac")
-SETS: dict[str, tuple[str, ...]] = {"paper": _PAPER, "default": _PAPER}
-
-
+SETS: dict[str, tuple[str, ...]] = {
+    "paper": ("gch", "bic", "ccv", "acc", "jac", "las", "qcch", "htd", "eoac"),
+    # Chosen by gain per millisecond: see docs/benchmarks.md.
+    "default": ("cov", "o2p", "hog", "fourier", "hu", "zernike", "lbp", "unser", "jac", "ggh", "bic"),
+}
 FITTED = {sift.DESCRIPTOR.name: sift.DESCRIPTOR}
 TEXT = "text"  # Made from a table's column, and so not an image descriptor.
 OWN_NAMES = frozenset([*DESCRIPTORS, *FITTED, *embeddings.NAMED, *SETS, TEXT, "none", "all"])

@@ -7,19 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from gpsim.data import SAMPLE, SLAB, Data
 from gpsim.decision import vote
 from gpsim.formula import Formula
 from gpsim.learning import Fit, kernels_of, train
 from gpsim.metrics import compare
 from gpsim.model import Model, leaves
-from gpsim.problems import SAMPLE, SLAB, Data, Problems
-from gpsim.settings import METHOD, make_settings
+from gpsim.settings import ROWS, make_settings
 from gpsim.stack import fit_stack
 from gpsim.threads import spans
 from gpsim.work import Work
 
 KS = 1, 3, 5, 7, 9, 15
-POWERS, WIDTHS, COSTS = (1, 2), (1, 0.3, 3), (100, 3)  # The SVM's. With no validation rows, the first of each.
+POWERS, WIDTHS, COSTS = (
+    (1, 2),
+    (1.0, 0.3, 3.0),
+    (100, 3),
+)  # The SVM's. With no validation rows, the first of each.
 WITHOUT_FORMULAS = "stack without formulas"
 
 Method = tuple[str, str]  # Its name and its decision rule.
@@ -33,7 +37,11 @@ def baselines(data: Data, fit: Fit, predicted: np.ndarray, work: Work) -> list[d
     data = replace(data, split=data.split._replace(test=data.split.test[labelled]))
     truth, groups = data.labels[data.split.test], data.groups[data.split.test]
     return [
-        {"method": name, "decision": decision, **compare(predicted[labelled] == truth, theirs == truth, groups)}
+        {
+            "method": name,
+            "decision": decision,
+            **compare(predicted[labelled] == truth, theirs == truth, groups),
+        }
         for (name, decision), theirs in _predictions(data, fit, work)
     ]
 
@@ -45,12 +53,14 @@ def _predictions(data: Data, fit: Fit, work: Work) -> Iterator[tuple[Method, np.
     yield from _neighbours(data, model)
     yield ("kernel SVM", "SVM"), _svm(data, model)
 
-    paper = make_settings("paper", {"k": min(3, len(data.split.train)), "seed": own.seed})
-    if all(getattr(own, key) == getattr(paper, key) for key in METHOD):
+    paper = make_settings(
+        "paper", {"k": min(3, len(data.split.train)), "seed": own.seed, "descriptors": own.descriptors}
+    )
+    if own.model_dump(exclude=set(ROWS)) == paper.model_dump(exclude=set(ROWS)):
         yield ("the paper's method", "vote"), data.decide(model)[0]
     else:
         plain = replace(data, refit=False)
-        work.progress.total += plain.seconds(paper)
+        work.progress.total += plain.size.seconds(paper)
         yield ("the paper's method", "vote"), plain.decide(train(plain, paper, work).model)[0]
     if model.stack:
         yield ("these formulas alone", "vote"), data.decide(model.using("vote"))[0]
@@ -70,7 +80,7 @@ def _neighbours(data: Data, model: Model) -> Iterator[tuple[Method, np.ndarray]]
     def search(queries: np.ndarray, references: np.ndarray) -> Callable[[int, int], np.ndarray]:
         finder, found = replace(plain, reference_classes=data.codes(references)[0]), []
         for span in spans(len(queries), SLAB):
-            found.append(finder.neighbours(leaves(data.distances(queries[span], references), model.scales)))
+            found.append(finder.neighbours(data.distances(queries[span], references)))
         return lambda i, k: classes[vote(np.concatenate(found)[:, [i], :k], len(classes))[0]]
 
     tuning, final = search(validation, train), search(test, data.references)
@@ -85,9 +95,13 @@ def _svm(data: Data, model: Model) -> np.ndarray:
 
     def means(queries: np.ndarray, references: np.ndarray, power: int) -> np.ndarray:
         blocks = (data.distances(queries[span], references) for span in spans(len(queries), SLAB))
-        return np.vstack([(leaves(block, model.scales).clip(max=1e6) ** power).mean(axis=0) for block in blocks])
+        return np.vstack(
+            [(leaves(block, model.scales).clip(max=1e6) ** power).mean(axis=0) for block in blocks]
+        )
 
-    def predict(known: np.ndarray, rows: np.ndarray, new: np.ndarray, width: float, cost: float) -> np.ndarray:
+    def predict(
+        known: np.ndarray, rows: np.ndarray, new: np.ndarray, width: float, cost: float
+    ) -> np.ndarray:
         machine = SVC(C=cost, kernel="precomputed").fit(np.exp(-width * known), data.codes(rows)[0])
         return machine.predict(np.exp(-width * new))
 
@@ -97,7 +111,9 @@ def _svm(data: Data, model: Model) -> np.ndarray:
         for power in POWERS:
             known, new = means(train, train, power), means(validation, train, power)
             for tuning in product(WIDTHS, COSTS):
-                scores[power, *tuning] = (predict(known, train, new, *tuning) == data.codes(validation)[0]).sum()
+                scores[power, *tuning] = (
+                    predict(known, train, new, *tuning) == data.codes(validation)[0]
+                ).sum()
     (power, width, cost), rows = max(scores, key=scores.__getitem__), data.references
     codes = predict(means(rows, rows, power), rows, means(data.split.test, rows, power), width, cost)
     return np.array(list(model.formulas))[codes]

@@ -218,6 +218,9 @@ def classify(
     form: Annotated[
         Format, Option("--format", case_sensitive=False, help="imageclef is 'id class score'.")
     ] = Format.csv,
+    decision: Annotated[
+        str | None, Option(metavar="RULE", help="stack or vote.", show_default="as trained")
+    ] = None,
     features: Features = None,
     distances: Distances = None,
     similarities: Similarities = None,
@@ -234,7 +237,7 @@ def classify(
         check_not_input(
             output, [model, run_folder(model) / MODEL_FILE, *inputs, *(file.path for file in files)]
         )
-    predictions = classification.classify(load_model(model), inputs, files, workers)
+    predictions = classification.classify(load_model(model).using(decision), inputs, files, workers)
     text = predictions.csv() if form is Format.csv else predictions.imageclef()
     if output:
         write_text(output, text, force)

@@ -10,14 +10,21 @@ def vote(neighbours: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray
     order of their earliest reference, which breaks the last tie.
     """
     n_queries, n_formulas, k = neighbours.shape
-    support = np.take_along_axis(_tally(neighbours, n_classes), neighbours, axis=2)
+    backing = np.take_along_axis(_tally(neighbours, n_classes), neighbours, axis=2)
     # argmax takes the first of equals: the best-ranked neighbour of the tied classes.
-    ballots = np.take_along_axis(neighbours, support.argmax(axis=2, keepdims=True), axis=2)[..., 0]
+    ballots = np.take_along_axis(neighbours, backing.argmax(axis=2, keepdims=True), axis=2)[..., 0]
     votes = _tally(ballots, n_classes)
     winners = (votes * (n_formulas * k + 1) + _tally(neighbours.reshape(n_queries, -1), n_classes)).argmax(
         axis=1
     )
     return winners, votes.max(axis=1) / n_formulas
+
+
+def support(neighbours: np.ndarray) -> np.ndarray:
+    """Each class's share of the neighbours under its own formula, and under all: (2, query, class)."""
+    n_queries, n_classes, k = neighbours.shape
+    own = (neighbours == np.arange(n_classes)[:, None]).mean(axis=2)
+    return np.array([own, _tally(neighbours.reshape(n_queries, n_classes * k), n_classes) / (n_classes * k)])
 
 
 def _tally(codes: np.ndarray, n_classes: int) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
@@ -18,15 +19,15 @@ from descriptors import InputError
 from descriptors.distances import metric_name
 from gpsim.arrays import as_distances, layer, take
 from gpsim.cluster.settings import Cluster
+from gpsim.data import Data
 from gpsim.errors import unknown
 from gpsim.items import row_numbers
+from gpsim.learning import train
 from gpsim.pairs import all_pairs
-from gpsim.problems import Data
 from gpsim.progress import Progress
-from gpsim.settings import Settings, make_settings
+from gpsim.settings import PRESETS, Settings, make_settings
 from gpsim.splits import check_groups, first_identical, group_codes, make_split
 from gpsim.threads import cores
-from gpsim.training import train
 from gpsim.views import View, check_names
 from gpsim.work import Work
 
@@ -35,21 +36,21 @@ ARRAY_RULES = {"allow_nd": True, "dtype": [np.float32, np.float64]}
 
 
 class GPSimClassifier(ClassifierMixin, BaseEstimator):
-    """Evolves one formula over descriptor distances per class, and classifies by their kNN votes.
+    """Evolves one formula over descriptor distances per class, and classifies by them and by kernels.
 
     Parameters
     ----------
     preset : "default" or "paper"
         The values of the settings that are left at None.
-    metric : "precomputed", "l1", "l2", "cosine" or "chi2"
+    metric : "precomputed", "l1", "l2", "cosine", "chi2" or "tanimoto"
         With "precomputed", X holds distances shaped (n, n, descriptors) in `fit` and
         (m, n, descriptors) in `predict`. Otherwise X is a feature table.
     views : list, dict or None
         For distances, a name for each descriptor. For a table, {name: columns} or
         {name: (columns, metric)}, where columns are positions, a slice or data frame column names.
         By default distances are d0, d1, … and a table is one descriptor, x.
-    population, generations, crossover, mutation, reproduction, tournament, max_height, keep, k, decision,
-    validation, split_seed
+    population, generations, crossover, mutation, reproduction, tournament, max_height, parsimony, keep,
+    selection, refit, k, decision, validation, split_seed
         The settings of `gpsim train`, described in docs/training.md.
     random_state : int, RandomState or None
         The seed of the evolution. An int gives the same formulas as `gpsim train --seed`.
@@ -79,7 +80,10 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         reproduction: float | None = None,
         tournament: int | None = None,
         max_height: int | None = None,
+        parsimony: float | None = None,
         keep: int | None = None,
+        selection: str | None = None,
+        refit: bool | None = None,
         k: int | None = None,
         decision: str | None = None,
         validation: float | None = None,
@@ -98,7 +102,10 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         self.reproduction = reproduction
         self.tournament = tournament
         self.max_height = max_height
+        self.parsimony = parsimony
         self.keep = keep
+        self.selection = selection
+        self.refit = refit
         self.k = k
         self.decision = decision
         self.validation = validation
@@ -132,13 +139,16 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         check_groups("In fit, by the validation argument", names, marks)
 
         views, vectors, distances = self._distances(X) if self.metric == "precomputed" else self._features(X)
-        split = make_split(y, codes, first_identical(_all_zero(distances)), marks, settings)
+        identical = first_identical(_all_zero(distances))
+        split = make_split(y, codes, identical, marks, settings)
         # The columns of a frame of distances name the items.
-        ids = [] if vectors else list(getattr(self, "feature_names_in_", ()))
-        data = Data(views, ids or row_numbers(len(y)), y, codes, split, partial(take, distances), vectors.get)
+        ids = ([] if vectors else list(getattr(self, "feature_names_in_", ()))) or row_numbers(len(y))
+        data = Data(
+            views, ids, y, codes, identical, split, settings.refit, partial(take, distances), vectors.get
+        )
         with Cluster(workers=self._workers(), client=self.client).connect(0) as workers:
-            self.model_, outcomes = train(
-                data, settings, Work(workers, None, Progress(data.seconds(settings)))
+            self.model_, outcomes, _ = train(
+                data, settings, Work(workers, None, Progress(data.size.seconds(settings)))
             )
         trained = sorted(outcomes)
         self.formulas_ = {label: self.model_.formulas[label] for label in trained}
@@ -148,7 +158,18 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self, "model_")
         X = validate_data(self, X, reset=False, **ARRAY_RULES)
-        return self.model_.predict(X, self._workers()).astype(self.classes_.dtype)
+        return self.model_.using(self.decision).predict(X, self._workers()).astype(self.classes_.dtype)
+
+    @available_if(lambda self: (self.decision or PRESETS[self.preset].get("decision")) == "stack")
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Calibrated probabilities, in the order of `classes_`. The vote has none."""
+        check_is_fitted(self, "model_")
+        X = validate_data(self, X, reset=False, **ARRAY_RULES)
+        probabilities = np.zeros((len(X), len(self.classes_)))  # type: ignore[arg-type]
+        probabilities[:, np.isin(self.classes_, list(self.formulas_))] = self.model_.predict_proba(
+            X, self._workers()
+        )
+        return probabilities
 
     def save(self, path: str | Path, force: bool = False) -> None:
         """Write the model file that `load_model` and the command line read."""

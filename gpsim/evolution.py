@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from math import floor
+from statistics import fmean
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
@@ -48,7 +49,7 @@ def advance(state: State, score: Fitness, n_leaves: int, settings: Settings, gen
     fitness, history, trees = dict(state.fitness), list(state.history), state.population
     distinct, population = set(trees), [_Individual(map(primitives.nodes.get, tree)) for tree in trees]
     for individual, tree in zip(population, trees, strict=True):
-        individual.tree, individual.fitness = tree, fitness[tree]
+        individual.tree, individual.fitness = tree, settings.discount(fitness[tree], len(tree))
     with _own_generator() as generator:
         for _ in range(generations):
             generator.seed(repr((*state.stream, len(history))))
@@ -61,12 +62,12 @@ def advance(state: State, score: Fitness, n_leaves: int, settings: Settings, gen
             # Sorted trees that share subtrees lie together, which keeps the kernel's rows in cache.
             if unscored := sorted(new.difference(fitness)):
                 fitness.update(zip(unscored, score(unscored), strict=True))
-            total = 0.0
-            for individual in population:
-                individual.fitness = fitness[individual.tree]
-                total += individual.fitness
-            kept = [(best.tree, best.fitness) for best in selection.selBest(population, settings.keep)]
-            history.append(Generation(kept, total / len(trees), sum(map(len, trees)) / len(trees), len(new)))
+            values, sizes = [fitness[tree] for tree in trees], list(map(len, trees))
+            worths = map(settings.discount, values, sizes) if settings.parsimony else values
+            for individual, worth in zip(population, worths, strict=True):
+                individual.fitness = worth
+            kept = [(best.tree, fitness[best.tree]) for best in selection.selBest(population, settings.keep)]
+            history.append(Generation(kept, fmean(values), fmean(sizes), len(new)))
     return State(state.stream, trees, {tree: fitness[tree] for tree in trees}, history)
 
 

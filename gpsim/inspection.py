@@ -45,6 +45,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         "ffp4": {str(label): model.fitness[label][0] for label in classes},
         "validation_ffp4": {str(label): model.fitness[label][1] for label in classes},
         "scales": dict(zip(model.names, model.scales.tolist(), strict=True)),
+        "weights": model.stack.named_weights(model.names) if model.stack else None,
         "settings": model.settings.model_dump(),
         "references": model.reference_ids,
     }

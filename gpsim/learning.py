@@ -9,14 +9,15 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.cluster.workers import Shared
+from gpsim.data import CROSSFITS, Data, check_k
 from gpsim.decision import support
 from gpsim.formula import Formula
 from gpsim.model import Model, leaves
-from gpsim.problems import CROSSFITS, Data, Problems, check_k
+from gpsim.problems import Problems
 from gpsim.ridge import Kernels, fit_kernels
 from gpsim.settings import Settings
 from gpsim.splits import Split, make_split
-from gpsim.stack import VOTES, fit_stack
+from gpsim.stack import VOTES, Stack, fit_stack
 from gpsim.training import Outcome, Record, evolve
 from gpsim.work import Work
 
@@ -24,6 +25,7 @@ from gpsim.work import Work
 class Fit(NamedTuple):
     model: Model
     outcomes: dict[Any, Outcome]
+    kernels: Kernels | None = None
 
 
 class Crossfit(NamedTuple):
@@ -43,28 +45,28 @@ class Basis(NamedTuple):
 
 def train(data: Data, settings: Settings, work: Work) -> Fit:
     """A model that can be saved."""
+    check_k(settings, data.size.train)
     rows, everything = data.references, np.arange(len(data.ids))
-    data.classes()
-    check_k(settings, len(data.split.train))
     problems, basis = Problems(data), None
-    problems.warn(data)
+    problems.warn()
     if settings.decision == "stack":
-        basis = Basis(list(crossfits(data, settings)), Shared(kernels_of(data, problems)))
-    ((model, outcomes),) = fit_variants(problems, basis, [settings], work)
+        basis = Basis(list(crossfits(data, settings)), Shared(kernels_of(data, problems.scales)))
+    (fit,) = fit_variants(problems, basis, [settings], work)
     widths = rows, np.delete(everything, data.split.test), everything
     model = replace(
-        model,
+        fit.model,
         reference_ids=[data.ids[row] for row in rows],
         columns={len(among): np.searchsorted(among, rows) for among in widths},
         vectors={view.name: data.vectors(view.name)[rows] for view in data.views if view.metric},
+        states=data.states(),
     )
-    return Fit(model, outcomes)
+    return Fit(model, fit.outcomes, basis.kernels.value if basis else None)
 
 
-def kernels_of(data: Data, problems: Problems) -> Kernels:
+def kernels_of(data: Data, scales: np.ndarray) -> Kernels:
     rows = data.references
     return fit_kernels(
-        lambda a, b: leaves(data.distances(rows[a], rows[b]), problems.scales), *problems.references, data.sample
+        lambda a, b: leaves(data.distances(rows[a], rows[b]), scales), data.reference_codes, data.sample
     )
 
 
@@ -72,7 +74,9 @@ def crossfits(data: Data, settings: Settings) -> Iterator[Crossfit]:
     rows, marks = data.references[data.sample], np.full(len(data.sample), "")
     labels, groups, identical = data.labels[rows], data.groups[rows], data.identical[rows]
     for part in range(CROSSFITS):
-        split = make_split(labels, groups, identical, marks, settings.model_copy(update={"test": 0}), part, CROSSFITS)
+        split = make_split(
+            labels, groups, identical, marks, settings.model_copy(update={"test": 0}), part, CROSSFITS
+        )
         held = split.search(len(rows))
         inner = replace(data, split=Split(rows[split.train], rows[split.validation], rows[held]))
         with suppress(InputError):  # Too few rows or groups are left to learn from.
@@ -81,16 +85,21 @@ def crossfits(data: Data, settings: Settings) -> Iterator[Crossfit]:
                 yield Crossfit(Problems(inner), data.sample[held], block)
 
 
-def fit_variants(problems: Problems, basis: Basis | None, variants: Sequence[Settings], work: Work) -> list[Fit]:
+def fit_variants(
+    problems: Problems, basis: Basis | None, variants: Sequence[Settings], work: Work
+) -> list[Fit]:
     """Models for settings that share their evolutions. They decide from distances, and know no item."""
     longest = max(variants, key=lambda settings: settings.generations)
     crossed = basis.crossfits if basis else []
     own, *others = evolve([problems, *(crossfit.problems for crossfit in crossed)], longest, work)
     fits = [_assemble(problems, own, settings) for settings in variants]
-    for i, (settings, (model, outcomes)) in enumerate(zip(variants, fits, strict=True)):
+    for i, (settings, (model, outcomes, _)) in enumerate(zip(variants, fits, strict=True)):
         if basis and settings.decision == "stack":
-            voters = [_assemble(c.problems, records, settings).model for c, records in zip(crossed, others, strict=True)]
-            stack = work.workers.call(_weigh, problems, basis, voters)
+            voters = [
+                _assemble(c.problems, records, settings).model
+                for c, records in zip(crossed, others, strict=True)
+            ]
+            stack = _weigh(problems, basis, voters)
             fits[i] = Fit(replace(model, stack=stack), outcomes)
     return fits
 
@@ -116,10 +125,10 @@ def _assemble(problems: Problems, records: list[Record], settings: Settings) -> 
     return Fit(model, outcomes)
 
 
-def _weigh(problems: Problems, basis: Basis, voters: list[Model]) -> Any:
+def _weigh(problems: Problems, basis: Basis, voters: list[Model]) -> Stack:
     rows, votes = [], []
     for crossfit, voter in zip(basis.crossfits, voters, strict=True):
-        block = leaves(crossfit.distances.value[problems.layers(voter.settings)], voter.scales)
+        block = crossfit.distances.value[problems.layers(voter.settings)]
         found = np.zeros((len(VOTES), len(crossfit.rows), len(problems.classes)))
         found[..., list(map(problems.classes.index, voter.formulas))] = support(voter.neighbours(block))
         rows.append(crossfit.rows)

@@ -6,12 +6,15 @@ from math import sqrt
 from statistics import NormalDist, fmean
 from typing import Any
 
+import numpy as np
+
+Z = NormalDist().inv_cdf(0.975)
+
 
 def wilson(correct: int, total: int) -> list[float]:
     """The 95% interval of a proportion, which unlike ± 1.96 SE holds near 0 and 1."""
-    z = NormalDist().inv_cdf(0.975)
-    centre, spread = correct + z * z / 2, z * sqrt(correct * (total - correct) / total + z * z / 4)
-    return [max(0.0, (centre - spread) / (total + z * z)), min(1.0, (centre + spread) / (total + z * z))]
+    centre, spread = correct + Z * Z / 2, Z * sqrt(correct * (total - correct) / total + Z * Z / 4)
+    return [max(0.0, (centre - spread) / (total + Z * Z)), min(1.0, (centre + spread) / (total + Z * Z))]
 
 
 def measure(truth: Sequence[str], predicted: Sequence[str]) -> dict[str, Any]:
@@ -40,3 +43,21 @@ def measure(truth: Sequence[str], predicted: Sequence[str]) -> dict[str, Any]:
         },
         "confusion": {"labels": labels, "counts": [[pairs[a, b] for b in labels] for a in labels]},
     }
+
+
+def compare(ours: np.ndarray, theirs: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
+    """A baseline's figures, from where the model and it are right. Each group is one piece of evidence."""
+    gains = np.bincount(groups, ours.astype(int) - theirs)
+    margin = Z * sqrt(gains @ gains) + 1  # McNemar's test at 5%, with the continuity correction.
+    return {
+        "accuracy": float(theirs.mean()),
+        "accuracy_interval": wilson(int(theirs.sum()), len(theirs)),
+        "lead": float(gains.sum() / len(ours)),
+        "within_noise": bool(abs(gains.sum()) <= margin),
+    }
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 15) -> float:
+    """The mean gap between confidence and accuracy, over bins of equal width."""
+    gaps = np.bincount(np.minimum(confidence * bins, bins - 1).astype(int), confidence - right)
+    return float(abs(gaps).sum() / len(right))

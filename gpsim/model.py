@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +13,12 @@ from numpy.typing import ArrayLike
 from descriptors import InputError
 from descriptors.arrays import State
 from gpsim import hdf5
-from gpsim.decision import vote
+from gpsim.decision import support, vote
+from gpsim.errors import unknown
 from gpsim.formula import Formula, bind
 from gpsim.layout import MODEL_FILE, run_folder
 from gpsim.settings import Settings
+from gpsim.stack import Stack
 from gpsim.threads import in_threads, spans
 from gpsim.views import View
 
@@ -41,6 +44,7 @@ class Model:
     columns: dict[int, np.ndarray] = field(default_factory=dict)
     vectors: "dict[str, Vectors]" = field(default_factory=dict)  # The references', by descriptor.
     states: dict[str, State] = field(default_factory=dict)  # Of the fitted descriptors.
+    stack: Stack | None = None
 
     @property
     def names(self) -> list[str]:
@@ -50,28 +54,69 @@ class Model:
         counts = f"{len(self.formulas)} classes, {len(self.reference_ids)} references"
         return f"<gpsim model: {counts}, {', '.join(self.names)}>"
 
-    def decide(self, block: Block, n_queries: int, workers: int | None = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Each query's class, and that class's share of the votes."""
+    def using(self, decision: str | None) -> Self:
+        """The same model under another decision rule."""
+        if decision not in (None, "vote", "stack"):
+            raise unknown("decision rule", decision, ("vote", "stack"))
+        if decision == "stack" and not self.stack:
+            raise InputError("This model was trained for the vote alone. Train it with decision=stack.")
+        return (
+            replace(self, settings=self.settings.model_copy(update={"decision": decision}))
+            if decision
+            else self
+        )
+
+    @cached_property
+    def _program(self) -> tuple[Any, list[float]]:
         from gpsim.kernel.program import compile_trees
-        from gpsim.kernel.ranking import nearest
 
         trees, constants = bind(list(self.formulas.values()), self.names)
-        program = compile_trees(trees, len(self.views) + len(constants))
+        return compile_trees(trees, len(self.views) + len(constants)), constants
 
-        def work(span: slice) -> tuple[np.ndarray, np.ndarray]:
-            neighbours = nearest(program, leaves(block(span), self.scales, constants), self.settings.k)
-            return vote(self.reference_classes[neighbours], len(self.formulas))
+    def neighbours(self, distances: Any) -> np.ndarray:
+        """The classes of the k nearest references: (query, formula, rank)."""
+        from gpsim.kernel.ranking import nearest
 
+        program, constants = self._program
+        k = min(self.settings.k, len(self.reference_classes))
+        return self.reference_classes[nearest(program, leaves(distances, self.scales, constants), k)]
+
+    def probabilities(self, block: Block, n_queries: int, workers: int | None = 1) -> np.ndarray:
+        """The stack's, with a column for each class in the order of `formulas`."""
+        stack = cast(Stack, self.using("stack").stack)
+        shares = np.bincount(self.reference_classes) / len(self.reference_classes)
+
+        def work(span: slice) -> np.ndarray:
+            distances = block(span)
+            return stack.probabilities(
+                leaves(distances, self.scales), support(self.neighbours(distances)), shares
+            )
+
+        return np.vstack([np.empty((0, len(shares))), *in_threads(work, spans(n_queries, QUERIES), workers)])
+
+    def decide(self, block: Block, n_queries: int, workers: int | None = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's class, and that class's probability or share of the votes."""
+        classes = np.array(list(self.formulas))
+        if self.settings.decision == "stack":
+            probabilities = self.probabilities(block, n_queries, workers)
+            return classes[probabilities.argmax(axis=1)], probabilities.max(axis=1)
         winners, scores, tasks = np.empty(n_queries, int), np.empty(n_queries), spans(n_queries, QUERIES)
-        for span, result in zip(tasks, in_threads(work, tasks, workers), strict=True):
+        results = in_threads(lambda span: vote(self.neighbours(block(span)), len(classes)), tasks, workers)
+        for span, result in zip(tasks, results, strict=True):
             winners[span], scores[span] = result
-        return np.array(list(self.formulas))[winners], scores
+        return classes[winners], scores
 
-    def predict(self, X: ArrayLike | Mapping[str, ArrayLike], workers: int | None = 1) -> np.ndarray:
+    def predict(self, X: ArrayLike | Mapping[str, Any], workers: int | None = 1) -> np.ndarray:
         """Classes for what the estimator takes, or for a dict of each descriptor's vectors or distances."""
         from gpsim.arrays import block_of
 
         return self.decide(*block_of(self, X), workers)[0]
+
+    def predict_proba(self, X: ArrayLike | Mapping[str, Any], workers: int | None = 1) -> np.ndarray:
+        """Calibrated probabilities, with a column for each class in sorted order."""
+        from gpsim.arrays import block_of
+
+        return self.probabilities(*block_of(self, X), workers)[:, np.argsort(list(self.formulas))]
 
     def save(self, path: str | Path, force: bool = False) -> None:
         header = {
@@ -91,6 +136,8 @@ class Model:
             for name, vectors in self.vectors.items():
                 hdf5.write_vectors(references.require_group("vectors"), name, vectors)
             hdf5.write_states(file, self.states)
+            if self.stack:
+                file.create_group("stack").update(self.stack._asdict())
 
 
 def leaves(distances: Any, scales: np.ndarray, constants: Sequence[float] = ()) -> np.ndarray:
@@ -123,11 +170,13 @@ def load_model(path: str | Path, vectors: bool = True) -> Model:
                 if vectors
             },
             hdf5.read_states(file) if vectors else {},
+            Stack(*(file["stack"][name][()] for name in Stack._fields)) if "stack" in file else None,
         )
     counts = {
         len(model.reference_ids),
         len(model.reference_classes),
         *(v.shape[0] for v in model.vectors.values()),
+        *(model.stack.duals.shape[1:2] if model.stack else ()),
     }
     if len(counts) > 1 or len(model.scales) != len(model.views) or model.settings.k > min(counts):
         raise InputError(f"{path} is damaged: its parts differ in size. Copy or train it again.")

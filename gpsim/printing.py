@@ -1,6 +1,6 @@
 """Results as text for a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from gpsim.progress import duration
@@ -43,6 +43,11 @@ def verdict(metrics: dict[str, Any], noun: str = "test items") -> str:
         f"{noun}{missing}.\n"
         f"Balanced accuracy {metrics['balanced_accuracy']:.1%}. Decision rule: "
         f"{metrics['decision'] or 'not stated'}."
+        + (
+            f" Calibration error {metrics['calibration_error']:.3f}."
+            if "calibration_error" in metrics
+            else ""
+        )
     )
 
 
@@ -84,7 +89,31 @@ def _model(facts: dict[str, Any]) -> str:
     columns = "ffp4", "validation_ffp4", "sizes", "formulas"
     rows = ((label, *(facts[column][label] for column in columns)) for label in facts["formulas"])
     formulas = table(("class", "FFP4", "validation", "nodes", "formula"), rows, left=(0, 4))
-    return f"{formulas}\n\n{verdict(facts['metrics'])}" if "metrics" in facts else formulas
+    parts = [formulas]
+    if weights := facts.get("weights"):
+        used = (f"{_cell(name)} {weight:.1f}" for name, weight in weights.items() if weight >= 0.05)
+        parts.append(f"The stack's weights: {', '.join(used)}.")
+    if metrics := facts.get("metrics"):
+        parts += [*_baselines(metrics), verdict(metrics)]
+    return "\n\n".join(parts)
+
+
+def _baselines(metrics: dict[str, Any]) -> Iterator[str]:
+    def row(name: str, figures: dict[str, Any], *more: str) -> list[str]:
+        interval = "{:.1%} to {:.1%}".format(*figures["accuracy_interval"])
+        return [name, figures["decision"], f"{figures['accuracy']:.1%}", interval, *more]
+
+    if not (others := metrics["baselines"]):
+        return
+    rows = [row("this model", metrics, "", "")]
+    for other in others:
+        lead = f"{100 * other['lead']:+.1f}"
+        rows.append(row(other["method"], other, lead, "within noise" * other["within_noise"]))
+    yield table(("method", "decision", "accuracy", "95% interval", "model's lead", ""), rows, left=(0, 1, 5))
+    plain = others[-1]
+    if plain["within_noise"] or plain["lead"] < 0:
+        result = "as well, within noise" if plain["within_noise"] else "better"
+        yield f"The formulas add nothing to the accuracy here: the {plain['method']} does {result}."
 
 
 def _store(facts: dict[str, Any]) -> str:

@@ -44,7 +44,7 @@ class Progress:
 
         def line() -> str:
             left = f", about {duration(seconds)} left" if (seconds := self.seconds_left) else ""
-            return f"{title()}: {self.done / self.total:.0%}{left}{note()}"
+            return f"{title()}: {min(self.done / self.total, 0.99):.0%}{left}{note()}"
 
         if not (log.isEnabledFor(logging.INFO) and self.total):
             yield

@@ -1,4 +1,4 @@
-"""Kernel ridge classifiers on scaled distances, with the scores that each row gets when its group is left out.
+"""Kernel ridge classifiers on scaled distances, with the scores that each row gets without its group.
 
 A kernel is exp(−Σ mix · leaf^power). There is one for each descriptor, and one whose mix is learned.
 Leaving a group out costs no refit: with A = (K + λI)⁻¹, its residuals are A[g, g]⁻¹ (A Y)[g].
@@ -39,14 +39,15 @@ def similarity(terms: np.ndarray, mix: np.ndarray) -> np.ndarray:
     return np.exp(-np.minimum(total, 60))  # Smaller values would be denormal, and slow.
 
 
-def fit_kernels(leaves: Leaves, classes: np.ndarray, groups: np.ndarray, sample: np.ndarray) -> Kernels:
+def fit_kernels(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> Kernels:
     """Powers and the mix are chosen on the rows of `sample`, and the classifiers are fitted on all."""
+    classes, groups = codes
     with one_blas_thread():
         targets = np.eye(classes.max() + 1)[classes]
         problem, block = _Ridge(targets[sample], groups[sample]), leaves(sample, sample)
         block = (block + block.swapaxes(1, 2)) / 2
         powers, widths, fits = zip(*(_best_power(problem, layer) for layer in block), strict=True)
-        terms, mixes = powered(block, np.array(powers)), np.diag(np.float32(widths))
+        terms, mixes = powered(block, np.array(powers)), np.diag(np.array(widths, np.float32))
         mix, ridge = _learn_mix(problem, terms, mixes.diagonal())
         mixes, ridges = np.vstack([mixes, mix]), [RIDGE] * len(powers) + [ridge]
         if len(sample) == len(classes):
@@ -110,7 +111,7 @@ def _best_power(problem: _Ridge, layer: np.ndarray) -> tuple[int, float, tuple[n
     for power in (1, 2):
         terms = powered(layer[None], np.array([power]))
         width = 1 / max(float(terms.mean(dtype=np.float64)), 1e-6)
-        tries.append((power, width, problem.fit(similarity(terms, np.float32([width])), RIDGE)))
+        tries.append((power, width, problem.fit(similarity(terms, np.array([width], np.float32)), RIDGE)))
     return min(tries, key=lambda found: np.square(found[2][1] - problem.centred)[problem.judged].sum())
 
 
@@ -122,14 +123,14 @@ def cross_entropy(scores: np.ndarray, targets: np.ndarray) -> tuple[float, np.nd
 
 
 def _learn_mix(problem: _Ridge, terms: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, float]:
-    """Gradient descent on the held-out cross-entropy, over the logarithms of the mix, the ridge and a gain."""
+    """Gradient descent on the held-out cross-entropy, over the logs of the mix, the ridge and a gain."""
     from scipy.optimize import minimize
 
     count, targets = len(terms[0]), problem.targets * problem.judged[:, None]
     start = np.log([*[1 / len(terms)] * len(terms), RIDGE, 8])
 
     def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
-        mix, (ridge, gain) = np.float32(widths * np.exp(logs[:-2])), np.exp(logs[-2:])
+        mix, (ridge, gain) = (widths * np.exp(logs[:-2])).astype(np.float32), np.exp(logs[-2:])
         kernel = similarity(terms, mix)
         inverse = problem.invert(kernel, ridge)
         dual = inverse @ problem.centred
@@ -139,9 +140,9 @@ def _learn_mix(problem: _Ridge, terms: np.ndarray, widths: np.ndarray) -> tuple[
         back = problem.by_group(inverse, -gain * slope)
         # The gradient by the kernel is A (M A − back dualᵀ), where M has a block back residualsᵀ per group.
         narrow = inverse.astype(np.float32)
-        inner = np.float32(-back) @ np.float32(dual.T)
+        inner = (-back @ dual.T).astype(np.float32)
         for rows in problem.batches:
-            inner[rows] += np.float32(back[rows] @ residuals[rows].swapaxes(1, 2)) @ narrow[rows]
+            inner[rows] += (back[rows] @ residuals[rows].swapaxes(1, 2)).astype(np.float32) @ narrow[rows]
         by_kernel = narrow @ inner
         by_mix = -mix * (terms.reshape(len(terms), -1) @ (by_kernel * kernel).ravel())
         pull = logs - start
@@ -151,4 +152,4 @@ def _learn_mix(problem: _Ridge, terms: np.ndarray, widths: np.ndarray) -> tuple[
 
     bounds = [(-9, 3)] * len(terms) + [(-7, 2), (0, 5)]
     logs = minimize(loss, start, jac=True, bounds=bounds, options={"maxfun": STEPS}).x
-    return np.float32(widths * np.exp(logs[:-2])), float(np.exp(logs[-2]))
+    return (widths * np.exp(logs[:-2])).astype(np.float32), float(np.exp(logs[-2]))

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from gpsim.baselines import baselines
 from gpsim.checkpoints import discard, open_checkpoints
 from gpsim.cluster.settings import Cluster
 from gpsim.config import format_yaml
+from gpsim.data import Data
 from gpsim.errors import some
 from gpsim.files import check_target, writing
 from gpsim.fitting import Fitted
@@ -24,15 +26,17 @@ from gpsim.layout import (
     SPLIT_FILE,
     parts_folder,
 )
+from gpsim.learning import train
+from gpsim.metrics import calibration_error
 from gpsim.model import Model
 from gpsim.predictions import Predictions
-from gpsim.problems import Data, Problems
+from gpsim.problems import Problems
 from gpsim.progress import Progress, log
 from gpsim.settings import Settings
 from gpsim.splits import Split, group_codes, make_split
 from gpsim.store import Store
 from gpsim.tables import format_csv
-from gpsim.training import Outcome, train
+from gpsim.training import Outcome
 from gpsim.work import STEP_SECONDS, Work
 
 HISTORY = "class", "generation", "best", "validation", "mean", "mean_size", "new", "formula"
@@ -43,17 +47,8 @@ def store_data(store: Store, settings: Settings, fold: int | None = None) -> Dat
     labels, groups = np.array(items.labels), group_codes(items.groups)
     split = make_split(labels, groups, store.identical, items.marks(settings.split), settings, fold)
     fitted = Fitted(store, views, split.train)
-    return Data(
-        views,
-        items.ids,
-        labels,
-        groups,
-        split,
-        fitted.distances,
-        fitted.vectors,
-        fold or 0,
-        lambda: fitted.states,
-    )
+    parts = fitted.distances, fitted.vectors, lambda: fitted.states
+    return Data(views, items.ids, labels, groups, store.identical, split, settings.refit, *parts, fold or 0)
 
 
 def run(
@@ -63,16 +58,16 @@ def run(
     check_target(folder, force, MODEL_FILE)
     data, parts = store_data(store, settings), parts_folder(folder.absolute())
     log.info("Rows: {} training, {} validation, {} test.".format(*map(len, data.split)))
-    progress = Progress(seconds := data.seconds(settings))
+    progress = Progress(seconds := data.size.seconds(settings))
     try:
         with ExitStack() as stack:
             saved = None
             if seconds > STEP_SECONDS or parts.exists():  # A short run is quicker to repeat.
                 facts = {**settings.model_dump(), "store": store.digest()}
                 saved = stack.enter_context(open_checkpoints(parts, facts, force))
-            with cluster.connect(seconds) as workers, progress.shown(lambda: "Evolving formulas"):
-                model, outcomes = train(data, settings, Work(workers, saved, progress))
-            metrics = write_run(store, data, model, outcomes, folder, cluster.threads, force)
+            with cluster.connect(seconds) as workers, progress.shown(lambda: "Training"):
+                work = Work(workers, saved, progress)
+                model, metrics = write_run(store, data, settings, folder, work, cluster.threads, force)
         discard(parts)
     finally:
         with suppress(OSError):
@@ -80,29 +75,29 @@ def run(
     return model, metrics
 
 
-def predict_test(data: Data, model: Model, threads: int | None) -> tuple[Predictions, dict[str, Any]]:
-    rows, _, test = data.split
-    predicted, scores = model.decide(lambda span: data.distances(test[span], rows), len(test), threads)
-    ids, decision = [data.ids[row] for row in test], model.settings.decision
-    metrics = {"decision": decision, **data.measure(predicted)}
-    return Predictions(ids, predicted.tolist(), scores.tolist(), decision), metrics
+def predict_test(data: Data, model: Model, threads: int | None = None) -> Predictions:
+    predicted, scores = data.decide(model, threads)
+    ids = [data.ids[row] for row in data.split.test]
+    return Predictions(ids, predicted.tolist(), scores.tolist(), model.settings.decision)
 
 
 def write_run(
-    store: Store,
-    data: Data,
-    model: Model,
-    outcomes: dict[Any, Outcome],
-    folder: Path,
-    threads: int | None,
-    force: bool,
-) -> dict[str, Any]:
-    """Classify the test rows, and write the folder whole or not at all."""
-    predictions, metrics = predict_test(data, model, threads)
+    store: Store, data: Data, settings: Settings, folder: Path, work: Work, threads: int | None, force: bool
+) -> tuple[Model, dict[str, Any]]:
+    """Train, classify the test rows, and write the folder whole or not at all."""
+    model, outcomes, _ = fit = train(data, settings, work)
+    predictions = predict_test(data, model, threads)
+    metrics = {"decision": settings.decision, **data.measure(predictions.predicted)}
+    truth, predicted = data.labels[data.split.test], np.array(predictions.predicted)
+    if model.stack and metrics["scored"]:
+        scores = np.array(predictions.scores)
+        metrics["calibration_error"] = calibration_error(
+            scores[truth != ""], (predicted == truth)[truth != ""]
+        )
+    metrics["baselines"] = baselines(data, fit, predicted, work)
     metrics["rows"] = {part: len(members) for part, members in data.split._asdict().items()}
     metrics["identical_across_split"] = _identical_across(store, data.split)
-    truth = data.labels[data.split.test].tolist()
-    if unseen := set(truth) - {"", *model.formulas}:
+    if unseen := set(truth.tolist()) - {"", *model.formulas}:
         log.warning(
             "These classes have test rows but no training rows, so those count as wrong: "
             f"{some(sorted(unseen))}."
@@ -111,7 +106,7 @@ def write_run(
     with writing(folder, force, MODEL_FILE) as draft:
         model.save(draft / MODEL_FILE)
         for name, text in {
-            PREDICTIONS_FILE: predictions.csv(label=truth),
+            PREDICTIONS_FILE: predictions.csv(label=truth.tolist()),
             METRICS_FILE: json.dumps(metrics, indent=2, ensure_ascii=False) + "\n",
             SETTINGS_FILE: format_yaml(model.settings.model_dump(mode="json")),
             HISTORY_FILE: format_csv(HISTORY, _history(outcomes, model.names)),
@@ -121,7 +116,7 @@ def write_run(
             ),
         }.items():
             (draft / name).write_text(text, encoding="utf-8")
-    return metrics
+    return model, metrics
 
 
 def _identical_across(store: Store, split: Split) -> dict[str, int]:
@@ -161,6 +156,7 @@ def score(store: Store, formula: Formula, settings: Settings) -> dict[str, Any]:
     data = store_data(store, settings)
     trees, constants = bind([formula], [view.name for view in data.views])
     problems = Problems(data, constants)
+    problems.warn()
     training, validation = {}, {}
     for label, own, held in zip(problems.classes, problems.training, problems.validation, strict=True):
         training[label], validation[label] = own.ffp4(trees)[0], held.ffp4(trees)[0] if held.size else None

@@ -13,7 +13,10 @@ Rate = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 # What each preset changes. The field defaults below are the paper's.
-PRESETS: dict[str, dict[str, Any]] = {"default": {}, "paper": {}}
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {"parsimony": 0.001, "selection": "pooled", "refit": True, "decision": "stack"},
+    "paper": {},
+}
 
 
 class Settings(BaseModel):
@@ -28,15 +31,22 @@ class Settings(BaseModel):
     )
     tournament: int = Field(3, ge=1, le=1000)
     max_height: int = Field(8, ge=1, le=17)
+    parsimony: float = Field(0, ge=0, le=1)
     keep: int = Field(5, ge=1)
+    selection: Annotated[Literal["validation", "pooled"], Lower] = "validation"
+    refit: bool = False
     k: int = Field(3, ge=1)
-    decision: Annotated[Literal["vote"], Lower] = "vote"
+    decision: Annotated[Literal["vote", "stack"], Lower] = "vote"
     descriptors: tuple[str, ...] | None = Field(None, min_length=1)
     split: str = "split"
     test: Share = 0.2
     validation: Share = 0.3
     split_seed: int = Field(0, ge=0)
     seed: int = Field(0, ge=0)
+
+    def discount(self, fitness: float, size: int) -> float:
+        """What a tree of this size is selected by."""
+        return fitness / (1 + self.parsimony * size)
 
     @field_validator("descriptors", mode="before")
     @classmethod
@@ -55,7 +65,17 @@ class Settings(BaseModel):
 
 
 # What an evolution's course and its kept trees depend on, beside its rows and its seed.
-EVOLUTION = "population", "crossover", "mutation", "tournament", "max_height", "keep", "descriptors"
+EVOLUTION = (
+    "population",
+    "crossover",
+    "mutation",
+    "tournament",
+    "max_height",
+    "parsimony",
+    "keep",
+    "descriptors",
+)
+ROWS = "descriptors", "split", "test", "validation", "split_seed", "seed"  # The others make the method.
 
 
 def make_settings(preset: str, changes: Mapping[str, Any]) -> Settings:

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -74,38 +75,41 @@ def make_split(
     marks: np.ndarray,
     settings: "Settings",
     fold: int | None = None,
+    folds: int = FOLDS,
 ) -> Split:
     """Keep the rows marked "test" and "validation", and draw either part that has no marks.
 
-    A sweep's `fold` first sets a fifth of the other rows aside. These search rows are in no part.
+    A `fold` first sets one of `folds` parts of the other rows aside. These search rows are in no part.
     """
     test, validation, search = marks == "test", marks == "validation", np.zeros(len(marks), bool)
 
-    def draw(choose: Callable[..., np.ndarray], amount: float, *stream: int) -> np.ndarray:
+    def draw(choose: Callable[..., np.ndarray], amount: object, *stream: int) -> np.ndarray:
         (rows,) = np.nonzero(~(test | validation | search))
         random = np.random.default_rng([settings.split_seed, *stream])
-        return rows[choose(codes(labels[rows]), _units(groups[rows], identical[rows]), amount, random)]
+        return rows[choose(codes(labels[rows]), unit_codes(groups[rows], identical[rows]), amount, random)]
 
     if not test.any():
         test[draw(_hold_out, settings.test, 0)] = True
     if fold is not None:
-        search[draw(_fifth, fold % FOLDS, 2, fold // FOLDS)] = True
+        search[draw(partial(_part, folds), fold % folds, 2, fold // folds)] = True
     if not validation.any():
         validation[draw(_hold_out, settings.validation, 1)] = True
     return Split(*map(np.flatnonzero, (~(test | validation | search), validation, test)))
 
 
-def _fifth(labels: np.ndarray, units: np.ndarray, which: int, random: np.random.Generator) -> np.ndarray:
-    """A mask of one of five disjoint parts, which leaves every class a row."""
-    parts = np.full(len(labels), FOLDS - 1)
-    for part in range(min(which + 1, FOLDS - 1)):
-        (rows,) = np.nonzero(parts == FOLDS - 1)
-        parts[rows[_hold_out(labels[rows], codes(units[rows].tolist()), 1 / (FOLDS - part), random)]] = part
+def _part(
+    count: int, labels: np.ndarray, units: np.ndarray, which: int, random: np.random.Generator
+) -> np.ndarray:
+    """A mask of one of `count` disjoint parts, which leaves every class a row."""
+    parts = np.full(len(labels), count - 1)
+    for part in range(min(which + 1, count - 1)):
+        (rows,) = np.nonzero(parts == count - 1)
+        parts[rows[_hold_out(labels[rows], codes(units[rows].tolist()), 1 / (count - part), random)]] = part
     taken = parts == which
     return taken & ~np.isin(units, units[~np.isin(labels, labels[~taken])])
 
 
-def _units(groups: np.ndarray, identical: np.ndarray) -> np.ndarray:
+def unit_codes(groups: np.ndarray, identical: np.ndarray) -> np.ndarray:
     """Codes for the sets of rows that must stay together: groups, joined by identical items."""
     parent = {group: group for group in groups.tolist()}
 

@@ -1,4 +1,4 @@
-"""The default decision: kernel scores and the formulas' votes, added with weights and put through a softmax."""
+"""The default decision: kernel scores and the formulas' votes, weighted and put through a softmax."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from gpsim.ridge import Kernels, cross_entropy, judged, powered, similarity
 from gpsim.threads import one_blas_thread
 
-VOTES = "own formula", "all formulas"  # The layers of `decision.support`.
+VOTES = "own formula's vote", "all formulas' votes"  # The layers of `decision.support`.
 SPREAD = 10  # The prior deviation of a weight, which keeps it finite where held-out rows make no mistake.
 
 
@@ -16,6 +16,10 @@ class Stack(NamedTuple):
     mixes: np.ndarray
     duals: np.ndarray
     weights: np.ndarray  # Of each kernel, each kind of vote, and the classes' shares of the references.
+
+    def named_weights(self, descriptors: list[str]) -> dict[str, float]:
+        names = *(f"{name} kernel" for name in descriptors), "mixed kernel", *VOTES, "class sizes"
+        return dict(zip(names, self.weights.tolist(), strict=True))
 
     def probabilities(self, leaves: np.ndarray, support: np.ndarray, shares: np.ndarray) -> np.ndarray:
         terms, n_kernels = powered(leaves, self.powers), len(self.mixes)

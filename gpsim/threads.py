@@ -6,10 +6,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_blas_lock = threading.RLock()
 
 
 def cores() -> int:
@@ -61,3 +64,19 @@ def repeating(action: Callable[[], object], seconds: float) -> Iterator[Future[N
         finally:
             stop.set()
     future.result()
+
+
+@cache
+def blas() -> Any:
+    """The controller of the libraries' thread counts."""
+    import scipy.linalg  # noqa: F401  It brings a BLAS of its own, which must be loaded to be found.
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """So that rounding cannot depend on the cores. The limit is the whole process's, hence the lock."""
+    with _blas_lock, blas().limit(limits=1):
+        yield

@@ -1,22 +1,21 @@
-"""From a split's problems to a model: evolve each class, and select on validation."""
+"""Evolving each class of a split, in steps that can be saved, and selecting its formula."""
 
 import hashlib
 import json
 import zlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from math import ceil
-from typing import Any, NamedTuple, Self
-
-import numpy as np
+from typing import NamedTuple, Self
 
 from gpsim import evolution
 from gpsim.cluster.workers import HERE, Workers
+from gpsim.data import generation_seconds
 from gpsim.evolution import Generation, State
-from gpsim.formula import Formula
-from gpsim.model import Model
 from gpsim.operators import Tree
-from gpsim.problems import Data, Problems, Queries, check_k, generation_seconds
+from gpsim.problems import Problems, Queries
 from gpsim.settings import EVOLUTION, Settings
 from gpsim.work import STEP_SECONDS, Work, run_jobs
 
@@ -38,11 +37,17 @@ class Record(NamedTuple):
     state: State
     validation: dict[Tree, float]  # Of every kept tree; empty for a class with no validation rows.
 
-    def select(self, generations: int) -> Outcome:
-        history = self.state.history[:generations]
+    def select(self, settings: Settings, n_training: int, n_validation: int) -> Outcome:
+        history = self.state.history[: settings.generations]
         kept = dict(entry for generation in history for entry in generation.kept)
-        # With no validation rows, training fitness is all there is to go by.
-        best = max(kept, key=lambda tree: ((self.validation or kept)[tree], -len(tree)))
+        # Validation's share of the say. Without such rows, training fitness is all there is to go by.
+        share = n_validation / (n_validation + n_training * (settings.selection == "pooled") or 1)
+
+        def worth(tree: Tree) -> tuple[float, int]:
+            fitness = share * self.validation.get(tree, 0) + (1 - share) * kept[tree]
+            return settings.discount(fitness, len(tree)), -len(tree)
+
+        best = max(kept, key=worth)
         return Outcome(best, (kept[best], self.validation.get(best)), history, self.validation)
 
     def encode(self) -> bytes:
@@ -68,7 +73,7 @@ class _Evolution:
     settings: Settings
     each: float  # Seconds per generation.
     width = 1
-    reads = None
+    reads = ()
 
     @property
     def seconds(self) -> float:
@@ -108,58 +113,27 @@ def evolution_name(problems: Problems, settings: Settings) -> str:
     return hashlib.sha256(repr((problems.name, settings.seed, course)).encode()).hexdigest()[:32]
 
 
-def evolve(problems: Problems, settings: Settings, work: Work) -> list[Record]:
-    """Each class's record, with only the generations run that are not saved."""
-    name, layers = evolution_name(problems, settings), problems.layers(settings)
-    saved, jobs = work.saved.load(name) if work.saved else {}, []
-    for code, queries in enumerate(zip(problems.training, problems.validation, strict=True)):
-        training, validation = (q.over(layers) if len(layers) < len(problems.views) else q for q in queries)
-        stream = settings.seed, problems.fold, code
-        record = (
-            Record.decode(saved[str(code)]) if str(code) in saved else Record(evolution.start(*stream), {})
-        )
-        each = generation_seconds(settings, training.size * problems.codes.shape[1])
-        jobs.append(_Evolution(name, code, record, training, validation, len(layers), settings, each))
-        work.progress.advance(each * settings.generations - jobs[-1].seconds)
-    records = [job.record for job in jobs]
+def evolve(splits: Sequence[Problems], settings: Settings, work: Work) -> list[list[Record]]:
+    """For each split, each class's record. Only the generations that are not saved are run."""
+    jobs = [list(_evolutions(problems, settings, work)) for problems in splits]
     # Large classes first, so that workers end together.
-    for job, result in run_jobs(
-        sorted((job for job in jobs if job.seconds), key=lambda job: -job.seconds), work
-    ):
+    unfinished = sorted((job for job in chain(*jobs) if job.seconds), key=lambda job: -job.seconds)
+    records = {}
+    for job, result in run_jobs(unfinished, work):
         if isinstance(result, Exception):
             raise result
-        records[job.code] = result
-    return records
+        records[job.name, job.code] = result
+    return [[records.get((job.name, job.code), job.record) for job in own] for own in jobs]
 
 
-def assemble(problems: Problems, settings: Settings, outcomes: list[Outcome]) -> Model:
-    """A model that can decide from distances, but knows nothing else of its references."""
-    layers, by_class = problems.layers(settings), dict(zip(problems.classes, outcomes, strict=True))
-    views = [problems.views[i] for i in layers]
-    names = [view.name for view in views]
-    return Model(
-        settings,
-        views,
-        problems.scales[layers],
-        {label: Formula.from_tree(outcome.tree, names) for label, outcome in by_class.items()},
-        {label: outcome.fitness for label, outcome in by_class.items()},
-        problems.codes[0],
-    )
-
-
-def train(data: Data, settings: Settings, work: Work) -> tuple[Model, dict[Any, Outcome]]:
-    rows, _, test = data.split
-    check_k(settings, len(rows))
-    problems, everything = Problems(data), np.arange(len(data.ids))
-    outcomes = [record.select(settings.generations) for record in evolve(problems, settings, work)]
-    model = replace(
-        assemble(problems, settings, outcomes),
-        reference_ids=[data.ids[row] for row in rows],
-        columns={
-            len(among): np.searchsorted(among, rows)
-            for among in (rows, np.delete(everything, test), everything)
-        },
-        vectors={view.name: data.vectors(view.name)[rows] for view in data.views if view.metric},
-        states=data.states(),
-    )
-    return model, dict(zip(problems.classes, outcomes, strict=True))
+def _evolutions(problems: Problems, settings: Settings, work: Work) -> Iterator[_Evolution]:
+    name, layers = evolution_name(problems, settings), problems.layers(settings)
+    saved = work.saved.load(name) if work.saved else {}
+    for code, queries in enumerate(zip(problems.training, problems.validation, strict=True)):
+        training, validation = (q.over(layers) if len(layers) < len(problems.views) else q for q in queries)
+        fresh = Record(evolution.start(settings.seed, problems.fold, code), {})
+        record = Record.decode(saved[str(code)]) if str(code) in saved else fresh
+        each = generation_seconds(settings, training.size * problems.codes.shape[1])
+        job = _Evolution(name, code, record, training, validation, len(layers), settings, each)
+        work.progress.advance(each * settings.generations - job.seconds)
+        yield job

@@ -5,7 +5,7 @@ long to lose or too large to balance runs on a thread here instead, and hands ou
 sweep's tasks are batches of whole runs, or of classes, or some generations, or one generation's queries.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -39,8 +39,8 @@ class Job(Protocol):
         """How many workers it can keep busy."""
 
     @property
-    def reads(self) -> str | None:
-        """The name of the checkpoints that it loads."""
+    def reads(self) -> Sequence[str]:
+        """The names of the checkpoints that it loads."""
 
     def __call__(self, work: Work) -> Any: ...
 
@@ -77,7 +77,7 @@ def run_jobs(jobs: Iterable[J], work: Work) -> Iterator[tuple[J, Any]]:
         for batch, small in _batches(jobs, work):
             if small:
                 sent = work.saved and Checkpoints(
-                    {j.reads: work.saved.load(j.reads) for j in batch if j.reads}
+                    {name: work.saved.load(name) for job in batch for name in job.reads}
                 )
                 future, width = work.workers.submit(_run_batch, batch, sent), 1
             else:

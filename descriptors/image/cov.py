@@ -1,4 +1,4 @@
-"""Region covariance (Tuzel, Porikli and Meer 2006): how colour, place and texture at four scales go together."""
+"""Region covariance (Tuzel, Porikli and Meer 2006): of colour, place, and texture at four scales."""
 
 import numpy as np
 

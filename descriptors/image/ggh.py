@@ -27,7 +27,9 @@ def _labels(padded: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.nda
             strength = 0  # ⌊log₂ (1 + magnitude)⌋, up to 9.
             for power in range(1, STRENGTHS):
                 strength += gx * gx + gy * gy >= np.float32(((1 << power) - 1) ** 2)
-            out[y, x] = (max(rows[y], columns[x]) * TONES + int(row[x + 1]) // (256 // TONES)) * STRENGTHS + strength
+            out[y, x] = (
+                max(rows[y], columns[x]) * TONES + int(row[x + 1]) // (256 // TONES)
+            ) * STRENGTHS + strength
     return out
 
 

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-from threadpoolctl import ThreadpoolController
 
 import descriptors
 import gpsim
 from gpsim.cluster.workers import Shared
+from gpsim.threads import blas
 
 
 class _Packer(cloudpickle.Pickler):
@@ -48,7 +48,7 @@ def answer(call: bytes, *values: Any) -> bytes:
     unpacker.values = values
     try:
         function, arguments = unpacker.load()
-        with _libraries().limit(limits=1):  # A task has one core. The kernels start no threads.
+        with blas().limit(limits=1):  # A task has one core. The kernels start no threads.
             return cloudpickle.dumps((function(*arguments), None))
     except Exception as error:
         return cloudpickle.dumps((None, error))
@@ -56,13 +56,6 @@ def answer(call: bytes, *values: Any) -> bytes:
 
 def unpack(reply: bytes) -> tuple[Any, Exception | None]:
     return cloudpickle.loads(reply)
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  It brings a BLAS of its own, which must be loaded to be found.
-
-    return ThreadpoolController()
 
 
 @cache

@@ -8,14 +8,14 @@ from statistics import fmean, stdev
 from typing import Any
 
 from descriptors import InputError
-from gpsim.baselines import baselines
 from gpsim.checkpoints import Checkpoints
 from gpsim.cluster.workers import Workers
+from gpsim.data import Data
 from gpsim.files import write_text
 from gpsim.layout import BEST_FOLDER, LATEX_FILE, RESULTS_FILE, RUNS_FOLDER, TEST_FILE
+from gpsim.learning import train
 from gpsim.predictions import Predictions
 from gpsim.printing import spread
-from gpsim.problems import Data
 from gpsim.progress import Progress
 from gpsim.runs import predict_test, store_data, write_run
 from gpsim.settings import Settings
@@ -24,7 +24,6 @@ from gpsim.sweep.plan import Plan
 from gpsim.sweep.results import Results
 from gpsim.tables import write_csv
 from gpsim.threads import in_threads
-from gpsim.training import train
 from gpsim.work import Work
 
 LATEX = str.maketrans(
@@ -79,32 +78,28 @@ def _score(
     suffix = f"_{plan.splits[split]}" if split else ""
     chosen = [plan.settings(candidate, split) for candidate in picks]
     data = store_data(plan.store, chosen[0])
-    whole = store_data(plan.store, chosen[0].model_copy(update={"descriptors": plan.descriptors}))
     six = protocol.trainings(plan, chosen) if plan.experiment.protocol else []
-    work = Work(workers, saved, Progress(sum(d.seconds(s) for d, s in [(data, chosen[0]), *six])))
+    work = Work(workers, saved, Progress(sum(d.size.seconds(s) for d, s in [(data, chosen[0]), *six])))
 
     def best() -> dict[str, Any]:
-        target = folder / f"{BEST_FOLDER}{suffix}"
-        return write_run(plan.store, data, *train(data, chosen[0], work), target, None, force=True)
+        return write_run(
+            plan.store, data, chosen[0], folder / f"{BEST_FOLDER}{suffix}", work, None, force=True
+        )[1]
 
     def predict(data: Data, settings: Settings) -> Predictions:
-        return predict_test(data, train(data, settings, work)[0], None)[0]
+        return predict_test(data, train(data, settings, work).model)
 
-    steps: list[Callable[[], Any]] = [
-        best,
-        lambda: baselines(whole) if len(data.split.test) else {},
-        *(partial(predict, *t) for t in six),
-    ]
+    steps: list[Callable[[], Any]] = [best, *(partial(predict, *training) for training in six)]
     with work.progress.shown(lambda: f"Training the chosen settings{suffix.replace('_', ' for ', 1)}"):
         # Two at a time, so that the workers evolve while this process reads and classifies.
-        metrics, plain, *runs = in_threads(call, steps, min(2, workers.size))
+        metrics, *runs = in_threads(call, steps, min(2, workers.size))
     yield ("best settings", metrics["decision"]), metrics["accuracy"]
     if runs:
         for number, (name, run) in enumerate(protocol.ten_runs(runs, chosen[0].seed).items(), 1):
             write_text(folder / f"{RUNS_FOLDER}{suffix}" / f"run{number}.txt", run.imageclef())
             yield (f"run {number}: {name}", run.decision), data.measure(run.predicted)["accuracy"]
-    for method, predicted in plain.items():
-        yield method, data.measure(predicted)["accuracy"]
+    for baseline in metrics["baselines"]:
+        yield (baseline["method"], baseline["decision"]), baseline["accuracy"]
 
 
 def _latex(rows: list[dict[str, Any]]) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from descriptors import InputError
 from gpsim.config import Conflict
-from gpsim.problems import Data, check_k, generation_seconds
+from gpsim.data import Data, Size, check_k
 from gpsim.runs import store_data
 from gpsim.settings import EVOLUTION, Settings, make_settings
 from gpsim.store import Store
@@ -34,6 +34,7 @@ class Fold(NamedTuple):
     split: int
     number: int
     validation: float
+    refit: bool
 
 
 class Plan:
@@ -42,12 +43,12 @@ class Plan:
         self.splits = list(dict.fromkeys(experiment.splits or store.items.splits or ["split"]))
         self.candidates: list[tuple] = []  # The values of the varied settings.
         self.skipped: Counter[str] = Counter()  # By an example of the cause.
-        self._sizes: dict[Fold, tuple[int, int]] = {}  # Training rows and classes.
+        self._sizes: dict[Fold, Size] = {}
         groups: dict[tuple, list[int]] = {}
         names: set[str] = set()
         for settings in self._possible():
             names.update(settings.descriptors or store.views)
-            course = tuple(getattr(settings, key) for key in ("validation", *EVOLUTION))
+            course = tuple(getattr(settings, key) for key in ("validation", "refit", *EVOLUTION))
             groups.setdefault(course, []).append(len(self.candidates))
             self.candidates.append(tuple(getattr(settings, key) for key in self.varied))
         if not self.candidates:
@@ -62,13 +63,13 @@ class Plan:
             )
 
     def _possible(self) -> Iterator[Settings]:
-        seen, examples, fewest = set(), dict[str, str](), dict[float, int]()
+        seen, examples, fewest = set(), dict[str, str](), dict[tuple, int]()
         for changes in self.experiment.combinations():
             try:
                 settings = self._make(changes)
-                if settings.validation not in fewest:
-                    fewest[settings.validation] = self._measure_folds(settings)
-                check_k(settings, fewest[settings.validation])
+                if (rows := (settings.validation, settings.refit)) not in fewest:
+                    fewest[rows] = self._measure_folds(settings)
+                check_k(settings, fewest[rows])
             except Conflict as error:
                 self.skipped[examples.setdefault(str(error).split()[0], str(error))] += 1
                 continue
@@ -93,7 +94,7 @@ class Plan:
             data = store_data(self.store, own, number)
             with suppress(InputError):
                 if data.split.search(len(self.store)).size:
-                    sizes[Fold(split, number, own.validation)] = len(data.split.train), len(data.classes())
+                    sizes[Fold(split, number, own.validation, own.refit)] = data.size
                     continue
             store_data(self.store, own).classes()  # It has the cause if `train` would fail too.
             raise InputError(
@@ -101,7 +102,7 @@ class Plan:
                 f"{number}. Add items or groups, or use fewer folds."
             )
         self._sizes |= sizes
-        return min(rows for rows, _ in sizes.values())
+        return min(size.train for size in sizes.values())
 
     @property
     def folds(self) -> list[Fold]:
@@ -120,12 +121,11 @@ class Plan:
 
     def data(self, fold: Fold) -> Data:
         """With every descriptor that any setting uses."""
-        changes = {"validation": fold.validation, "descriptors": self.descriptors}
+        changes = {"validation": fold.validation, "refit": fold.refit, "descriptors": self.descriptors}
         return store_data(self.store, self.settings(0, fold.split).model_copy(update=changes), fold.number)
 
     def seconds(self, fold: Fold, settings: Settings) -> float:
-        rows, classes = self._sizes[fold]
-        return settings.generations * generation_seconds(settings, rows**2, classes)
+        return self._sizes[fold].seconds(settings)
 
     def facts(self) -> dict[str, Any]:
         """What may not change while results are being gathered."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpsim import evolution
 from gpsim.cluster.settings import Cluster
-from gpsim.problems import generation_seconds
+from gpsim.data import generation_seconds
 from gpsim.sweep import finals, trials
 from gpsim.sweep.plan import Plan
 from gpsim.threads import cores
@@ -21,7 +21,8 @@ def dry_run(plan: Plan, cluster: Cluster) -> dict[str, Any]:
     import distributed  # noqa: F401  Its memory counts too.
 
     trial = next(trials.trials(plan, lambda _: True))  # The longest, which weighs most in the total.
-    problems, settings, layers = trial.problems, trial.variants[0], trial.problems.layers(trial.variants[0])
+    problems, settings = trial.problems, max(trial.variants, key=lambda settings: settings.generations)
+    layers = problems.layers(settings)
     by_size = sorted(problems.training, key=lambda queries: queries.size)
     sample = list(islice(by_size, len(by_size) // CLASSES // 2, None, -(-len(by_size) // CLASSES)))
     measured = estimated = 0.0

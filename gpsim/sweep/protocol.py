@@ -9,8 +9,8 @@ from operator import itemgetter
 import numpy as np
 
 from descriptors import InputError
+from gpsim.data import Data
 from gpsim.predictions import Predictions
-from gpsim.problems import Data
 from gpsim.runs import store_data
 from gpsim.settings import Settings
 from gpsim.sweep.plan import Plan

@@ -76,7 +76,8 @@ class Sweep:
             with repeating(lambda: self.report("running"), REFRESH_SECONDS):
                 with self._progress.shown(lambda: f"Runs {self.done}/{results.scores.size}", self._best):
                     results.gather(
-                        trials.trials(plan, results.lacks), Work(workers, self._saved, self._progress)
+                        trials.trials(plan, results.lacks, workers),
+                        Work(workers, self._saved, self._progress),
                     )
                 outcome = finals.finish(plan, results, folder, workers, self._saved)
         except BaseException as error:

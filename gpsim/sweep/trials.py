@@ -1,32 +1,37 @@
 """The trial of a sweep over formulas: one evolution per class, scored for every setting that shares it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from gpsim.cluster.workers import Shared
+from gpsim.cluster.workers import HERE, Shared, Workers
+from gpsim.data import Data
+from gpsim.learning import Basis, crossfits, fit_variants
 from gpsim.metrics import measure
-from gpsim.model import Model
+from gpsim.model import Model, leaves
 from gpsim.problems import Problems
+from gpsim.ridge import Kernels, fit_kernels
 from gpsim.settings import Settings
 from gpsim.sweep.plan import Fold, Plan, Run
-from gpsim.training import assemble, evolution_name, evolve
+from gpsim.training import evolution_name
 from gpsim.work import Work
 
 Wanted = Callable[[Run], bool]
-Search = Shared[tuple[np.ndarray, list[str]]]  # The search rows' distances to the training rows, and labels.
+Search = Shared[tuple[np.ndarray, list[str]]]  # The search rows' distances to the references, and labels.
 
 
 @dataclass(frozen=True)
 class Trial:
     runs: list[Run]
-    variants: list[Settings]  # For each run. The first has the most generations.
+    variants: list[Settings]  # For each run.
     seconds: float
     problems: Problems
+    basis: Basis | None
     search: Search
 
     @property
@@ -34,14 +39,12 @@ class Trial:
         return len(self.problems.classes)
 
     @property
-    def reads(self) -> str:
-        return evolution_name(self.problems, self.variants[0])
+    def reads(self) -> list[str]:
+        crossed = [crossfit.problems for crossfit in self.basis.crossfits] if self.basis else []
+        return [evolution_name(problems, self.variants[0]) for problems in (self.problems, *crossed)]
 
     def __call__(self, work: Work) -> list[dict[str, Any]]:
-        records, models = evolve(self.problems, self.variants[0], work), []
-        for generations, variants in groupby(self.variants, lambda settings: settings.generations):
-            outcomes = [record.select(generations) for record in records]
-            models += [assemble(self.problems, settings, outcomes) for settings in variants]
+        models = [fit.model for fit in fit_variants(self.problems, self.basis, self.variants, work)]
         return work.workers.call(_score, self.search, self.problems.layers(self.variants[0]), models)
 
 
@@ -63,37 +66,63 @@ def _score(search: Search, layers: list[int], models: list[Model]) -> list[dict[
 
 
 def outline(plan: Plan, wanted: Wanted) -> Iterator[tuple[Fold, list[Run], Settings]]:
-    """Each trial's fold, its runs and its longest settings, with long trials first in each fold."""
+    """Each trial's fold, its runs and settings that cost as much, with long trials first in each fold."""
 
-    def generations(candidate: int) -> int:
-        return plan.values(candidate).get("generations", 0)
+    def envelope(candidates: Iterable[int]) -> Settings:
+        variants = list(map(plan.settings, candidates))
+        longest = max(variants, key=lambda settings: settings.generations)
+        stacked = any(settings.decision == "stack" for settings in variants)
+        return longest.model_copy(update={"decision": "stack"}) if stacked else longest
 
-    groups = [sorted(group, key=generations, reverse=True) for group in plan.groups]
     for fold in plan.folds:
-        own = [
-            group
-            for group in groups
-            if plan.values(group[0]).get("validation", fold.validation) == fold.validation
-        ]
-        for group in sorted(own, key=lambda group: -plan.seconds(fold, plan.settings(group[0]))):
+        costs = {}
+        for i, settings in enumerate(map(envelope, plan.groups)):
+            if (settings.validation, settings.refit) == (fold.validation, fold.refit):
+                costs[i] = plan.seconds(fold, settings)
+        for group in (plan.groups[i] for i in sorted(costs, key=lambda i: -costs[i])):
+            whole = envelope(group)
             for seed in range(len(plan.experiment.seeds)):
                 if runs := list(filter(wanted, (Run(fold.split, c, seed, fold.number) for c in group))):
-                    yield fold, runs, plan.settings(runs[0].candidate, fold.split, seed)
+                    yield (
+                        fold,
+                        runs,
+                        whole if len(runs) == len(group) else envelope(r.candidate for r in runs),
+                    )
 
 
 def seconds(plan: Plan, wanted: Wanted) -> float:
-    return sum(plan.seconds(fold, longest) for fold, _, longest in outline(plan, wanted))
+    return sum(plan.seconds(fold, settings) for fold, _, settings in outline(plan, wanted))
 
 
-def trials(plan: Plan, wanted: Wanted) -> Iterator[Trial]:
+def trials(plan: Plan, wanted: Wanted, workers: Workers = HERE) -> Iterator[Trial]:
     """A fold's distances are read when its turn comes, and freed when its trials end."""
+    stacks: dict[Fold, dict[Any, Settings]] = {}
+    for fold, _, settings in outline(plan, wanted):
+        if settings.decision == "stack":
+            stacks.setdefault(fold, {})[settings.descriptors] = settings
     for fold, entries in groupby(outline(plan, wanted), lambda entry: entry[0]):
         data = plan.data(fold)
-        rows = data.split.search(len(data.ids))
-        problems, search = (
-            Problems(data),
-            Shared((data.distances(rows, data.split.train), data.labels[rows].tolist())),
+        problems, rows = Problems(data), data.split.search(len(data.ids))
+        problems.warn()
+        search = Shared((data.distances(rows, data.references), data.labels[rows].tolist()))
+        bases = (
+            dict(zip(stacks[fold], _bases(data, problems, list(stacks[fold].values()), workers), strict=True))
+            if fold in stacks
+            else {}
         )
-        for _, runs, longest in entries:
-            variants = [longest, *(plan.settings(run.candidate, run.split, run.seed) for run in runs[1:])]
-            yield Trial(runs, variants, plan.seconds(fold, longest), problems, search)
+        for _, runs, settings in entries:
+            variants = [plan.settings(run.candidate, run.split, run.seed) for run in runs]
+            basis = bases[settings.descriptors] if settings.decision == "stack" else None
+            yield Trial(runs, variants, plan.seconds(fold, settings), problems, basis, search)
+
+
+def _bases(data: Data, problems: Problems, subsets: list[Settings], workers: Workers) -> list[Basis]:
+    """Kernels depend on the descriptors alone, so each subset's are fitted once for all its trials."""
+    block = Shared(leaves(data.distances(data.references, data.references), problems.scales))
+    fit = partial(_kernels, block, data.reference_codes, data.sample)
+    crossed = list(crossfits(data, subsets[0]))
+    return [Basis(crossed, Shared(kernels)) for kernels in workers.map(fit, map(problems.layers, subsets))]
+
+
+def _kernels(block: Shared[np.ndarray], codes: np.ndarray, sample: np.ndarray, layers: list[int]) -> Kernels:
+    return fit_kernels(lambda a, b: np.array([block.value[i][a][:, b] for i in layers]), codes, sample)
