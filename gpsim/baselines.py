@@ -102,7 +102,8 @@ def _svm(data: Data, model: Model) -> np.ndarray:
     def predict(
         known: np.ndarray, rows: np.ndarray, new: np.ndarray, width: float, cost: float
     ) -> np.ndarray:
-        machine = SVC(C=cost, kernel="precomputed").fit(np.exp(-width * known), data.codes(rows)[0])
+        kernel = np.exp(-width * (known + known.T) / 2)  # On an asymmetric one, the solver never ends.
+        machine = SVC(C=cost, kernel="precomputed", max_iter=10**6).fit(kernel, data.codes(rows)[0])
         return machine.predict(np.exp(-width * new))
 
     train, validation = (rows[:: len(rows) // SAMPLE + 1] for rows in data.split[:2])

@@ -84,15 +84,14 @@ class Model:
     def probabilities(self, block: Block, n_queries: int, workers: int | None = 1) -> np.ndarray:
         """The stack's, with a column for each class in the order of `formulas`."""
         stack = cast(Stack, self.using("stack").stack)
-        shares = np.bincount(self.reference_classes) / len(self.reference_classes)
 
         def work(span: slice) -> np.ndarray:
             distances = block(span)
-            return stack.probabilities(
-                leaves(distances, self.scales), support(self.neighbours(distances)), shares
-            )
+            return stack.probabilities(leaves(distances, self.scales), support(self.neighbours(distances)))
 
-        return np.vstack([np.empty((0, len(shares))), *in_threads(work, spans(n_queries, QUERIES), workers)])
+        return np.vstack(
+            [np.empty((0, len(self.formulas))), *in_threads(work, spans(n_queries, QUERIES), workers)]
+        )
 
     def decide(self, block: Block, n_queries: int, workers: int | None = 1) -> tuple[np.ndarray, np.ndarray]:
         """Each query's class, and that class's probability or share of the votes."""

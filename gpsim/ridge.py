@@ -11,8 +11,8 @@ import numpy as np
 
 from gpsim.threads import one_blas_thread, spans
 
-RIDGE = 0.03
-STEPS = 12  # Of the search for the mix. More fit the held-out rows better, but not new ones.
+RIDGE, WIDTH = 0.01, 0.5  # A kernel starts at exp(−WIDTH) for an average pair.
+STEPS = 8  # Of the search for the mix. More fit the held-out rows better, but not new ones.
 PRIOR = 0.3  # Pulls the mix's logarithms together, which counts where rows are few.
 SLAB = 256
 
@@ -110,7 +110,7 @@ def _best_power(problem: _Ridge, layer: np.ndarray) -> tuple[int, float, tuple[n
     tries = []
     for power in (1, 2):
         terms = powered(layer[None], np.array([power]))
-        width = 1 / max(float(terms.mean(dtype=np.float64)), 1e-6)
+        width = WIDTH / max(float(terms.mean(dtype=np.float64)), 1e-6)
         tries.append((power, width, problem.fit(similarity(terms, np.array([width], np.float32)), RIDGE)))
     return min(tries, key=lambda found: np.square(found[2][1] - problem.centred)[problem.judged].sum())
 
@@ -127,7 +127,7 @@ def _learn_mix(problem: _Ridge, terms: np.ndarray, widths: np.ndarray) -> tuple[
     from scipy.optimize import minimize
 
     count, targets = len(terms[0]), problem.targets * problem.judged[:, None]
-    start = np.log([*[1 / len(terms)] * len(terms), RIDGE, 8])
+    start = np.log([*[2 / len(terms)] * len(terms), RIDGE, 8])
 
     def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
         mix, (ridge, gain) = (widths * np.exp(logs[:-2])).astype(np.float32), np.exp(logs[-2:])

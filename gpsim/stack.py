@@ -8,27 +8,34 @@ from gpsim.ridge import Kernels, cross_entropy, judged, powered, similarity
 from gpsim.threads import one_blas_thread
 
 VOTES = "own formula's vote", "all formulas' votes"  # The layers of `decision.support`.
-SPREAD = 10  # The prior deviation of a weight, which keeps it finite where held-out rows make no mistake.
+# Prior deviations. They keep weights finite where the held-out rows have no mistake.
+WEIGHT_SPREAD, BIAS_SPREAD = 10, 0.5
 
 
 class Stack(NamedTuple):
     powers: np.ndarray  # These three as in `Kernels`.
     mixes: np.ndarray
     duals: np.ndarray
-    weights: np.ndarray  # Of each kernel, each kind of vote, and the classes' shares of the references.
+    weights: np.ndarray  # Of each kernel, then of each kind of vote.
+    biases: np.ndarray  # Of each class.
 
     def named_weights(self, descriptors: list[str]) -> dict[str, float]:
-        names = *(f"{name} kernel" for name in descriptors), "mixed kernel", *VOTES, "class sizes"
+        names = *(f"{name} kernel" for name in descriptors), "mixed kernel", *VOTES
         return dict(zip(names, self.weights.tolist(), strict=True))
 
-    def probabilities(self, leaves: np.ndarray, support: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        terms, n_kernels = powered(leaves, self.powers), len(self.mixes)
-        scores = np.tensordot(self.weights[n_kernels:-1], support, 1) + self.weights[-1] * np.log(shares)
+    def probabilities(self, leaves: np.ndarray, support: np.ndarray) -> np.ndarray:
+        terms = powered(leaves, self.powers)
+        scores = np.tensordot(self.weights[len(self.mixes) :], support, 1) + self.biases
         for weight, mix, dual in zip(self.weights, self.mixes, self.duals, strict=False):
             if weight:  # In float64, so that the shape of the block cannot show.
-                scores += weight * (similarity(terms, mix).astype(np.float64) @ dual)
+                scores += weight * _evidence(similarity(terms, mix).astype(np.float64) @ dual)
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _evidence(scores: np.ndarray) -> np.ndarray:
+    """A ridge score is roughly a probability, so near 0 a step counts for more, as in a logarithm."""
+    return 0.4 * np.arcsinh(4 * scores)
 
 
 def fit_stack(
@@ -40,20 +47,20 @@ def fit_stack(
     """
     from scipy.optimize import minimize
 
-    classes, groups = codes
-    rows, shares = np.arange(len(classes)) if rows is None else rows, np.bincount(classes) / len(classes)
-    shape = len(rows), len(shares)
-    support = np.zeros((len(VOTES), *shape)) if support is None else support
-    layers = np.concatenate([kernels.held[:, rows], support, [np.broadcast_to(np.log(shares), shape)]])
-    targets = np.eye(len(shares))[classes[rows]] * judged(classes, groups)[rows, None]
-    learned = np.arange(len(layers)) == len(kernels.mixes) - 1
+    rows, n_classes = np.arange(codes.shape[1]) if rows is None else rows, kernels.held.shape[2]
+    support = np.zeros((len(VOTES), len(rows), n_classes)) if support is None else support
+    layers = np.concatenate([_evidence(kernels.held[:, rows]), support])
+    targets = np.eye(n_classes)[codes[0, rows]] * judged(*codes)[rows, None]
+    spreads = np.repeat([WEIGHT_SPREAD, BIAS_SPREAD], [len(layers), n_classes])
 
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slope = cross_entropy(np.tensordot(weights, layers, 1), targets)
-        gradient = np.tensordot(layers, slope, 2) + weights / SPREAD**2
-        return (value + weights @ weights / (2 * SPREAD**2)) / len(rows), gradient / len(rows)
+    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slope = cross_entropy(np.tensordot(x[:-n_classes], layers, 1) + x[-n_classes:], targets)
+        gradient = np.append(np.tensordot(layers, slope, 2), slope.sum(axis=0)) + x / spreads**2
+        return (value + np.square(x / spreads).sum() / 2) / len(rows), gradient / len(rows)
 
+    # The mixed kernel keeps a little weight, so that it decides where no row can be held out.
+    mixed = np.arange(len(spreads)) == len(kernels.mixes) - 1
+    bounds = [(0.1 * one, None) for one in mixed[:-n_classes]] + [(None, None)] * n_classes
     with one_blas_thread():
-        # The learned kernel keeps a little weight, so that it decides where no row can be held out.
-        weights = minimize(loss, 5.0 * learned, jac=True, bounds=[(0.1 * one, None) for one in learned]).x
-    return Stack(kernels.powers, kernels.mixes, kernels.duals, weights)
+        x = minimize(loss, 5.0 * mixed, jac=True, bounds=bounds).x
+    return Stack(kernels.powers, kernels.mixes, kernels.duals, x[:-n_classes], x[-n_classes:])

@@ -12,13 +12,18 @@ from gpsim import InputError, checkpoints, evolution
 from gpsim.checkpoints import open_checkpoints
 from tests import toys
 
-LONG = {"store": "store.h5", "grid": {"population": [200, 300], "k": [1, 3]}, "seeds": list(range(40))}
+LONG = {
+    "store": "store.h5",
+    "preset": "paper",
+    "grid": {"population": [200, 300], "k": [1, 3]},
+    "seeds": list(range(40)),
+}
 
 
 def test_train_goes_on_inside_a_class(gpsim, matrices, monkeypatch):
-    line = "train store.h5 --workers 1 --set population=20 --set generations=30"
+    line = "train store.h5 --preset paper --workers 1 --set population=20 --set generations=30"
     gpsim(f"{line} -o whole")
-    monkeypatch.setattr("gpsim.problems.SECONDS_PER_TREE", 0.025)  # So that a step is ten generations.
+    monkeypatch.setattr("gpsim.data.SECONDS_PER_TREE", 0.025)  # So that a step is ten generations.
     starts, advance = [], evolution.advance
 
     def failing_once(state, *call):

@@ -36,7 +36,7 @@ def sweep(gpsim, tmp_path):
     gpsim(INDEX)
 
     def run(flags="-o out", fails=(), **content):
-        toys.write_yaml("e.yaml", **{"store": "store.h5", **content})
+        toys.write_yaml("e.yaml", **{"store": "store.h5", "preset": "paper", **content})
         return gpsim(f"sweep e.yaml {flags}", fails=fails)
 
     run.distances, run.labels = distances, labels
@@ -99,7 +99,7 @@ def test_results_equal_separate_runs_and_are_ranked_by_their_mean(sweep):
 def test_the_best_model_is_what_train_gives_and_the_sweep_stands_for_it(sweep, gpsim):
     printed = sweep(grid=GRID, seeds=[5, 6]).out
     best = table("out/summary.csv")[0]
-    gpsim("train store.h5 -o run --seed 5", *(f"--set={key}={best[key]}" for key in GRID))
+    gpsim("train store.h5 -o run --preset paper --seed 5", *(f"--set={key}={best[key]}" for key in GRID))
     assert toys.contents("out/best") == toys.contents("run")
     assert gpsim("classify out store.h5").out == gpsim("classify run store.h5").out
     assert gpsim("evaluate out --truth out --json").json["accuracy"] == float(

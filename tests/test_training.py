@@ -13,7 +13,9 @@ from tests import plain, toys
 
 
 def quick(**changes):
-    return GPSimClassifier(**{"metric": "precomputed", "population": 20, "generations": 4, **changes})
+    return GPSimClassifier(
+        **{"preset": "paper", "metric": "precomputed", "population": 20, "generations": 4, **changes}
+    )
 
 
 def test_scaling_selection_and_vote_follow_the_paper():

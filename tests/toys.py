@@ -14,7 +14,7 @@ import yaml
 from PIL import Image
 from scipy.spatial.distance import cdist
 
-QUICK = "--set population=20 --set generations=3"
+QUICK = "--preset paper --set population=20 --set generations=3"
 IDS = [f"item{i}" for i in range(60)]
 
 

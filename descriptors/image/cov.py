@@ -26,7 +26,8 @@ def extract(image: np.ndarray) -> np.ndarray:
         [8 * down, 8 * across, np.ones_like(grey)],
         6 * (1 - abs(grey * ((TONES - 1) / 255) - np.arange(TONES)[:, None, None])).clip(0),
     ]
-    return log_moments(np.concatenate(planes).reshape(FEATURES, -1), 0.03)
+    moments = log_moments(np.concatenate(planes).reshape(FEATURES, -1), 0.03)
+    return np.sign(moments) * np.sqrt(abs(moments) * np.sqrt(abs(moments)))  # So that no few dominate.
 
 
 @jit

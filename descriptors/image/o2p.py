@@ -10,16 +10,21 @@ from descriptors.jit import jit
 
 SCALES, DIRECTIONS, CELLS = 3, 8, 3
 FEATURES = DIRECTIONS * CELLS**2
+# Each feature's place in the patch's mirror image.
+MIRROR = np.arange(FEATURES).reshape(DIRECTIONS, CELLS, CELLS)[4 - np.arange(DIRECTIONS), :, ::-1].ravel()
 
 
 def extract(image: np.ndarray) -> np.ndarray:
     patches = np.hstack([_patches(level) for level in levels(luma(image), SCALES)])
-    return log_moments(np.sqrt(patches / (patches.sum(axis=0) + FEATURES / 2)), 1e-4)
+    patches = np.sqrt(patches / (patches.sum(axis=0) + FEATURES / 2))
+    return log_moments(patches, 1e-4, MIRROR)
 
 
 def _patches(padded: np.ndarray) -> np.ndarray:
     """A column for each block of 3 × 3 cells of 4 × 4 pixels."""
-    cells = halve(halve(_directions(padded)))
+    cells = np.pad(halve(_directions(padded)), [(0, 0), (1, 1), (1, 1)], "edge")
+    cells = cells[:, :-2] + 2 * cells[:, 1:-1] + cells[:, 2:]  # So that a cell fades into its neighbours.
+    cells = halve((cells[..., :-2] + 2 * cells[..., 1:-1] + cells[..., 2:]) / 16)
     cells = np.pad(cells, [(0, 0), *((0, max(0, CELLS - n)) for n in cells.shape[1:])])
     return sliding_window_view(cells, (CELLS, CELLS), (1, 2)).transpose(0, 3, 4, 1, 2).reshape(FEATURES, -1)
 

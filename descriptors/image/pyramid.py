@@ -35,9 +35,13 @@ def sobel(above: np.ndarray, row: np.ndarray, below: np.ndarray, x: int) -> tupl
     return right - left, below[x] + below[x + 1] + below[x + 1] + below[x + 2] - top
 
 
-def log_moments(samples: np.ndarray, floor: float) -> np.ndarray:
-    """The matrix logarithm of the second moments of (feature, sample), as a vector with the same L2 norm."""
+def log_moments(samples: np.ndarray, floor: float, mirror: np.ndarray | None = None) -> np.ndarray:
+    """The matrix logarithm of the second moments of (feature, sample), as a vector with the same L2 norm.
+
+    With `mirror`, each sample also counts with its features in that order.
+    """
     samples = samples.astype(np.float64)
-    values, axes = np.linalg.eigh(samples @ samples.T / samples.shape[1])
+    moments = samples @ samples.T / samples.shape[1]
+    values, axes = np.linalg.eigh(moments if mirror is None else (moments + moments[mirror][:, mirror]) / 2)
     matrix = (axes * np.log1p(values.clip(0) / floor)) @ axes.T
     return (matrix * np.sqrt(2 - np.eye(len(matrix))))[np.triu_indices(len(matrix))].astype(np.float32)
