@@ -70,11 +70,9 @@ def _from_store(model: Model, view: View, store: Store) -> Any:
         return store.vectors(view.name)[:, view.feature_order(own.features, store.path)]
     references = locate(model.reference_ids, store.items.ids)
     block = store.distances(np.arange(len(store)), references, [view.name])[0]
-    mean = block[references].mean(dtype=np.float64) or 1
     # Ids alone prove little: any two tables may number their rows alike.
-    if (references < 0).any() or not np.isclose(
-        mean, model.scales[model.names.index(view.name)], rtol=1e-3, atol=0
-    ):
+    known = model.signature[model.names.index(view.name)]
+    if (references < 0).any() or not np.allclose(block[references[0]], known, 1e-3, 1e-3 * known.mean()):
         raise InputError(
             f"{store.path} does not hold the model's references with their {view.name!r} distances. "
             "Index the new items together with the training items, or pass their distances to those "

@@ -59,6 +59,7 @@ def train(data: Data, settings: Settings, work: Work) -> Fit:
         columns={len(among): np.searchsorted(among, rows) for among in widths},
         vectors={view.name: data.vectors(view.name)[rows] for view in data.views if view.metric},
         states=data.states(),
+        signature=data.distances(rows[:1], rows)[:, 0],
     )
     return Fit(model, fit.outcomes, basis.kernels.value if basis else None)
 

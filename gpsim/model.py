@@ -45,6 +45,8 @@ class Model:
     vectors: "dict[str, Vectors]" = field(default_factory=dict)  # The references', by descriptor.
     states: dict[str, State] = field(default_factory=dict)  # Of the fitted descriptors.
     stack: Stack | None = None
+    # Each descriptor's distances from the first reference to all, which show whether a store holds the same.
+    signature: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     @property
     def names(self) -> list[str]:
@@ -130,7 +132,7 @@ class Model:
             file["header"], file["scales"] = json.dumps(header, default=str), self.scales
             references = file.create_group("references")
             hdf5.write_texts(references, "ids", self.reference_ids)
-            references["classes"] = self.reference_classes
+            references["classes"], references["signature"] = self.reference_classes, self.signature
             references.create_group("columns").update({str(width): c for width, c in self.columns.items()})
             for name, vectors in self.vectors.items():
                 hdf5.write_vectors(references.require_group("vectors"), name, vectors)
@@ -170,6 +172,7 @@ def load_model(path: str | Path, vectors: bool = True) -> Model:
             },
             hdf5.read_states(file) if vectors else {},
             Stack(*(file["stack"][name][()] for name in Stack._fields)) if "stack" in file else None,
+            references["signature"][()],
         )
     counts = {
         len(model.reference_ids),

@@ -16,7 +16,7 @@ from tests import toys
 from tests.test_training import quick
 
 
-@parametrize_with_checks([quick(metric="l2"), quick()])
+@parametrize_with_checks([quick(metric="l2", preset="default"), quick(preset="default"), quick()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

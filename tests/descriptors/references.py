@@ -8,11 +8,13 @@ from math import factorial
 
 import numpy as np
 from scipy import fft, ndimage, signal, special
+from scipy.linalg import logm
 from scipy.spatial.distance import cdist
 from skimage import feature, measure
 from skimage.color import rgb2hsv, rgb2ycbcr
 from skimage.filters import gabor_kernel, threshold_otsu
-from skimage.transform import resize
+from skimage.transform import downscale_local_mean, resize
+from skimage.util import view_as_windows
 
 DIRECTIONS = [(0, 1), (1, 1), (1, 0), (1, -1)]
 DISTANCES = [1, 3, 5, 7]
@@ -306,10 +308,98 @@ def cld_distances(a, b):
     return sum(cdist(a[:, part], b[:, part], "euclidean", w=weights) for part, weights in channels)
 
 
+def halved(plane, times=1):
+    for _ in range(times):
+        plane = downscale_local_mean(np.pad(plane, [(0, n % 2) for n in plane.shape], "edge"), 2)
+    return plane
+
+
+def gradients(plane):
+    return [ndimage.sobel(plane.astype(float), axis, mode="nearest") for axis in (1, 0)]
+
+
+def log_moments(samples, floor):
+    matrix = logm(np.eye(len(samples)) + samples @ samples.T / samples.shape[1] / floor).real
+    return np.array([value * (1 if i == j else 2**0.5) for (i, j), value in np.ndenumerate(matrix) if i <= j])
+
+
+def cov(image):
+    red, green, blue = rgb = np.array(
+        [halved(channel.astype(float), 2) for channel in image.transpose(2, 0, 1)]
+    )
+    grey, features = rgb.mean(axis=0), []
+    for scale in range(4):
+        plane = halved(luma(image).astype(float), scale)
+        (gx, gy), smooth, bend, step = gradients(plane), [1, 2, 1], [1, -2, 1], [-1, 0, 1]
+        xx, yy, xy = (
+            ndimage.correlate(plane, np.outer(*pair), mode="nearest")
+            for pair in ((smooth, bend), (bend, smooth), (step, step))
+        )
+        for response in (
+            gx,
+            gy,
+            0.7 * (gx + gy),
+            0.7 * (gx - gy),
+            (xx + yy).clip(0),
+            (xx + yy).clip(max=0),
+            xx - yy,
+            2 * xy,
+        ):
+            root = np.sqrt(abs(response))
+            features.append(
+                halved(root, 2 - scale)
+                if scale < 3
+                else np.kron(root, np.ones((2, 2)))[: len(red), : len(red.T)]
+            )
+    features += [grey / 16, (red - green) / 8, (blue - grey) / 8, np.sqrt(rgb.max(axis=0) - rgb.min(axis=0))]
+    features += [
+        8 * abs((places + 0.5) / n - 0.5) for places, n in zip(np.indices(red.shape), red.shape, strict=True)
+    ]
+    features += [np.ones_like(red), *(np.interp(grey, np.linspace(0, 255, 7), 6 * one) for one in np.eye(7))]
+    moments = log_moments(np.reshape(features, (46, -1)), 0.03)
+    return np.sign(moments) * abs(moments) ** 0.75
+
+
+def o2p(image):
+    patches = []
+    for scale in range(3):
+        gx, gy = gradients(halved(luma(image).astype(float), scale))
+        # By the law of sines, a gradient's part along one of two directions that are 45° apart.
+        gaps = abs(np.angle((gx + 1j * gy) * np.exp(-0.25j * np.pi * np.arange(8))[:, None, None]))
+        planes = np.hypot(gx, gy) * np.sin((np.pi / 4 - gaps).clip(0)) * 2**0.5
+        blur = np.outer([1, 2, 1], [1, 2, 1]) / 16
+        cells = np.array([halved(ndimage.correlate(halved(plane), blur, mode="nearest")) for plane in planes])
+        cells = np.pad(cells, [(0, 0), *((0, max(0, 3 - n)) for n in cells.shape[1:])])
+        patches += list(view_as_windows(cells, (8, 3, 3)).reshape(-1, 8, 3, 3))
+    patches = np.array(patches)
+    patches = np.concatenate([patches, patches[:, [4, 3, 2, 1, 0, 7, 6, 5], :, ::-1]]).reshape(-1, 72).T
+    return log_moments(np.sqrt(patches / (patches.sum(axis=0) + 36)), 1e-4)
+
+
+def joint_shares(coordinates, edges):
+    return np.sqrt(np.histogramdd([c.ravel() for c in coordinates], edges)[0].ravel() / coordinates[0].size)
+
+
+def grid(image):
+    places = [4 * index // n for index, n in zip(np.indices(image.shape[:2]), image.shape, strict=False)]
+    return joint_shares([*places, luma(image)], [range(5), range(5), range(0, 257, 16)])
+
+
+def ggh(image):
+    offsets = [
+        abs((index + 0.5) / n - 0.5)
+        for index, n in zip(np.indices(image.shape[:2]), image.shape, strict=False)
+    ]
+    strength = np.hypot(*gradients(luma(image)))
+    edges = [[0, 0.25, 0.4, 1], range(0, 257, 16), [*(2 ** np.arange(10) - 1), 9999]]
+    return joint_shares([np.maximum(*offsets), luma(image), strength], edges)
+
+
 REFERENCES = {
     function.__name__: function
     for function in (
         *(gch, bic, ccv, acc, jac, las, qcch, htd, eoac),
         *(sasi, unser, lbp, hog, ehd, cld, tamura, hu, zernike, fourier),
+        *(cov, o2p, grid, ggh),
     )
 }

@@ -55,6 +55,8 @@ ABSOLUTE_ERRORS = {
     "hu": 1e-6,
     "zernike": 1e-9,
     "fourier": 1e-9,
+    "cov": 1e-4,
+    "o2p": 1e-4,
 }
 
 
