@@ -1,6 +1,6 @@
 """`gpsim sweep` as a whole process: against a loop over the plain baseline, and on one worker against two.
 
-    python -m benchmarks.sweeps STORE [--cases grid scaling splitting]
+    python -m benchmarks.sweeps STORE [--cases grid scaling splitting default]
 
 The baseline gets the rows of the sweep's first fold, shuffled. One cell of each population and generation
 count is timed, and stands for the other values of k and seeds. gpsim's time includes start-up, the best
@@ -20,7 +20,7 @@ import yaml
 from threadpoolctl import threadpool_limits
 
 from benchmarks import plain_gp
-from benchmarks.training import synthetic
+from benchmarks.training import run_plain, stored, synthetic, with_split
 from gpsim import Store
 from gpsim.runs import store_data
 from gpsim.settings import Settings
@@ -31,10 +31,9 @@ EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 
 def timed(*arguments):
     with TemporaryDirectory() as scratch:
+        command = [sys.executable, "-m", "gpsim", *arguments, "-o", scratch]
         start = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-m", "gpsim", *arguments, "-o", scratch], check=True, capture_output=True
-        )
+        subprocess.run(command, check=True, capture_output=True)
         return time.perf_counter() - start
 
 
@@ -85,10 +84,17 @@ def splitting(_):
             check=True,
             capture_output=True,
         )
-        compare("splitting", "train", store, "--set=population=400")
+        compare("splitting", "train", store, "--preset=paper", "--set=population=400")
 
 
-CASES = {case.__name__: case for case in (grid, scaling, splitting)}
+def default(path):
+    """Training with no options, baselines and start-up included, against the baseline at population 200."""
+    plain = run_plain(*with_split(*stored(path)), 0)[0]
+    ours = timed("train", path, "--workers=1")
+    print(f"default: plain {plain:.1f} s, gpsim {ours:.1f} s: {plain / ours:.1f}x")
+
+
+CASES = {case.__name__: case for case in (grid, scaling, splitting, default)}
 
 
 def main():
@@ -96,7 +102,7 @@ def main():
     parser.add_argument("store")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     options = parser.parse_args()
-    timed("train", options.store, "--set=generations=2")  # Compile.
+    timed("train", options.store, "--preset=paper", "--set=generations=2")  # Compile.
     for case in options.cases:
         CASES[case](options.store)
 

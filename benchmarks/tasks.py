@@ -74,7 +74,9 @@ def main():
     options = parser.parse_args()
     count = options.tasks
     with Store(options.store) as store, Cluster(workers=2).connect(0) as pool:
-        plan = Plan(Experiment(store=options.store, grid={"k": [1, 3, 5]}, seeds=range(count)), store)
+        plan = Plan(
+            Experiment(store=options.store, preset="paper", grid={"k": [1, 3, 5]}, seeds=range(count)), store
+        )
         seconds, output = real_trial(plan)
         list(pool.map(abs, range(100)))
         start = time.process_time()

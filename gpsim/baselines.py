@@ -13,9 +13,9 @@ from gpsim.formula import Formula
 from gpsim.learning import Fit, kernels_of, train
 from gpsim.metrics import compare
 from gpsim.model import Model, leaves
-from gpsim.settings import ROWS, make_settings
+from gpsim.settings import PRESETS, make_settings
 from gpsim.stack import fit_stack
-from gpsim.threads import spans
+from gpsim.threads import in_threads, spans
 from gpsim.work import Work
 
 KS = 1, 3, 5, 7, 9, 15
@@ -24,52 +24,60 @@ POWERS, WIDTHS, COSTS = (
     (1.0, 0.3, 3.0),
     (100, 3),
 )  # The SVM's. With no validation rows, the first of each.
-WITHOUT_FORMULAS = "stack without formulas"
 
-Method = tuple[str, str]  # Its name and its decision rule.
+Baseline = tuple[
+    tuple[str, str], np.ndarray
+]  # Its name and decision rule, and its classes for the test rows.
 
 
-def baselines(data: Data, fit: Fit, predicted: np.ndarray, work: Work) -> list[dict[str, Any]]:
+def baselines(
+    data: Data, fit: Fit, predicted: np.ndarray, work: Work, threads: int | None
+) -> list[dict[str, Any]]:
     """Each one's test accuracy, and how it compares with the model's `predicted` classes."""
     labelled = data.labels[data.split.test] != ""
     if not labelled.any():
         return []
     data = replace(data, split=data.split._replace(test=data.split.test[labelled]))
     truth, groups = data.labels[data.split.test], data.groups[data.split.test]
+    families = (
+        _neighbours(data, fit.model),
+        _svm(data, fit.model),
+        _votes(data, fit.model, work),
+        _kernels(data, fit),
+    )
     return [
         {
             "method": name,
             "decision": decision,
             **compare(predicted[labelled] == truth, theirs == truth, groups),
         }
-        for (name, decision), theirs in _predictions(data, fit, work)
+        for family in in_threads(list, families, min(threads or 2, 2))  # Each holds matrices of its own.
+        for (name, decision), theirs in family
     ]
 
 
-def _predictions(data: Data, fit: Fit, work: Work) -> Iterator[tuple[Method, np.ndarray]]:
-    model, own = fit.model, fit.model.settings
-    classes, test = np.array(list(model.formulas)), data.split.test
-    yield ("commonest class", "none"), classes[[np.bincount(model.reference_classes).argmax()] * len(test)]
-    yield from _neighbours(data, model)
-    yield ("kernel SVM", "SVM"), _svm(data, model)
-
-    paper = make_settings(
-        "paper", {"k": min(3, len(data.split.train)), "seed": own.seed, "descriptors": own.descriptors}
-    )
-    if own.model_dump(exclude=set(ROWS)) == paper.model_dump(exclude=set(ROWS)):
-        yield ("the paper's method", "vote"), data.decide(model)[0]
-    else:
-        plain = replace(data, refit=False)
-        work.progress.total += plain.size.seconds(paper)
-        yield ("the paper's method", "vote"), plain.decide(train(plain, paper, work).model)[0]
+def _votes(data: Data, model: Model, work: Work) -> Iterator[Baseline]:
+    own, paper = model.settings, model
+    plain = replace(data, refit=False)
+    settings = make_settings("paper", {"k": min(3, len(data.split.train)), "seed": own.seed})
+    # A run of the paper's method, at whatever size, is its own baseline.
+    if any(getattr(own, key) != getattr(settings, key) for key in PRESETS["default"]):
+        work.progress.total += plain.size.seconds(settings)
+        paper = train(plain, settings, work).model
+    yield ("the paper's method", "vote"), plain.decide(paper, 1)[0]
     if model.stack:
-        yield ("these formulas alone", "vote"), data.decide(model.using("vote"))[0]
-    kernels = fit.kernels or kernels_of(data, model.scales)
-    stacked = replace(model, stack=fit_stack(kernels, data.reference_codes))
-    yield (WITHOUT_FORMULAS, "stack"), data.decide(stacked.using("stack"))[0]
+        yield ("these formulas alone", "vote"), data.decide(model.using("vote"), 1)[0]
 
 
-def _neighbours(data: Data, model: Model) -> Iterator[tuple[Method, np.ndarray]]:
+def _kernels(data: Data, fit: Fit) -> Iterator[Baseline]:
+    stack = fit_stack(fit.kernels or kernels_of(data, fit.model.scales), data.reference_codes)
+    yield (
+        ("stack without formulas", "stack"),
+        data.decide(replace(fit.model, stack=stack).using("stack"), 1)[0],
+    )
+
+
+def _neighbours(data: Data, model: Model) -> Iterator[Baseline]:
     """kNN on each descriptor and on their mean, with the k that does best on the validation rows."""
     train, validation, test = data.split
     formulas = {f"{name} alone": Formula((name,)) for name in model.names}
@@ -83,13 +91,14 @@ def _neighbours(data: Data, model: Model) -> Iterator[tuple[Method, np.ndarray]]
             found.append(finder.neighbours(data.distances(queries[span], references)))
         return lambda i, k: classes[vote(np.concatenate(found)[:, [i], :k], len(classes))[0]]
 
+    yield ("commonest class", "none"), classes[[np.bincount(model.reference_classes).argmax()] * len(test)]
     tuning, final = search(validation, train), search(test, data.references)
     for i, name in enumerate(formulas):
         k = max(ks, key=lambda k: (tuning(i, k) == data.labels[validation]).sum()) if len(validation) else 1
         yield (name, "kNN"), final(i, k)
 
 
-def _svm(data: Data, model: Model) -> np.ndarray:
+def _svm(data: Data, model: Model) -> Iterator[Baseline]:
     """On exp(−width · mean of the distances, or of their squares), tuned on the validation rows."""
     from sklearn.svm import SVC
 
@@ -117,4 +126,4 @@ def _svm(data: Data, model: Model) -> np.ndarray:
                 ).sum()
     (power, width, cost), rows = max(scores, key=scores.__getitem__), data.references
     codes = predict(means(rows, rows, power), rows, means(data.split.test, rows, power), width, cost)
-    return np.array(list(model.formulas))[codes]
+    yield ("kernel SVM", "SVM"), np.array(list(model.formulas))[codes]

@@ -19,7 +19,7 @@ from gpsim.formula import Formula, bind
 from gpsim.layout import MODEL_FILE, run_folder
 from gpsim.settings import Settings
 from gpsim.stack import Stack
-from gpsim.threads import in_threads, spans
+from gpsim.threads import in_threads, one_blas_thread, spans
 from gpsim.views import View
 
 if TYPE_CHECKING:
@@ -91,9 +91,9 @@ class Model:
             distances = block(span)
             return stack.probabilities(leaves(distances, self.scales), support(self.neighbours(distances)))
 
-        return np.vstack(
-            [np.empty((0, len(self.formulas))), *in_threads(work, spans(n_queries, QUERIES), workers)]
-        )
+        with one_blas_thread():
+            blocks = list(in_threads(work, spans(n_queries, QUERIES), workers))
+        return np.vstack([np.empty((0, len(self.formulas))), *blocks])
 
     def decide(self, block: Block, n_queries: int, workers: int | None = 1) -> tuple[np.ndarray, np.ndarray]:
         """Each query's class, and that class's probability or share of the votes."""

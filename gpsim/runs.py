@@ -94,7 +94,7 @@ def write_run(
         metrics["calibration_error"] = calibration_error(
             scores[truth != ""], (predicted == truth)[truth != ""]
         )
-    metrics["baselines"] = baselines(data, fit, predicted, work)
+    metrics["baselines"] = baselines(data, fit, predicted, work, threads)
     metrics["rows"] = {part: len(members) for part, members in data.split._asdict().items()}
     metrics["identical_across_split"] = _identical_across(store, data.split)
     if unseen := set(truth.tolist()) - {"", *model.formulas}:

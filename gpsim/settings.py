@@ -31,7 +31,7 @@ class Settings(BaseModel):
     )
     tournament: int = Field(3, ge=1, le=1000)
     max_height: int = Field(8, ge=1, le=17)
-    parsimony: float = Field(0, ge=0, le=1)
+    parsimony: float = Field(0.0, ge=0, le=1)
     keep: int = Field(5, ge=1)
     selection: Annotated[Literal["validation", "pooled"], Lower] = "validation"
     refit: bool = False
@@ -75,7 +75,6 @@ EVOLUTION = (
     "keep",
     "descriptors",
 )
-ROWS = "descriptors", "split", "test", "validation", "split_seed", "seed"  # The others make the method.
 
 
 def make_settings(preset: str, changes: Mapping[str, Any]) -> Settings:

@@ -28,12 +28,12 @@ class Stack(NamedTuple):
         scores = np.tensordot(self.weights[len(self.mixes) :], support, 1) + self.biases
         for weight, mix, dual in zip(self.weights, self.mixes, self.duals, strict=False):
             if weight:  # In float64, so that the shape of the block cannot show.
-                scores += weight * _evidence(similarity(terms, mix).astype(np.float64) @ dual)
+                scores += weight * evidence(similarity(terms, mix).astype(np.float64) @ dual)
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 
 
-def _evidence(scores: np.ndarray) -> np.ndarray:
+def evidence(scores: np.ndarray) -> np.ndarray:
     """A ridge score is roughly a probability, so near 0 a step counts for more, as in a logarithm."""
     return 0.4 * np.arcsinh(4 * scores)
 
@@ -49,7 +49,7 @@ def fit_stack(
 
     rows, n_classes = np.arange(codes.shape[1]) if rows is None else rows, kernels.held.shape[2]
     support = np.zeros((len(VOTES), len(rows), n_classes)) if support is None else support
-    layers = np.concatenate([_evidence(kernels.held[:, rows]), support])
+    layers = np.concatenate([evidence(kernels.held[:, rows]), support])
     targets = np.eye(n_classes)[codes[0, rows]] * judged(*codes)[rows, None]
     spreads = np.repeat([WEIGHT_SPREAD, BIAS_SPREAD], [len(layers), n_classes])
 

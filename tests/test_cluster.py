@@ -240,7 +240,9 @@ def test_late_workers_are_waited_for_but_not_for_ever(gpsim, site, start):
 
 
 def test_a_lost_scheduler_stops_a_sweep_that_then_goes_on(gpsim, site, start):
-    toys.write_yaml("e.yaml", store="store.h5", grid={"population": [200, 300]}, seeds=list(range(30)))
+    toys.write_yaml(
+        "e.yaml", store="store.h5", preset="paper", grid={"population": [200, 300]}, seeds=list(range(30))
+    )
     site.add_worker()
     process = start("sweep e.yaml -o broken --cluster site.yaml")
     toys.until(lambda: toys.has_checkpoints("broken"))
@@ -298,7 +300,7 @@ def test_one_worker_needs_no_cluster(matrices):
     result = toys.python(
         "import sys; from gpsim.cli import app\n"
         "app('train store.h5 -o run --workers 1'.split(), standalone_mode=False)\n"
-        "assert not {'dask', 'distributed', 'sklearn'} & set(sys.modules)"
+        "assert not {'dask', 'distributed'} & set(sys.modules)"
     )
     assert result.returncode == 0, result.stderr
 

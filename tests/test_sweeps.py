@@ -206,7 +206,16 @@ def test_named_splits_are_selected_within_and_reported_together(sweep, gpsim, tm
         for s in ("", "_split_2", "_split_3")
     ]
     scores = {row["method"]: row for row in table("out/test.csv")}
-    assert list(scores) == ["best settings", "commonest class", "a alone", "b_% alone", "mean distance"]
+    assert list(scores) == [
+        "best settings",
+        "commonest class",
+        "a alone",
+        "b_% alone",
+        "mean distance",
+        "kernel SVM",
+        "the paper's method",
+        "stack without formulas",
+    ]
     assert [float(scores["best settings"][key]) for key in ("mean", "sd")] == [
         fmean(accuracies),
         stdev(accuracies),

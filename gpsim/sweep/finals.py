@@ -23,7 +23,7 @@ from gpsim.sweep import protocol
 from gpsim.sweep.plan import Plan
 from gpsim.sweep.results import Results
 from gpsim.tables import write_csv
-from gpsim.threads import in_threads
+from gpsim.threads import cores, in_threads
 from gpsim.work import Work
 
 LATEX = str.maketrans(
@@ -83,11 +83,17 @@ def _score(
 
     def best() -> dict[str, Any]:
         return write_run(
-            plan.store, data, chosen[0], folder / f"{BEST_FOLDER}{suffix}", work, None, force=True
+            plan.store,
+            data,
+            chosen[0],
+            folder / f"{BEST_FOLDER}{suffix}",
+            work,
+            min(workers.size, cores()),
+            force=True,
         )[1]
 
     def predict(data: Data, settings: Settings) -> Predictions:
-        return predict_test(data, train(data, settings, work).model)
+        return predict_test(data, train(data, settings, work).model, 1)
 
     steps: list[Callable[[], Any]] = [best, *(partial(predict, *training) for training in six)]
     with work.progress.shown(lambda: f"Training the chosen settings{suffix.replace('_', ' for ', 1)}"):
