@@ -67,7 +67,8 @@ class Data:
         if len(set(zip(labels, self.groups[train].tolist(), strict=True))) == len(classes) < len(train):
             raise InputError(
                 "Each class's training rows are all of one group, and a query never meets its own group, so "
-                "every formula would score 0. Let a group be one patient or source, not a whole class."
+                "every formula would score 0. Let a group be one patient or source, not a whole class. "
+                "If there are very few, keep more of them for training with --set validation=0."
             )
         return classes
 

@@ -112,8 +112,8 @@ def _baselines(metrics: dict[str, Any]) -> Iterator[str]:
     yield table(("method", "decision", "accuracy", "95% interval", "model's lead", ""), rows, left=(0, 1, 5))
     plain = others[-1]
     if plain["within_noise"] or plain["lead"] < 0:
-        result = "as well, within noise" if plain["within_noise"] else "better"
-        yield f"The formulas add nothing to the accuracy here: the {plain['method']} does {result}."
+        result = "differs from it only within noise" if plain["within_noise"] else "does better"
+        yield f"The formulas add nothing to this model's accuracy: the {plain['method']} {result}."
 
 
 def _store(facts: dict[str, Any]) -> str:

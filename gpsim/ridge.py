@@ -13,7 +13,7 @@ from gpsim.threads import one_blas_thread, spans
 
 RIDGE, WIDTH = 0.01, 0.5  # A kernel starts at exp(−WIDTH) for an average pair.
 STEPS = 8  # Of the search for the mix. More fit the held-out rows better, but not new ones.
-PRIOR = 0.3  # Pulls the mix's logarithms together, which counts where rows are few.
+PRIOR = 2  # Pulls the mix's logarithms together, which counts where rows are few.
 SLAB = 256
 
 Leaves = Callable[[np.ndarray, np.ndarray], np.ndarray]  # Rows, columns → (descriptor, row, column).
@@ -75,17 +75,21 @@ class _Ridge:
         self.judged = judged(targets.argmax(axis=1), groups)
 
     def invert(self, kernel: np.ndarray, ridge: float) -> np.ndarray:
-        """Users' own distances need not give a positive definite kernel, so the ridge grows until it is."""
+        """Not all distances give a valid kernel, so the ridge grows until it is well clear of singular."""
         from scipy.linalg import lapack
 
         matrix = kernel.astype(np.float64)
         matrix.flat[:: len(matrix) + 1] += ridge
         factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
-        if failed:
-            return self.invert(kernel, 4 * ridge)
-        half = lapack.dpotri(factor, overwrite_c=True)[0]
-        half.flat[:: len(half) + 1] /= 2
-        return half + half.T
+        if not failed:
+            half = lapack.dpotri(factor, overwrite_c=True)[0]
+            half.flat[:: len(half) + 1] /= 2
+            inverse, probe = half + half.T, np.cos(np.arange(len(half)) ** 2)
+            for _ in range(4):  # Power iteration. A valid kernel's inverse stretches nothing past 1 / ridge.
+                probe = inverse @ (probe / np.linalg.norm(probe))
+            if np.linalg.norm(probe) * ridge < 1.5:
+                return inverse
+        return self.invert(kernel, 4 * ridge)
 
     def by_group(self, inverse: np.ndarray, values: np.ndarray) -> np.ndarray:
         """A[g, g]⁻¹ values[g], for every group g."""

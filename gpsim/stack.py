@@ -10,6 +10,8 @@ from gpsim.threads import one_blas_thread
 VOTES = "own formula's vote", "all formulas' votes"  # The layers of `decision.support`.
 # Prior deviations. They keep weights finite where the held-out rows have no mistake.
 WEIGHT_SPREAD, BIAS_SPREAD = 10, 0.5
+FOLDS, FACTORS = 5, np.linspace(0.02, 1.1, 55)
+DOUBT = 5  # The evidence, in nats, that full confidence takes. Among a few rows, some kernel is lucky.
 
 
 class Stack(NamedTuple):
@@ -45,22 +47,35 @@ def fit_stack(
 
     `support` has the votes on `rows`, by formulas that never saw those. Without it, votes get no weight.
     """
-    from scipy.optimize import minimize
-
     rows, n_classes = np.arange(codes.shape[1]) if rows is None else rows, kernels.held.shape[2]
     support = np.zeros((len(VOTES), len(rows), n_classes)) if support is None else support
     layers = np.concatenate([evidence(kernels.held[:, rows]), support])
     targets = np.eye(n_classes)[codes[0, rows]] * judged(*codes)[rows, None]
+    unseen = np.empty(targets.shape)
+    with one_blas_thread():
+        for fold in np.arange(FOLDS)[:, None] == codes[1, rows] % FOLDS:
+            weights, biases = _weigh(layers[:, ~fold], targets[~fold])
+            unseen[fold] = np.tensordot(weights, layers[:, fold], 1) + biases
+        weights, biases = _weigh(layers, targets)
+    # Weights flatter the rows that they were fitted on, and few rows most. So they shrink by the mean of
+    # the factors, each as likely as it makes the rows of the other folds.
+    losses = np.array([cross_entropy(factor * unseen, targets)[0] for factor in FACTORS]) + DOUBT * FACTORS
+    factor = np.average(FACTORS, weights=np.exp(losses.min() - losses))
+    return Stack(kernels.powers, kernels.mixes, kernels.duals, factor * weights, factor * biases)
+
+
+def _weigh(layers: np.ndarray, targets: np.ndarray) -> list[np.ndarray]:
+    from scipy.optimize import minimize
+
+    n_classes, count = targets.shape[1], max(len(targets), 1)
     spreads = np.repeat([WEIGHT_SPREAD, BIAS_SPREAD], [len(layers), n_classes])
 
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
         value, slope = cross_entropy(np.tensordot(x[:-n_classes], layers, 1) + x[-n_classes:], targets)
         gradient = np.append(np.tensordot(layers, slope, 2), slope.sum(axis=0)) + x / spreads**2
-        return (value + np.square(x / spreads).sum() / 2) / len(rows), gradient / len(rows)
+        return (value + np.square(x / spreads).sum() / 2) / count, gradient / count
 
     # The mixed kernel keeps a little weight, so that it decides where no row can be held out.
-    mixed = np.arange(len(spreads)) == len(kernels.mixes) - 1
+    mixed = np.arange(len(spreads)) == len(layers) - len(VOTES) - 1
     bounds = [(0.1 * one, None) for one in mixed[:-n_classes]] + [(None, None)] * n_classes
-    with one_blas_thread():
-        x = minimize(loss, 5.0 * mixed, jac=True, bounds=bounds).x
-    return Stack(kernels.powers, kernels.mixes, kernels.duals, x[:-n_classes], x[-n_classes:])
+    return np.split(minimize(loss, 5.0 * mixed, jac=True, bounds=bounds).x, [-n_classes])

@@ -72,6 +72,19 @@ def test_probabilities_are_calibrated_and_noise_gets_no_say():
     assert 0 <= weights["noisy kernel"] < sum(weights.values()) / 10
 
 
+@pytest.mark.parametrize("n", [20, 80])
+def test_few_rows_of_noise_do_not_make_it_confident(n):
+    """Twelve descriptors give the weights much to overfit, and L1 gives invalid kernels when squared."""
+    scores = []
+    for seed in range(6):
+        points = np.random.default_rng(seed).normal(size=(n + 50, 1, 12, 3))
+        distances = abs(points - points[:n, 0]).sum(axis=3)
+        scores.append(
+            stacked().fit(distances[:n], np.arange(n) % 2).predict_proba(distances[n:]).max(axis=1).mean()
+        )
+    assert np.mean(scores) < 0.65
+
+
 def test_near_copies_in_a_group_do_not_make_it_confident():
     distances, _ = toys.distances(140, spread=0)
     rows, labels = np.arange(160) // 4, np.random.default_rng(0).integers(2, size=140)
