@@ -47,15 +47,17 @@ def grid(path):
         ]
         rows = np.concatenate(parts)
         distances, labels = store.distances(rows, rows), data.labels[rows]
-    split, start = (
-        np.split(np.arange(len(rows)), np.cumsum([len(part) for part in parts[:2]])),
-        time.perf_counter(),
-    )
-    for cell in product(populations, generations):
+    split = np.split(np.arange(len(rows)), np.cumsum([len(part) for part in parts[:2]]))
+    sample, times = 0, []
+    for cell in product(
+        populations, generations
+    ):  # In turns, so that a change in the machine's pace hits both.
+        start = time.perf_counter()
         plain_gp.classify(distances, labels, *split, *cell)
-    sample = time.perf_counter() - start
-    plain = sample * len(ks) * len(experiment["seeds"])
-    ours = timed("sweep", EXPERIMENTS / "grid.yaml", f"--set=store={path}", "--workers=1")
+        sample += time.perf_counter() - start
+        if cell[1] == generations[1]:
+            times.append(timed("sweep", EXPERIMENTS / "grid.yaml", f"--set=store={path}", "--workers=1"))
+    plain, ours = sample * len(ks) * len(experiment["seeds"]), np.mean(times)
     print(f"grid: plain {plain:.0f} s (sampled in {sample:.0f} s), gpsim {ours:.1f} s: {plain / ours:.0f}x")
 
 
@@ -66,7 +68,7 @@ def compare(name, *arguments):
 
 def scaling(path):
     compare(
-        "scaling", "sweep", EXPERIMENTS / "grid.yaml", f"--set=store={path}", f"--set=seeds={list(range(50))}"
+        "scaling", "sweep", EXPERIMENTS / "grid.yaml", f"--set=store={path}", f"--set=seeds={list(range(40))}"
     )
 
 

@@ -13,9 +13,11 @@ from gpsim.formula import Formula
 from gpsim.learning import Fit, kernels_of, train
 from gpsim.metrics import compare
 from gpsim.model import Model, leaves
-from gpsim.settings import PRESETS, make_settings
+from gpsim.problems import Problems
+from gpsim.ridge import Kernels
+from gpsim.settings import PRESETS, Settings, make_settings
 from gpsim.stack import fit_stack
-from gpsim.threads import in_threads, spans
+from gpsim.threads import spans
 from gpsim.work import Work
 
 KS = 1, 3, 5, 7, 9, 15
@@ -30,29 +32,40 @@ Baseline = tuple[
 ]  # Its name and decision rule, and its classes for the test rows.
 
 
-def baselines(
-    data: Data, fit: Fit, predicted: np.ndarray, work: Work, threads: int | None
-) -> list[dict[str, Any]]:
-    """Each one's test accuracy, and how it compares with the model's `predicted` classes."""
-    labelled = data.labels[data.split.test] != ""
-    if not labelled.any():
+def rivals(data: Data, settings: Settings, problems: Problems) -> list[Baseline]:
+    """The baselines that need no formula, and so can be fitted while the workers evolve."""
+    if not (data.labels[data.split.test] != "").any():
         return []
-    data = replace(data, split=data.split._replace(test=data.split.test[labelled]))
-    truth, groups = data.labels[data.split.test], data.groups[data.split.test]
-    families = (
-        _neighbours(data, fit.model),
-        _svm(data, fit.model),
-        _votes(data, fit.model, work),
-        _kernels(data, fit),
+    # Formulas that get no weight only name the classes.
+    formulas = dict.fromkeys(problems.classes, Formula((data.views[0].name,)))
+    model = Model(settings, data.views, problems.scales, formulas, {}, data.reference_codes[0])
+    found = [*_neighbours(data, model), _svm(data, model)]
+    return (
+        found
+        if settings.decision == "stack"
+        else [*found, _kernels(data, model, kernels_of(data, model.scales))]
     )
+
+
+def judge(
+    data: Data, fit: Fit, predicted: np.ndarray, found: list[Baseline], work: Work
+) -> list[dict[str, Any]]:
+    """Each baseline's test accuracy, and how it compares with the model's `predicted` classes."""
+    truth, groups = data.labels[data.split.test], data.groups[data.split.test]
+    if not (known := truth != "").any():
+        return []
+    found = [
+        *found,
+        *_votes(data, fit.model, work),
+        *([_kernels(data, fit.model, fit.kernels)] if fit.kernels else []),
+    ]
     return [
         {
             "method": name,
-            "decision": decision,
-            **compare(predicted[labelled] == truth, theirs == truth, groups),
+            "decision": rule,
+            **compare((predicted == truth)[known], (theirs == truth)[known], groups[known]),
         }
-        for family in in_threads(list, families, min(threads or 2, 2))  # Each holds matrices of its own.
-        for (name, decision), theirs in family
+        for (name, rule), theirs in found
     ]
 
 
@@ -69,12 +82,9 @@ def _votes(data: Data, model: Model, work: Work) -> Iterator[Baseline]:
         yield ("these formulas alone", "vote"), data.decide(model.using("vote"), 1)[0]
 
 
-def _kernels(data: Data, fit: Fit) -> Iterator[Baseline]:
-    stack = fit_stack(fit.kernels or kernels_of(data, fit.model.scales), data.reference_codes)
-    yield (
-        ("stack without formulas", "stack"),
-        data.decide(replace(fit.model, stack=stack).using("stack"), 1)[0],
-    )
+def _kernels(data: Data, model: Model, kernels: Kernels) -> Baseline:
+    stacked = replace(model, stack=fit_stack(kernels, data.reference_codes)).using("stack")
+    return ("stack without formulas", "stack"), data.decide(stacked, 1)[0]
 
 
 def _neighbours(data: Data, model: Model) -> Iterator[Baseline]:
@@ -98,32 +108,28 @@ def _neighbours(data: Data, model: Model) -> Iterator[Baseline]:
         yield (name, "kNN"), final(i, k)
 
 
-def _svm(data: Data, model: Model) -> Iterator[Baseline]:
+def _svm(data: Data, model: Model) -> Baseline:
     """On exp(−width · mean of the distances, or of their squares), tuned on the validation rows."""
     from sklearn.svm import SVC
 
-    def means(queries: np.ndarray, references: np.ndarray, power: int) -> np.ndarray:
-        blocks = (data.distances(queries[span], references) for span in spans(len(queries), SLAB))
-        return np.vstack(
-            [(leaves(block, model.scales).clip(max=1e6) ** power).mean(axis=0) for block in blocks]
-        )
+    references, everything = data.references, np.arange(len(data.ids))
+    means = np.empty((len(POWERS), len(everything), len(references)), np.float32)
+    for span in spans(len(everything), SLAB):
+        block = leaves(data.distances(everything[span], references), model.scales).clip(max=1e6)
+        means[:, span] = [(block**power).mean(axis=0) for power in POWERS]
 
-    def predict(
-        known: np.ndarray, rows: np.ndarray, new: np.ndarray, width: float, cost: float
-    ) -> np.ndarray:
-        kernel = np.exp(-width * (known + known.T) / 2)  # On an asymmetric one, the solver never ends.
-        machine = SVC(C=cost, kernel="precomputed", max_iter=10**6).fit(kernel, data.codes(rows)[0])
-        return machine.predict(np.exp(-width * new))
+    def predict(rows: np.ndarray, queries: np.ndarray, which: int, width: float, cost: float) -> np.ndarray:
+        columns = np.searchsorted(references, rows)
+        known, new = (np.exp(-width * means[which, part].take(columns, axis=1)) for part in (rows, queries))
+        machine = SVC(C=cost, kernel="precomputed", max_iter=10**6)
+        return machine.fit((known + known.T) / 2, data.codes(rows)[0]).predict(
+            new
+        )  # Asymmetry would stall it.
 
     train, validation = (rows[:: len(rows) // SAMPLE + 1] for rows in data.split[:2])
-    scores = {(POWERS[0], WIDTHS[0], COSTS[0]): 0}
+    tunings, truth = list(product(range(len(POWERS)), WIDTHS, COSTS)), data.codes(validation)[0]
     if len(validation) and len(set(data.labels[train])) > 1:
-        for power in POWERS:
-            known, new = means(train, train, power), means(validation, train, power)
-            for tuning in product(WIDTHS, COSTS):
-                scores[power, *tuning] = (
-                    predict(known, train, new, *tuning) == data.codes(validation)[0]
-                ).sum()
-    (power, width, cost), rows = max(scores, key=scores.__getitem__), data.references
-    codes = predict(means(rows, rows, power), rows, means(data.split.test, rows, power), width, cost)
-    yield ("kernel SVM", "SVM"), np.array(list(model.formulas))[codes]
+        tunings.sort(key=lambda tuning: -(predict(train, validation, *tuning) == truth).sum())
+    return ("kernel SVM", "SVM"), np.array(list(model.formulas))[
+        predict(references, data.split.test, *tunings[0])
+    ]

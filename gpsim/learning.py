@@ -43,11 +43,11 @@ class Basis(NamedTuple):
     kernels: Shared[Kernels]
 
 
-def train(data: Data, settings: Settings, work: Work) -> Fit:
+def train(data: Data, settings: Settings, work: Work, problems: Problems | None = None) -> Fit:
     """A model that can be saved."""
     check_k(settings, data.size.train)
     rows, everything = data.references, np.arange(len(data.ids))
-    problems, basis = Problems(data), None
+    problems, basis = problems or Problems(data), None
     problems.warn()
     if settings.decision == "stack":
         basis = Basis(list(crossfits(data, settings)), Shared(kernels_of(data, problems.scales)))

@@ -110,7 +110,7 @@ def _baselines(metrics: dict[str, Any]) -> Iterator[str]:
         lead = f"{100 * other['lead']:+.1f}"
         rows.append(row(other["method"], other, lead, "within noise" * other["within_noise"]))
     yield table(("method", "decision", "accuracy", "95% interval", "model's lead", ""), rows, left=(0, 1, 5))
-    plain = others[-1]
+    plain = next(other for other in others if other["decision"] == "stack")
     if plain["within_noise"] or plain["lead"] < 0:
         result = "differs from it only within noise" if plain["within_noise"] else "does better"
         yield f"The formulas add nothing to this model's accuracy: the {plain['method']} {result}."

@@ -1,16 +1,19 @@
 """Training on a store, and the run folder that results. See docs/formats.md."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gpsim.baselines import baselines
+from gpsim.baselines import judge, rivals
 from gpsim.checkpoints import discard, open_checkpoints
 from gpsim.cluster.settings import Cluster
+from gpsim.cluster.workers import HERE
 from gpsim.config import format_yaml
 from gpsim.data import Data
 from gpsim.errors import some
@@ -36,6 +39,7 @@ from gpsim.settings import Settings
 from gpsim.splits import Split, group_codes, make_split
 from gpsim.store import Store
 from gpsim.tables import format_csv
+from gpsim.threads import in_threads
 from gpsim.training import Outcome
 from gpsim.work import STEP_SECONDS, Work
 
@@ -85,7 +89,13 @@ def write_run(
     store: Store, data: Data, settings: Settings, folder: Path, work: Work, threads: int | None, force: bool
 ) -> tuple[Model, dict[str, Any]]:
     """Train, classify the test rows, and write the folder whole or not at all."""
-    model, outcomes, _ = fit = train(data, settings, work)
+    problems = Problems(data)
+    steps: list[Callable[[], Any]] = [
+        partial(train, data, settings, work, problems),
+        partial(rivals, data, settings, problems),
+    ]
+    fit, found = in_threads(call, steps, 1 if work.workers is HERE else 2)
+    model, outcomes, _ = fit
     predictions = predict_test(data, model, threads)
     metrics = {"decision": settings.decision, **data.measure(predictions.predicted)}
     truth, predicted = data.labels[data.split.test], np.array(predictions.predicted)
@@ -94,7 +104,7 @@ def write_run(
         metrics["calibration_error"] = calibration_error(
             scores[truth != ""], (predicted == truth)[truth != ""]
         )
-    metrics["baselines"] = baselines(data, fit, predicted, work, threads)
+    metrics["baselines"] = judge(data, fit, predicted, found, work)
     metrics["rows"] = {part: len(members) for part, members in data.split._asdict().items()}
     metrics["identical_across_split"] = _identical_across(store, data.split)
     if unseen := set(truth.tolist()) - {"", *model.formulas}:

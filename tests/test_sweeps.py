@@ -213,8 +213,8 @@ def test_named_splits_are_selected_within_and_reported_together(sweep, gpsim, tm
         "b_% alone",
         "mean distance",
         "kernel SVM",
-        "the paper's method",
         "stack without formulas",
+        "the paper's method",
     ]
     assert [float(scores["best settings"][key]) for key in ("mean", "sd")] == [
         fmean(accuracies),
