@@ -19,18 +19,18 @@ import psutil
 from gpsim.printing import table
 from gpsim.sources import from_table
 
-LONG = "--set population=1000 --set generations=50"
+LONG = "--preset paper --set population=1000 --set generations=50"
 COMMANDS = [
     "demo",
     "demo",
     "--help",
     "index LABELS -o store.h5 --descriptors paper",
-    "index LABELS -o single.h5 --descriptors paper --workers 1",
-    "train store.h5 -o run --preset paper",
-    f"train store.h5 -o long1 {LONG} --workers 1",
-    f"train store.h5 -o long2 {LONG} --workers 2",
+    "train store.h5 -o paper --preset paper",
+    f"train store.h5 -o long {LONG} --workers 2",
+    "index LABELS -o default.h5",
+    "train default.h5 -o run",
     "classify run IMAGE",
-    "classify run store.h5",
+    "classify run default.h5",
     "score store.h5 --formula bic+las",
     "evaluate run --truth store.h5",
     "inspect run",
