@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 import json
 import logging
 import signal
@@ -319,6 +321,9 @@ def _stop(number: int, _: object) -> None:
 
 
 def main() -> None:
+    # The libraries leave many lasting objects, which the collector would search often, and again at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:  # Under nohup, a hang-up stays ignored.
             signal.signal(number, _stop)
