@@ -1,6 +1,7 @@
 """Blocks of distances from the arrays that Python callers give."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,23 +41,23 @@ def take(X: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray) -> np.nda
     return X[rows].take(columns, axis=1).transpose(2, 0, 1)
 
 
-def reference_columns(model: Model, matrix: Matrix) -> np.ndarray:
+def reference_columns(references: list[str], by_width: dict[int, np.ndarray], matrix: Matrix) -> np.ndarray:
     """The references' columns: by id where the header has ids, else by position."""
-    references, header, width = model.reference_ids, matrix.columns or [], matrix.values.shape[1]
+    header, width = matrix.columns or [], matrix.values.shape[1]
     if matrix.names_items(references) and not (is_numbering(header) and min(locate(references, header)) < 0):
         columns = matrix.order(header, references)
-        if is_numbering(header) and not np.array_equal(columns, model.columns.get(width, columns)):
+        if is_numbering(header) and not np.array_equal(columns, by_width.get(width, columns)):
             raise InputError(
                 f"The header of {matrix.place} counts {some(header, 3)}, which could be ids or mere "
                 "positions. Remove it, and put the columns in the order of the items that training was given."
             )
         return columns
-    if width not in model.columns:
+    if width not in by_width:
         raise InputError(
-            f"{matrix.place} has {width} columns, but needs {' or '.join(map(str, sorted(model.columns)))}: "
+            f"{matrix.place} has {width} columns, but needs {' or '.join(map(str, sorted(by_width)))}: "
             "one for each reference, or for each item that training was given, in that order."
         )
-    return model.columns[width]
+    return by_width[width]
 
 
 def _header(X: Any) -> list[str]:
@@ -66,11 +67,12 @@ def _header(X: Any) -> list[str]:
 
 def block_of(model: Model, X: Any) -> tuple[Block, int]:
     """The block for `Model.predict`'s input, and the number of queries."""
+    columns_of = partial(reference_columns, model.reference_ids, model.columns)
     if not isinstance(X, Mapping) and np.ndim(X) < 3 and model.views[0].columns is not None:
         X = _cut_table(model, X)
     if not isinstance(X, Mapping):
         distances = as_distances(X, model.names)
-        columns = reference_columns(model, Matrix("X", distances[..., 0], None, _header(X)))
+        columns = columns_of(Matrix("X", distances[..., 0], None, _header(X)))
         return lambda span: take(distances, span, columns), len(distances)
     values = {}
     for view in model.views:
@@ -81,9 +83,7 @@ def block_of(model: Model, X: Any) -> tuple[Block, int]:
             given = _inputs(model, view, given)
         elif not view.metric:
             distances = as_distances(given, [view.name])[..., 0]
-            given = distances[
-                :, reference_columns(model, Matrix(f"X[{view.name!r}]", distances, None, _header(given)))
-            ]
+            given = distances[:, columns_of(Matrix(f"X[{view.name!r}]", distances, None, _header(given)))]
         elif not hasattr(given, "tocsr"):
             order = view.feature_order(_header(given), "X")
             given = layer(view.name, np.atleast_2d(given)[:, order]).finite()

@@ -49,8 +49,8 @@ def from_table(path: Path, headerless: Sequence[str] = ()) -> Items:
             raise InputError(
                 f"{path}, line {table.lines[columns[name].index('')]}: the {name} is empty. Fill it in."
             )
-    if table.ignored:
-        log.info(f"Ignoring these columns of {path}: {some(table.ignored)}.")
+    if table.others:
+        log.info(f"Ignoring these columns of {path}: {some(name for name, _ in table.others)}.")
     splits = {name: cells for name, cells in columns.items() if name.startswith("split")}
     for name, cells in splits.items():
         for line, cell in zip(table.lines, cells, strict=True):

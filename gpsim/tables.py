@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -15,37 +15,38 @@ DELIMITERS = "\t;,| "
 TITLE_ROWS = 30  # As far down as a header is looked for.
 SYNONYMS = {"class": "label", "figure_id": "id"}  # As ImageCLEF names them.
 
-is_known = re.compile(r"id|path|label|group|split(_\d+)?|text|predicted|score|decision").fullmatch
+is_usual = re.compile(r"id|path|label|group|split(_\d+)?|text|predicted|score|decision").fullmatch
 # What a spreadsheet would run as a formula, after any quote marks that already guard it.
 is_active = re.compile(r"(?![-+]\d+(\.\d+)?$)'*[-+=@\t\r]").match
 
 csv.field_size_limit(2**31 - 1)  # A line of a large matrix is one cell until its delimiter is known.
 
 Row = tuple[int, list[str]]  # Its line number and its cells.
+Known = Callable[[str], object]  # Whether a column of this lower-case name has a meaning.
 
 
 class Table(NamedTuple):
     lines: list[int]  # The line of the file that each row came from.
     columns: dict[str, list[str]]  # Only those that gpsim knows, in lower case.
-    ignored: list[str]  # The names of the others.
+    others: list[tuple[str, list[str]]]  # The rest, each under its name as written.
 
 
-def read_table(path: Path, headerless: Sequence[str] = ()) -> Table:
+def read_table(path: Path, headerless: Sequence[str] = (), is_known: Known = is_usual) -> Table:
     """Read a table by its header. A file without one has the columns `headerless`, if they are given."""
     text = read_text(path)
     tops = {delimiter: list(islice(split_rows(text, delimiter), TITLE_ROWS)) for delimiter in DELIMITERS}
-    if header := _find_header(tops, 2 if headerless else 1):
-        delimiter, line, names = header
+    if header := _find_header(tops, 2 if headerless else 1, is_known):
+        delimiter, line, written = header
         width = text.split("\n", line)[line - 1].count(delimiter) + 1  # Columns without a name too.
     elif headerless:
         delimiter = max(tops, key=lambda d: sum(2 <= len(cells) <= len(headerless) for _, cells in tops[d]))
-        line, names, width = 0, list(headerless), len(headerless)
+        line, written, width = 0, list(headerless), len(headerless)
     else:
         raise InputError(
             f"{path} has no header that names an id, path or label column. Add one, as in 'path,label'."
         )
 
-    rows = [row for row in split_rows(text, delimiter) if row[0] > line]
+    names, rows = column_names(written), [row for row in split_rows(text, delimiter) if row[0] > line]
     if not rows:
         raise InputError(f"{path} has no rows. Check that it is the right file.")
     for name in filter(is_known, names):
@@ -63,15 +64,18 @@ def read_table(path: Path, headerless: Sequence[str] = ()) -> Table:
             raise InputError(
                 f"{path}: a cell runs over several lines, up to line {number}. Close its quote mark."
             )
+    columns = [[unguard(cells[i]) for _, cells in rows] for i in range(len(names))]
     return Table(
         [number for number, _ in rows],
-        {name: [unguard(cells[i]) for _, cells in rows] for name, i in known.items()},
-        [name for name in names if name and name not in known],
+        {name: columns[i] for name, i in known.items()},
+        [(unguard(written[i]), columns[i]) for i, name in enumerate(names) if name and name not in known],
     )
 
 
-def _find_header(tops: dict[str, list[Row]], least: int) -> tuple[str, int, list[str]] | None:
-    """The delimiter, line and names of the row with the most known names."""
+def _find_header(
+    tops: dict[str, list[Row]], least: int, is_known: Known
+) -> tuple[str, int, list[str]] | None:
+    """The delimiter, line and cells of the row with the most known names."""
     best, header = least - 1, None
     for delimiter, rows in tops.items():
         for line, cells in rows:
@@ -79,7 +83,7 @@ def _find_header(tops: dict[str, list[Row]], least: int) -> tuple[str, int, list
             known = len(set(filter(is_known, names)))
             is_prose = delimiter == " " and known < len(names)  # A title may mention columns.
             if known > best and not is_prose:
-                best, header = known, (delimiter, line, names)
+                best, header = known, (delimiter, line, cells)
     return header
 
 

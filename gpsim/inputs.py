@@ -1,0 +1,165 @@
+"""New items as a model needs them, from images, tables, stores and imported files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from descriptors import InputError
+from descriptors.arrays import ragged
+from descriptors.loading import IMAGE_SUFFIXES
+from gpsim import hdf5
+from gpsim.arrays import reference_columns
+from gpsim.cluster.settings import Cluster
+from gpsim.delimited import Expected
+from gpsim.errors import some, unknown
+from gpsim.extraction import extract
+from gpsim.imports import Import
+from gpsim.items import check_ids, locate, row_numbers
+from gpsim.matrix import Matrix
+from gpsim.recipes import check_same, descriptor_of
+from gpsim.sources import from_folder, from_table
+from gpsim.store import Store
+from gpsim.views import View
+
+TEXT_TABLE = (
+    "a table with a text column, whose cells may be empty. "
+    "Or train a model without text, by naming the other descriptors in --set descriptors=NAME,NAME."
+)
+
+
+class Trained(Protocol):
+    """What reading needs of a model. The last three matter only for imported matrices."""
+
+    @property
+    def views(self) -> list[View]: ...
+    @property
+    def reference_ids(self) -> list[str]: ...
+    @property
+    def columns(self) -> dict[int, np.ndarray]: ...
+    @property
+    def signature(self) -> np.ndarray: ...
+
+
+class Inputs(NamedTuple):
+    ids: list[str]
+    paths: list[Path]  # Empty unless every item has an image.
+    values: dict[str, Any]  # By descriptor: vectors, inputs if it is fitted, or distances to the references.
+
+
+def read_inputs(
+    model: Trained, inputs: Sequence[Path], files: Sequence[Import] = (), workers: int | None = None
+) -> Inputs:
+    """The items of all inputs, in order. Imported files have a row for each of those items."""
+    if not any(map(hdf5.is_hdf5, inputs)):
+        return _from_files(model, inputs, files, workers)
+    if len(inputs) > 1 or files:
+        raise InputError("A store is read on its own. Run the command once for it, and once for the rest.")
+    with Store(inputs[0]) as store:
+        values = {view.name: _from_store(model, view, store) for view in model.views}
+        return Inputs(store.items.ids, store.items.paths, values)
+
+
+def _from_store(model: Trained, view: View, store: Store) -> Any:
+    own = store.views.get(view.name)
+    if view.source == "text" and not store.items.texts:
+        raise InputError(f"The model needs text, and {store.path} has none. Index {TEXT_TABLE}")
+    alike = own and (own.is_imported if view.is_imported else own.source == view.source)
+    if not own or not alike or bool(own.metric) < bool(view.metric):
+        raise InputError(
+            f"{store.path} lacks the model's descriptor {view.name!r} ({view.source}). "
+            "Index it as the training store was."
+        )
+    if not view.is_imported:
+        check_same(view, own, "The model", store.path)
+        return store.vectors(view.name)
+    if view.metric:
+        return store.vectors(view.name)[:, view.feature_order(own.features, store.path)]
+    references = locate(model.reference_ids, store.items.ids)
+    block = store.distances(np.arange(len(store)), references, [view.name])[0]
+    # Ids alone prove little: any two tables may number their rows alike.
+    known = model.signature[model.views.index(view)]
+    if (references < 0).any() or not np.allclose(block[references[0]], known, 1e-3, 1e-3 * known.mean()):
+        raise InputError(
+            f"{store.path} does not hold the model's references with their {view.name!r} distances. "
+            "Index the new items together with the training items, or pass their distances to those "
+            f"with --{view.source} {view.name}=FILE."
+        )
+    return block
+
+
+def _from_files(
+    model: Trained, inputs: Sequence[Path], files: Sequence[Import], workers: int | None
+) -> Inputs:
+    ids, paths, texts = list[str](), list[Path](), list[str]()
+    for path in inputs:
+        if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir():
+            ids.append(str(path))
+            paths.append(path)
+        elif path.suffix.lower() in (".npy", ".mat"):
+            raise InputError(f"{path} is not an image or a table. Pass it with --features or --distances.")
+        else:
+            items = from_folder(path) if path.is_dir() else from_table(path)
+            prefix = f"{path}/" if path.is_dir() and len(inputs) > 1 else ""
+            ids += [prefix + name for name in items.ids]
+            paths += items.paths
+            texts += items.texts
+    check_ids("The input", ids)
+    ids, values = _imported(model, files, ids)
+    for view in model.views:
+        if view.source == "text":
+            if not texts or len(texts) != len(ids):
+                raise InputError(f"The model needs each item's text. Give {TEXT_TABLE}")
+            values[view.name] = ragged(texts)
+    if wanted := [view for view in model.views if view.source == "image"]:
+        if not paths or len(paths) != len(ids):
+            raise InputError(
+                f"The model needs each item's image, for {some(view.name for view in wanted)}. "
+                "Give images, a folder, or a table with a path column."
+            )
+        descriptors = [descriptor_of(view, "The model") for view in wanted]
+        values.update(extract(paths, descriptors, Cluster(workers=workers)))
+    return Inputs(ids, paths if len(paths) == len(ids) else [], values)
+
+
+def _imported(model: Trained, files: Sequence[Import], ids: list[str]) -> tuple[list[str], dict[str, Any]]:
+    """The values of the model's imported descriptors. With no ids, the first file names the items."""
+    views = {view.name: view for view in model.views if view.is_imported}
+    values: dict[str, Any] = {}
+    for file in files:
+        known, widths = (ids, []) if file.source == "features" else (model.reference_ids, list(model.columns))
+        for name, matrix in file.read(Expected(set(known), len(ids) or None, widths)).items():
+            if name not in views and file.is_bundle:
+                continue
+            if name not in views:
+                raise unknown("imported descriptor in the model named", name, views)
+            view = views[name]
+            if name in values or file.source != view.source or file.metric not in (None, view.metric):
+                raise InputError(f"Give {name!r} once, and as the model had it: --{view.source} {name}=FILE.")
+            ids = ids or list(matrix.rows or row_numbers(len(matrix.values)))
+            matrix = matrix.by_rows(ids)
+            if view.metric:
+                values[name] = matrix.finite()[:, view.feature_order(matrix.columns, matrix.place)]
+            else:
+                values[name] = _to_references(model, view, matrix)
+    if lacking := [f"--{view.source} {name}=FILE" for name, view in views.items() if name not in values]:
+        raise InputError(
+            f"The model was trained on imported data. Give the new items' with {' '.join(lacking)}, "
+            "or give a store."
+        )
+    return ids, values
+
+
+def _to_references(model: Trained, view: View, matrix: Matrix) -> np.ndarray:
+    matrix = matrix.by_columns(
+        reference_columns(model.reference_ids, model.columns, matrix), model.reference_ids
+    )
+    if view.source == "distances":
+        return matrix.distances()
+    if view.self_similarity is None:
+        raise InputError(
+            f"The similarity {view.name!r} of an item to itself varies, and {matrix.place} does not give it "
+            "for the new items. Index them together with the training items, and classify that store."
+        )
+    return matrix.distances_below(view.self_similarity)
