@@ -1,4 +1,4 @@
-"""Images and text in; vectors and distances out.
+"""Images, volumes and text in; vectors and distances out.
 
 This file imports nothing heavy, so that a command pays only for the modules it uses.
 """

@@ -4,12 +4,14 @@ from typing import Any
 
 from descriptors import InputError, embeddings, plugins
 from descriptors.contract import BUILT_IN
-from descriptors.registry import DESCRIPTORS, FITTED, OWN_NAMES, SETS, TEXT
+from descriptors.registry import DESCRIPTORS, FITTED, OWN_NAMES, SETS, TEXT, VOLUME
 
 
 def catalogue() -> list[dict[str, Any]]:
     """Every descriptor that has a name. A plug-in that cannot be used has an `error`."""
     rows = [_row(d.name, d.n_features, d.metric, BUILT_IN) for d in (DESCRIPTORS | FITTED).values()]
+    for d in VOLUME.values():
+        rows.append(_row(d.name, d.n_features, d.metric, f"{BUILT_IN}, for CT") | {"features": d.features})
     rows.append(_row(TEXT, None, "l2", "a table's text column"))
     for name, (source, width) in embeddings.NAMED.items():
         rows.append(_row(name, width, embeddings.METRIC, embeddings.PREFIX + source))

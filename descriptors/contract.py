@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class Descriptor:
     """
 
     name: str
-    extract: Callable[[np.ndarray], np.ndarray]
+    extract: Callable[[Any], np.ndarray]
     n_features: int
     metric: str = "l1"
     sparse: bool = False
@@ -26,3 +27,6 @@ class Descriptor:
     fitted: str | None = None  # A key of `fitted.METHODS`. `extract` then gives that method's input.
     weights: str | None = None  # Where an embedding's weights are. Their digest is its `version`.
     origin: str = BUILT_IN
+    source: Literal["image", "volume"] = "image"  # For a volume, `extract` takes a `volume.scan.Scan`.
+    features: tuple[str, ...] | None = None  # The names of its values.
+    needs: tuple[str, ...] = ()  # The parts of a CT case without which its values are NaN.

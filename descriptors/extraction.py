@@ -1,6 +1,7 @@
-"""Images in, a stack of vectors per descriptor out."""
+"""Images or scans in, a stack of vectors per descriptor out."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,23 +13,27 @@ from descriptors.distances import Vectors, stack
 
 
 def describe(
-    images: Iterable[np.ndarray], descriptors: Sequence[Descriptor], places: Sequence[object] = ()
+    images: Iterable[Any], descriptors: Sequence[Descriptor], places: Sequence[object] = ()
 ) -> dict[str, Vectors]:
     """Each descriptor's vectors, a row per image. Runs on the calling thread, mostly without the GIL.
 
-    A fitted descriptor gives its ragged inputs instead. Errors name the images by their `places`.
+    A fitted descriptor gives its inputs instead. Errors name the images by their `places`.
     """
     rows: dict[str, list] = {descriptor.name: [] for descriptor in descriptors}
-    for i, image in enumerate(images):
+    done = 0
+    for image in images:
+        place = places[done] if places else f"image {done + 1}"
         for descriptor in descriptors:
             if descriptor.origin == BUILT_IN:
                 vector = descriptor.extract(image)
             else:
-                vector = _from_plugin(descriptor, image, places[i] if places else f"image {i + 1}")
+                vector = _from_plugin(descriptor, image, place)
             rows[descriptor.name].append(_nonzeros(vector) if descriptor.sparse else vector)
+        done += 1  # noqa: SIM113  `enumerate` would hold on to the image.
+        del image  # A scan is large, and must go before the next is read.
     return {
         d.name: ragged(rows[d.name])
-        if d.fitted
+        if d.fitted and not d.features
         else (_sparse if d.sparse else _dense)(rows[d.name], d.n_features)
         for d in descriptors
     }

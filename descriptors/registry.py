@@ -30,6 +30,7 @@ from descriptors.image import (
     unser,
     zernike,
 )
+from descriptors.volume import intensity, keypoints, shape
 
 DESCRIPTORS: dict[str, Descriptor] = {
     module.DESCRIPTOR.name: module.DESCRIPTOR
@@ -39,15 +40,19 @@ DESCRIPTORS: dict[str, Descriptor] = {
         *(cov, o2p, grid, ggh),
     )
 }
+_FAMILIES = [family for module in (shape, intensity) for family in module.FAMILIES]
+VOLUME = {d.name: d for d in [*sorted(_FAMILIES, key=lambda d: d.needs[0]), keypoints.DESCRIPTOR]}
 
 SETS: dict[str, tuple[str, ...]] = {
     "paper": ("gch", "bic", "ccv", "acc", "jac", "las", "qcch", "htd", "eoac"),
     # Chosen by gain per millisecond: see docs/benchmarks.md.
     "default": ("cov", "o2p", "hog", "fourier", "hu", "zernike", "lbp", "unser", "jac", "ggh", "bic"),
+    "ct1": tuple(name for name, d in VOLUME.items() if d.features),
+    "ct2": tuple(VOLUME),
 }
 FITTED = {sift.DESCRIPTOR.name: sift.DESCRIPTOR}
 TEXT = "text"  # Made from a table's column, and so not an image descriptor.
-OWN_NAMES = frozenset([*DESCRIPTORS, *FITTED, *embeddings.NAMED, *SETS, TEXT, "none", "all"])
+OWN_NAMES = frozenset([*DESCRIPTORS, *FITTED, *VOLUME, *embeddings.NAMED, *SETS, TEXT, "none", "all"])
 
 
 def register(descriptor: Descriptor) -> None:
@@ -67,7 +72,7 @@ def resolve(names: Iterable[str]) -> list[Descriptor]:
 
 
 def _find(text: str) -> Descriptor:
-    if own := DESCRIPTORS.get(text) or FITTED.get(text):
+    if own := DESCRIPTORS.get(text) or FITTED.get(text) or VOLUME.get(text):
         return own
     if text in embeddings.NAMED:
         return embeddings.embedding(text, embeddings.NAMED[text][0])
@@ -76,7 +81,7 @@ def _find(text: str) -> Descriptor:
         return embeddings.embedding(name, source)
     if text in plugins.names():
         return plugins.load(text)
-    known = [*DESCRIPTORS, *FITTED, *embeddings.NAMED, *plugins.names()]
+    known = [*DESCRIPTORS, *FITTED, *VOLUME, *embeddings.NAMED, *plugins.names()]
     raise InputError(
         f"Unknown descriptor {text!r}. Choose from {', '.join(known)}, a set ({', '.join(SETS)}), "
         "or NAME=hf:MODEL for an embedding."

@@ -39,7 +39,10 @@ def index(
     files = parse_imports(features, distances, similarities)
     labels, test, cluster = (Path(place) if place else None for place in (labels, test, cluster))
     items = read_source(Path(source), labels, test)
-    check_not_input(Path(output), [Path(source), labels, *items.paths, *(file.path for file in files)])
+    scans = [path for case in items.cases for path in case.paths.values()]
+    check_not_input(
+        Path(output), [Path(source), labels, *items.paths, *scans, *(file.path for file in files)]
+    )
     indexing.index(items, Path(output), read_cluster(cluster, workers, scheduler), names, files, force)
 
 

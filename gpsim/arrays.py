@@ -93,6 +93,13 @@ def block_of(model: Model, X: Any) -> tuple[Block, int]:
 
 def _inputs(model: Model, view: View, given: Any) -> np.ndarray:
     """What a fitted descriptor makes its vectors from, checked."""
+    if view.features:
+        values = np.atleast_2d(np.asarray(given, np.float32))[:, view.feature_order(_header(given), "X")]
+        if values.shape[1:] != (len(view.features),):
+            raise InputError(
+                f"X[{view.name!r}] has the shape {values.shape}. Give rows of {len(view.features)}."
+            )
+        return values
     entries = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if view.source == "text":
         sound, wanted = all(isinstance(entry, str) for entry in entries), "strings, with '' for no text"

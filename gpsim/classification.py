@@ -13,6 +13,6 @@ from gpsim.predictions import Predictions
 def classify(
     model: Model, inputs: Sequence[Path], files: Sequence[Import] = (), workers: int | None = None
 ) -> Predictions:
-    ids, _, values = read_inputs(model, inputs, files, workers)
+    ids, _, values, _ = read_inputs(model, inputs, files, workers)
     predicted, scores = model.decide(*block_from(model, values), workers)
     return Predictions(ids, list(map(str, predicted.tolist())), scores.tolist(), model.settings.decision)

@@ -97,7 +97,10 @@ def demo(
 @app.command()
 def index(
     source: Annotated[
-        Path, Argument(metavar="SOURCE", help="A folder with a subfolder per class, or a table of items.")
+        Path,
+        Argument(
+            metavar="SOURCE", help="A folder with a subfolder per class, or a table of items or CT cases."
+        ),
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="STORE", help="The store to write or add to.")],
     labels: Annotated[

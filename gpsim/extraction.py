@@ -1,7 +1,7 @@
-"""Descriptors for many images on all cores, keeping finished chunks for a rerun."""
+"""Descriptors for many images or CT cases on all cores, keeping finished chunks for a rerun."""
 
 import hashlib
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -15,62 +15,87 @@ from descriptors.contract import BUILT_IN, Descriptor
 from descriptors.distances import Vectors
 from descriptors.extraction import describe, join
 from descriptors.loading import load_image
+from descriptors.volume.case import Case
+from descriptors.volume.scan import Scan, load_scan, load_sent
 from gpsim import __version__, hdf5
 from gpsim.cluster.settings import Cluster
 from gpsim.errors import some
 from gpsim.progress import log, track
 from gpsim.threads import in_threads
 
-CHUNK, CHUNK_BYTES = 64, 1 << 24
+CHUNK, CHUNK_CASES, CHUNK_BYTES = 64, 8, 1 << 24
 SECONDS_PER_IMAGE = 0.007  # Roughly; used only to tell whether starting workers pays.
+SECONDS_PER_CASE = 0.1
 
+Subject = Path | Case  # An image file, or a CT case.
 Chunk = tuple[list[str], dict[str, Vectors]]  # A key for each image, and the images' vectors.
 
 
-class File(NamedTuple):
+class Job(NamedTuple):
     key: str
-    path: Path
-    content: bytes | None = None  # For a worker that may not see the path.
+    subject: Subject
+    contents: dict[str, bytes] | None = None  # By path, for a worker that may not see the files.
 
 
-def check_present(paths: Sequence[Path]) -> None:
-    if missing := [path for path in paths if not path.is_file()]:
+def _files(subject: Subject) -> list[Path]:
+    return subject.files() if isinstance(subject, Case) else [subject]
+
+
+def _noun(subjects: Sequence[Subject]) -> str:
+    return "cases" if isinstance(subjects[0], Case) else "images"
+
+
+def check_present(subjects: Sequence[Subject]) -> None:
+    missing = [
+        f"{path} (case {subject.id})" if isinstance(subject, Case) else path
+        for subject in subjects
+        for path in _files(subject)
+        if not path.is_file()
+    ]
+    if missing:
         raise InputError(
             f"These images do not exist: {some(missing)}. Correct their paths, "
             "which in a table are relative to it."
         )
 
 
-def digests(paths: Sequence[Path]) -> list[str]:
-    """Of each file's content, by which a later `index` knows that it is unchanged."""
+def digests(subjects: Sequence[Subject]) -> list[str]:
+    """Of each one's content, by which a later `index` knows that it is unchanged."""
 
-    def digest(path: Path) -> str:
-        with suppress(OSError), path.open("rb") as file:
+    def digest(subject: Subject) -> str:
+        if isinstance(subject, Case):
+            facts = [*subject.paths], subject.box, subject.lesion_label, [*map(digest, subject.files())]
+            return hashlib.sha256(repr(facts).encode()).hexdigest()
+        with suppress(OSError), subject.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
         return ""  # Extraction names it, along with all the other unreadable files.
 
-    check_present(paths)
-    return list(map(digest, paths))
+    check_present(subjects)
+    return list(map(digest, subjects))
 
 
 def extract(
-    paths: Sequence[Path], descriptors: Sequence[Descriptor], cluster: Cluster, parts: Path | None = None
+    subjects: Sequence[Subject],
+    descriptors: Sequence[Descriptor],
+    cluster: Cluster,
+    parts: Path | None = None,
 ) -> dict[str, Vectors]:
-    """Vectors with a row per path. Chunks are saved in the folder `parts`, and those found there are used."""
-    check_present(paths)
+    """Vectors with a row for each. Chunks are saved in the folder `parts`, and those found there are used."""
+    check_present(subjects)
     names = [descriptor.name for descriptor in descriptors]
     recipe = [(d.name, d.n_features, d.version) for d in descriptors]
-    keys = [_key(path, recipe) for path in paths]
+    keys = [_key(subject, recipe) for subject in subjects]
     if any(d.origin != BUILT_IN and not d.version for d in descriptors):
         parts = None  # Nothing would tell whether the plug-in was edited between two tries.
     chunks = _saved(parts, names) if parts else []
     done = {key for saved, _ in chunks for key in saved}
-    todo = [item for item in dict(zip(keys, paths, strict=True)).items() if item[0] not in done]
+    todo = [item for item in dict(zip(keys, subjects, strict=True)).items() if item[0] not in done]
     if reused := len(done.intersection(keys)):
-        log.info(f"Reusing the vectors of {reused} images from {parts}.")
+        log.info(f"Reusing the vectors of {reused} {_noun(subjects)} from {parts}.")
     tasks, faults = _chunks(todo), list[str]()
     with closing(_results(descriptors, tasks, cluster)) as results:
-        for chunk, errors in track(results, "Describing images", map(len, tasks)) if tasks[1:] else results:
+        title = f"Describing {_noun(subjects)}"
+        for chunk, errors in track(results, title, map(len, tasks)) if tasks[1:] else results:
             faults += errors
             if chunk:
                 chunks.append(chunk)
@@ -85,27 +110,29 @@ def extract(
     return {name: join([vectors.pop(name) for _, vectors in chunks])[order] for name in names}
 
 
-def _chunks(todo: list[tuple[str, Path]]) -> list[list[File]]:
-    tasks, size = list[list[File]](), 0
-    for key, path in todo:
-        if not tasks or len(tasks[-1]) == CHUNK or size > CHUNK_BYTES:
+def _chunks(todo: list[tuple[str, Subject]]) -> list[list[Job]]:
+    tasks, size = list[list[Job]](), 0
+    for key, subject in todo:
+        most = CHUNK_CASES if isinstance(subject, Case) else CHUNK
+        if not tasks or len(tasks[-1]) == most or size > CHUNK_BYTES:
             tasks.append([])
             size = 0
-        tasks[-1].append(File(key, path))
-        size += path.stat().st_size
+        tasks[-1].append(Job(key, subject))
+        size += sum(path.stat().st_size for path in _files(subject))
     return tasks
 
 
 def _results(
-    descriptors: Sequence[Descriptor], tasks: list[list[File]], cluster: Cluster
+    descriptors: Sequence[Descriptor], tasks: list[list[Job]], cluster: Cluster
 ) -> Generator[tuple[Chunk | None, list[str]], None, None]:
-    work, seconds = partial(_describe, descriptors), sum(map(len, tasks)) * SECONDS_PER_IMAGE
+    each = SECONDS_PER_CASE if any(d.source == "volume" for d in descriptors) else SECONDS_PER_IMAGE
+    work, seconds = partial(_describe, descriptors), sum(map(len, tasks)) * each
     # Threads start at once but share the GIL, so a long job gets processes.
     if cluster.is_local and min(cluster.processes(seconds), Cluster().processes(seconds)) == 1:
         yield from in_threads(work, tasks, cluster.threads)
         return
     with cluster.connect(seconds) as workers:
-        read = ([File(key, path, path.read_bytes()) for key, path, _ in task] for task in tasks)
+        read = (list(map(_with_contents, task)) for task in tasks)
         try:
             yield from workers.map(work, read if workers.remote else tasks)
         except (ImportError, PicklingError, TypeError) as error:
@@ -117,23 +144,40 @@ def _results(
             ) from error
 
 
-def _describe(descriptors: Sequence[Descriptor], task: list[File]) -> tuple[Chunk | None, list[str]]:
-    """A chunk or, if it has unreadable images, what is wrong with each."""
-    images, errors = [], []
-    for file in task:
-        try:
-            images.append(load_image(file.path, file.content))
-        except InputError as error:
-            errors.append(str(error))
-    if errors:
-        return None, errors
-    return ([file.key for file in task], describe(images, descriptors, [file.path for file in task])), []
+def _with_contents(job: Job) -> Job:
+    subject = job.subject.moved(Path.absolute) if isinstance(job.subject, Case) else job.subject
+    return Job(job.key, subject, {str(path): path.read_bytes() for path in _files(subject)})
 
 
-def _key(path: Path, recipe: object) -> str:
-    """Changes with the file and with what is computed from it."""
-    stat = path.stat()
-    facts = str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, recipe, __version__
+def _describe(descriptors: Sequence[Descriptor], task: list[Job]) -> tuple[Chunk | None, list[str]]:
+    """A chunk or, if some of it is unreadable, what is wrong with each."""
+    errors = []
+
+    def readable() -> Iterator[np.ndarray | Scan]:
+        for job in task:
+            try:
+                yield _load(job)
+            except InputError as error:
+                errors.append(str(error))
+
+    # Scans are too large to hold a chunk of. Images are small, and errors name them by their position.
+    loaded = readable() if isinstance(task[0].subject, Case) else list(readable())
+    vectors = {} if errors else describe(loaded, descriptors, [job.subject for job in task])
+    return (None if errors else ([job.key for job in task], vectors)), errors
+
+
+def _load(job: Job) -> np.ndarray | Scan:
+    _, subject, contents = job
+    if isinstance(subject, Case):
+        return load_sent(subject, contents) if contents else load_scan(subject)
+    return load_image(subject, contents[str(subject)] if contents else None)
+
+
+def _key(subject: Subject, recipe: object) -> str:
+    """Changes with the files and with what is computed from them."""
+    stats = [(str(path.absolute()), path.stat()) for path in _files(subject)]
+    files = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+    facts = files, subject.to_json() if isinstance(subject, Case) else None, recipe, __version__
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
 

@@ -36,7 +36,9 @@ class Growth:
 
     def check_images(self, digests: list[str]) -> None:
         if self.store.digests:
-            self._check_cells("image", self.store.digests, digests)
+            self._check_cells(
+                "scan, masks or box" if self._items.cases else "image", self.store.digests, digests
+            )
 
     def check_import(self, view: View, values: np.ndarray) -> None:
         """A file that is given again must say the same about the old items."""
@@ -95,6 +97,7 @@ def _columns(items: Items) -> dict[str, list]:
     columns |= {name: items.marks(name).tolist() for name in ("split", *items.splits)}
     # Paths may change, as the images' content is checked apart.
     optional: dict[str, list] = {"text": items.texts, "path": [True] * len(items.paths)}
+    optional["image"] = [True] * len(items.cases)
     return columns | {name: cells for name, cells in optional.items() if cells}
 
 

@@ -11,6 +11,7 @@ from descriptors.contract import Descriptor
 from descriptors.distances import Vectors
 from descriptors.extraction import join
 from descriptors.registry import TEXT, resolve
+from gpsim import cases
 from gpsim.cluster.settings import Cluster
 from gpsim.errors import some
 from gpsim.extraction import digests, discard, extract
@@ -38,7 +39,7 @@ def index(
 ) -> None:
     """Write a store or, without `force`, add to the one at `path`.
 
-    For a new store of images, `descriptors` defaults to the default set.
+    For a new store of images or CT cases, `descriptors` defaults to the default set.
     """
     check_target(path, force=True)
     if len(items.ids) > MAX_ITEMS:
@@ -51,7 +52,7 @@ def index(
         if not force and path.exists() and path.stat().st_size:
             old = Growth(stack.enter_context(_open(path)), items)
         if descriptors is None:
-            descriptors = ["default"] if items.paths and not old else []
+            descriptors = ["default"] if items.subjects and not old else []
         _write(items, path, cluster, _choose(items, descriptors), files, old, force)
     discard(parts_folder(path))
     with Store(path) as store:
@@ -66,11 +67,17 @@ def _open(path: Path) -> Store:
 
 
 def _choose(items: Items, names: Sequence[str]) -> list[Descriptor]:
-    """The image descriptors. Text needs no naming, but naming it alone leaves the images out."""
+    """Those to extract. Text needs no naming, but naming it alone leaves the images out."""
     others = [name for name in names if name.strip().lower() != TEXT]
     if len(others) < len(names) and not items.texts:
         raise InputError(f"{items.origin} has no text. Give a table with a text column.")
-    return resolve(others)
+    if items.cases:  # The liver paper's larger set is the default too.
+        others = ["ct2" if name.strip().lower() in ("default", "paper") else name for name in others]
+    chosen = resolve(others)
+    if wrong := [d.name for d in chosen if (d.source == "volume") != bool(items.cases)]:
+        remedy = "Choose from ct1, ct2 and their members" if items.cases else f"Give {cases.TABLE}"
+        raise InputError(f"The descriptors {some(wrong)} are not for the items of {items.origin}. {remedy}.")
+    return cases.suited(chosen, items.cases, items.origin) if items.cases else chosen
 
 
 def _write(
@@ -82,10 +89,11 @@ def _write(
     old: Growth | None,
     force: bool,
 ) -> None:
-    if not (items.paths if chosen else files or items.texts or old):
+    if not (items.subjects if chosen else files or items.texts or old):
         raise InputError(
             f"{items.origin} gives nothing to compare items by. Name descriptors and give it a path column, "
-            "give it a text column, or pass --features, --distances or --similarities."
+            "give it a text column, or pass --features, --distances or --similarities. "
+            f"For CT, give {cases.TABLE}."
         )
     # Imports go first, so that a wrong one stops the job before the slow part.
     imported = [entry for file in files for entry in file.load(items)]
@@ -93,7 +101,7 @@ def _write(
     check_names([view.name for view in given])
     views = _merge(old, given)
     values: dict[str, Vectors] = {view.name: array for view, array in imported}
-    contents = digests(items.paths) if any(view.source == "image" for view in views) else []
+    contents = digests(items.subjects) if any(view.is_extracted for view in views) else []
     if old:
         old.check_images(contents)
         for view, array in imported:
@@ -102,7 +110,7 @@ def _write(
         added = old.additions([view.name for view in views])
         values |= _extend(old, items, chosen, cluster)
     if new := [d for d in chosen if d.name not in values]:
-        values |= extract(items.paths, new, cluster, parts_folder(path))
+        values |= extract(items.subjects, new, cluster, parts_folder(path))
     write_store(path, items, contents, _entries(views, values, old, cluster.threads), force or bool(old))
     if old:
         log.info(f"Added to {path}: {added}.")
@@ -115,25 +123,25 @@ def _merge(old: Growth | None, given: list[View]) -> list[View]:
         if old and (known := views.get(view.name)):
             if known.source != view.source:
                 raise refusal(old.store.path, f"this would change its descriptor {view.name!r}")
-            if view.source == "image":
+            if view.is_extracted:
                 check_same(known, view, str(old.store.path), "this command")
         views[view.name] = view
-    order = "image", "text", "features", "distances", "similarities"
+    order = "image", "volume", "text", "features", "distances", "similarities"
     return sorted(views.values(), key=lambda view: order.index(view.source))
 
 
 def _extend(old: Growth, items: Items, chosen: list[Descriptor], cluster: Cluster) -> dict[str, Vectors]:
-    """The vectors of the old image descriptors, for which only new images are described."""
+    """The vectors of the old extracted descriptors, for which only new items are described."""
     path, named = old.store.path, {d.name: d for d in chosen}
-    views = [view for view in old.store.views.values() if view.source == "image"]
+    views = [view for view in old.store.views.values() if view.is_extracted]
     blocks = {view.name: [old.values(view)] for view in views}
     if views and len(old.new_rows):
         descriptors = [named.get(view.name) or descriptor_of(view, str(path)) for view in views]
         for d in descriptors:
             if not d.fitted and blocks[d.name][0].shape[1] != d.n_features:
                 raise refusal(path, f"its vectors of {d.name!r} do not have {d.n_features} values")
-        paths = [items.paths[row] for row in old.new_rows]
-        for name, vectors in extract(paths, descriptors, cluster, parts_folder(path)).items():
+        subjects = [items.subjects[row] for row in old.new_rows.tolist()]
+        for name, vectors in extract(subjects, descriptors, cluster, parts_folder(path)).items():
             blocks[name].append(vectors)
     order = np.argsort(np.concatenate([old.rows, old.new_rows]))
     return {view.name: join(blocks.pop(view.name))[order] for view in views}
@@ -164,6 +172,9 @@ def _report(store: Store) -> None:
     ]
     if clashes:
         log.warning(f"Identical items have different labels: {some(clashes)}. Check those labels.")
+    if store.items.cases and not any(labels):  # Their answers come in a file of their own.
+        log.info(f"Wrote {store.path}: {len(ids)} cases, with {', '.join(store.views)}.")
+        return
     if unlabelled := [name for name, label in zip(ids, labels, strict=True) if not label]:
         log.warning(
             f"{len(unlabelled)} items have no label, so they will be classified but not scored: "

@@ -9,8 +9,10 @@ import numpy as np
 from descriptors import InputError
 from descriptors.arrays import ragged
 from descriptors.loading import IMAGE_SUFFIXES
+from descriptors.volume.case import Case
 from gpsim import hdf5
 from gpsim.arrays import reference_columns
+from gpsim.cases import check_new_cases
 from gpsim.cluster.settings import Cluster
 from gpsim.delimited import Expected
 from gpsim.errors import some, unknown
@@ -46,6 +48,7 @@ class Inputs(NamedTuple):
     ids: list[str]
     paths: list[Path]  # Empty unless every item has an image.
     values: dict[str, Any]  # By descriptor: vectors, inputs if it is fitted, or distances to the references.
+    cases: Sequence[Case] = ()  # Empty unless every item is a CT case.
 
 
 def read_inputs(
@@ -58,7 +61,7 @@ def read_inputs(
         raise InputError("A store is read on its own. Run the command once for it, and once for the rest.")
     with Store(inputs[0]) as store:
         values = {view.name: _from_store(model, view, store) for view in model.views}
-        return Inputs(store.items.ids, store.items.paths, values)
+        return Inputs(store.items.ids, store.items.paths, values, store.items.cases)
 
 
 def _from_store(model: Trained, view: View, store: Store) -> Any:
@@ -92,7 +95,7 @@ def _from_store(model: Trained, view: View, store: Store) -> Any:
 def _from_files(
     model: Trained, inputs: Sequence[Path], files: Sequence[Import], workers: int | None
 ) -> Inputs:
-    ids, paths, texts = list[str](), list[Path](), list[str]()
+    ids, paths, texts, cases = list[str](), list[Path](), list[str](), list[Case]()
     for path in inputs:
         if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir():
             ids.append(str(path))
@@ -105,6 +108,7 @@ def _from_files(
             ids += [prefix + name for name in items.ids]
             paths += items.paths
             texts += items.texts
+            cases += items.cases
     check_ids("The input", ids)
     ids, values = _imported(model, files, ids)
     for view in model.views:
@@ -120,7 +124,11 @@ def _from_files(
             )
         descriptors = [descriptor_of(view, "The model") for view in wanted]
         values.update(extract(paths, descriptors, Cluster(workers=workers)))
-    return Inputs(ids, paths if len(paths) == len(ids) else [], values)
+    cases = cases if len(cases) == len(ids) else []
+    if families := [descriptor_of(view, "The model") for view in model.views if view.source == "volume"]:
+        check_new_cases(families, cases)
+        values.update(extract(cases, families, Cluster(workers=workers)))
+    return Inputs(ids, paths if len(paths) == len(ids) else [], values, cases)
 
 
 def _imported(model: Trained, files: Sequence[Import], ids: list[str]) -> tuple[list[str], dict[str, Any]]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from descriptors import InputError
 from descriptors.loading import IMAGE_SUFFIXES
+from descriptors.volume.case import Case
 from gpsim.errors import some, unknown
 from gpsim.splits import check_groups, folded
 
@@ -24,6 +25,12 @@ class Items:
     splits: dict[str, list[str]] = field(default_factory=dict)  # "train", "validation" or "test".
     paths: list[Path] = field(default_factory=list)  # Empty where there are no images.
     texts: list[str] = field(default_factory=list)  # Empty where there is no text column.
+    cases: list[Case] = field(default_factory=list)  # Empty where the items are not CT cases.
+
+    @property
+    def subjects(self) -> Sequence[Path | Case]:
+        """What descriptors are extracted from."""
+        return self.cases or self.paths
 
     def marks(self, split: str = "split") -> np.ndarray:
         """One named split. Rows with no label are test rows in all of them."""

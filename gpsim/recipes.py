@@ -10,7 +10,10 @@ TEXT_VIEW = View(TEXT, "text", "l2", fitted="tfidf")
 
 
 def view_of(d: Descriptor) -> View:
-    return View(d.name, "image", d.metric, fitted=d.fitted, weights=d.weights, version=d.version)
+    features = list(d.features) if d.features else None
+    return View(
+        d.name, d.source, d.metric, features=features, fitted=d.fitted, weights=d.weights, version=d.version
+    )
 
 
 def descriptor_of(view: View, owner: str) -> Descriptor:
@@ -34,6 +37,10 @@ def check_same(view: View, other: View, owner: str, place: object) -> None:
         raise InputError(
             f"{owner} has {view.name!r} with {_made_with(view)}, but {place} has it with "
             f"{_made_with(other)}. Use the former, or index with --force and train again."
+        )
+    if view.features != other.features:
+        raise InputError(
+            f"{owner} has other values in {view.name!r} than {place}. Index with --force and train again."
         )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from descriptors import InputError
 from descriptors.loading import IMAGE_SUFFIXES
+from gpsim.cases import take_cases
 from gpsim.errors import some
 from gpsim.items import Items, check_ids, figure_id, locate, row_numbers
 from gpsim.progress import log
@@ -42,7 +43,7 @@ def read_source(source: Path, labels: Path | None = None, test: Path | None = No
 
 
 def from_table(path: Path, headerless: Sequence[str] = ()) -> Items:
-    table = read_table(path, headerless)
+    cases, table = take_cases(path, read_table(path, headerless))
     columns, blank = table.columns, [""] * len(table.lines)
     for name in ("id", "path"):
         if "" in columns.get(name, ()):
@@ -66,6 +67,7 @@ def from_table(path: Path, headerless: Sequence[str] = ()) -> Items:
         {name: [MARKS[cell.lower()] for cell in cells] for name, cells in splits.items()},
         [path.parent / cell.replace("\\", "/") for cell in columns.get("path", ())],
         columns.get("text", []),
+        cases,
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from descriptors import InputError
 from descriptors.arrays import ragged
+from descriptors.volume.case import Case
 from gpsim import hdf5
 from gpsim.errors import some, unknown
 from gpsim.items import Items
@@ -36,7 +37,10 @@ class Store:
             )
             splits = {name: hdf5.read_texts(marks) for name, marks in file["splits"].items()}
             paths = list(map(Path, hdf5.read_texts(file["items/paths"])))
-            self.items = Items(self.path, ids, labels, groups, splits, paths, texts)
+            cases = hdf5.read_texts(file["items/cases"]) if "items/cases" in file else []
+            self.items = Items(
+                self.path, ids, labels, groups, splits, paths, texts, list(map(Case.from_json, cases))
+            )
             self.identical: np.ndarray = file["items/identical"][()]
             self.views = {
                 name: View(**json.loads(node.attrs["view"])) for name, node in file["descriptors"].items()
@@ -93,7 +97,7 @@ class Store:
         return block
 
     def vectors(self, name: str) -> "Vectors":
-        """A row for each item. For a fitted descriptor, that is the item's text or its keypoints."""
+        """A row for each item. For a fitted descriptor, that is its text, keypoints or unscaled values."""
         (view,) = self.select([name])
         if view.source == "text":
             return ragged(self.items.texts)
@@ -118,6 +122,7 @@ def write_store(
             hdf5.write_texts(columns, name, getattr(items, name))
         hdf5.write_texts(columns, "paths", (image.absolute() for image in items.paths))
         hdf5.write_texts(columns, "digests", digests)
+        hdf5.write_texts(columns, "cases", map(Case.to_json, items.cases))
         splits = file.create_group("splits", track_order=True)
         for name, marks in items.splits.items():
             hdf5.write_texts(splits, name, marks)

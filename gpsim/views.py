@@ -19,7 +19,7 @@ class View:
     """One named distance between items, and how to get it for a new item."""
 
     name: str
-    source: Literal["image", "text", "features", "distances", "similarities"]
+    source: Literal["image", "volume", "text", "features", "distances", "similarities"]
     metric: str | None = None  # Between vectors; None where only a matrix was given.
     self_similarity: float | None = None  # A similarity matrix's diagonal, where that is constant.
     features: Sequence[str] | None = None  # The names of a vector's values, where they had any.
@@ -31,7 +31,11 @@ class View:
 
     @property
     def is_imported(self) -> bool:
-        return self.source not in ("image", "text")
+        return not self.is_extracted and self.source != "text"
+
+    @property
+    def is_extracted(self) -> bool:
+        return self.source in ("image", "volume")
 
     @property
     def method(self) -> ModuleType:

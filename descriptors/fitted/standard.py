@@ -1,0 +1,25 @@
+"""Named features of any scale, cleaned and standardised on the training items."""
+
+import numpy as np
+
+from descriptors.arrays import State
+from descriptors.distances import pairwise
+
+METRIC = "l2"
+
+
+def fit(values: np.ndarray) -> State:
+    """The `columns` that are finite in every row and not constant, with their `mean` and `deviation`."""
+    (columns,) = np.nonzero(np.isfinite(values).all(axis=0) & (values != values[:1]).any(axis=0))
+    kept = values[:, columns].astype(np.float64)
+    return {"columns": columns, "mean": kept.mean(axis=0), "deviation": kept.std(axis=0)}
+
+
+def transform(state: State, values: np.ndarray) -> np.ndarray:
+    """Deviations from the training mean, in the kept columns. A missing value is at that mean."""
+    scores = (values[:, state["columns"]] - state["mean"]) / state["deviation"]
+    return np.ascontiguousarray(np.where(np.isfinite(scores), scores, 0), np.float32)
+
+
+def distances(queries: np.ndarray, references: np.ndarray) -> np.ndarray:
+    return pairwise(queries, references, METRIC)

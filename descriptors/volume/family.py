@@ -1,0 +1,45 @@
+"""A family of named features, as a descriptor."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from descriptors.contract import Descriptor
+from descriptors.fitted import standard
+
+if TYPE_CHECKING:
+    from descriptors.volume.scan import Scan
+
+VERSION = "1"  # Raise it when any value changes, so that old stores and models are not mixed with new.
+
+Measure = Callable[["Scan", str], Any]  # The values for one part of a scan, in the order of their names.
+
+
+def family(part: str, kind: str, measure: Measure, names: Iterable[str], also: str = "") -> Descriptor:
+    """The descriptor PART_KIND, with the values PART_NAME. They are NaN without that part, or `also`."""
+    features = tuple(f"{part}_{name}" for name in names)
+    needs = (part, also) if also else (part,)
+    return Descriptor(
+        f"{part}_{kind}",
+        partial(_extract, measure, needs, len(features)),
+        len(features),
+        standard.METRIC,
+        version=VERSION,
+        fitted="standard",
+        source="volume",
+        features=features,
+        needs=needs,
+    )
+
+
+def _extract(measure: Measure, needs: tuple[str, ...], width: int, scan: "Scan") -> np.ndarray:
+    if not scan.regions.keys() >= set(needs):
+        return np.full(width, np.nan, np.float32)
+    return np.array(measure(scan, needs[0]), np.float32)
+
+
+def ratio(above: float, below: float) -> float:
+    """0 where it is undefined, as many ratios are for one voxel, one slice or one grey level."""
+    return above / below if abs(below) > 1e-9 else 0.0

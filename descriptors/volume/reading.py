@@ -1,0 +1,121 @@
+"""NIfTI, NRRD, MetaImage and DICOM files in; voxels and their grid out. Only this file knows SimpleITK."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from descriptors import InputError
+from descriptors.volume.case import files_of
+from descriptors.volume.grids import TOLERANCE, Grid
+
+MAX_VOXELS = 400_000_000  # 512 × 512 × 1,525.
+SPACINGS = 0.01, 50  # Millimetres. Anything else is in other units.
+
+_READERS = {
+    "NiftiImageIO": (".nii", ".nii.gz"),
+    "NrrdImageIO": (".nrrd", ".nhdr"),
+    "MetaImageIO": (".mha", ".mhd"),
+    "GDCMImageIO": (".dcm",),
+}
+
+
+def read_volume(path: Path) -> tuple[np.ndarray, Grid]:
+    """The voxels as stored, indexed (z, y, x), after the file's own slope and intercept."""
+    import SimpleITK as sitk
+
+    sitk.ProcessObject.SetGlobalWarningDisplay(False)  # What matters is checked here, and said once.
+    try:
+        image = _read_series(path) if path.is_dir() else _read_file(path)
+    except RuntimeError as error:
+        cause = " ".join(str(error).strip().splitlines()[-1].split())[-200:]
+        raise InputError(f"{path} is damaged or cut short ({cause}). Export it again.") from None
+    voxels = sitk.GetArrayFromImage(image)
+    return voxels.reshape(voxels.shape[-3:]), _grid(image)
+
+
+def _header(path: Path, kind: str) -> Any:
+    import SimpleITK as sitk
+
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(kind)
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    return reader
+
+
+def _read_file(path: Path) -> Any:
+    kind = next((kind for kind, ends in _READERS.items() if path.name.lower().endswith(ends)), None)
+    if not kind:
+        suffixes = " ".join(suffix for ends in _READERS.values() for suffix in ends)
+        raise InputError(f"{path} is in no known format. Give a DICOM folder, or one of {suffixes}.")
+    for file in files_of(path):
+        try:
+            file.open("rb").close()
+        except OSError as error:
+            raise InputError(f"{file} cannot be opened ({error.strerror}). Check the path.") from None
+    header = _header(path, kind)
+    _check(path, header, header.GetSize())
+    if kind == "GDCMImageIO" and header.GetSize()[2] == 1:
+        raise InputError(f"{path} is a single DICOM slice. Give the folder of its series.")
+    return header.Execute()
+
+
+def _read_series(folder: Path) -> Any:
+    import SimpleITK as sitk
+
+    reader = sitk.ImageSeriesReader()
+    series = reader.GetGDCMSeriesIDs(str(folder))
+    if len(series) != 1:
+        raise InputError(
+            f"{folder} holds {len(series) or 'no'} DICOM series. Give a folder with the slices of just one."
+        )
+    names = reader.GetGDCMSeriesFileNames(str(folder), series[0])
+    first = _header(names[0], "GDCMImageIO")
+    _check(folder, first, (*first.GetSize()[:2], first.GetSize()[2] * len(names)))
+    if len(names) == 1:
+        return first.Execute()
+    grid = _grid(first)
+    origins = np.array([_grid(_header(name, "GDCMImageIO")).origin for name in names])
+    # In voxels across the slice, and in millimetres along its normal.
+    places = (origins - grid.origin) @ np.linalg.inv(grid.steps) * (grid.spacing[0], 1, 1)
+    order = np.argsort(places[:, 0])
+    gaps = np.diff(places[order, 0])
+    if np.ptp(gaps) >= TOLERANCE * gaps.mean():
+        raise InputError(
+            f"The slices in {folder} are from {gaps.min():.3g} to {gaps.max():.3g} mm apart. "
+            "Add those that are missing and remove those that repeat, or resample the series to NIfTI."
+        )
+    if np.abs(places[:, 1:]).max() > 0.5:
+        raise InputError(
+            f"The slices in {folder} are sheared, as by a tilted gantry. Resample them to NIfTI."
+        )
+    reader.SetImageIO("GDCMImageIO")
+    reader.SetFileNames([names[i] for i in order])
+    reader.SetOutputPixelType(sitk.sitkFloat32)  # Each slice has its own slope and intercept.
+    return reader.Execute()
+
+
+def _check(path: Path, header: Any, size: tuple[int, ...]) -> None:
+    """From the header alone, before any memory is spent."""
+    sides = " × ".join(map(str, size))
+    if len(size) < 3 or math.prod(size[3:]) > 1 or header.GetNumberOfComponents() > 1:
+        raise InputError(
+            f"{path} has {sides} voxels of {header.GetNumberOfComponents()} values each. "
+            "Give a 3-D volume with one value per voxel."
+        )
+    if math.prod(size) > MAX_VOXELS:
+        raise InputError(f"{path} has {sides} voxels, over the limit of {MAX_VOXELS:,}. Crop it.")
+    spacing = np.abs(header.GetSpacing()[:3])
+    if not ((SPACINGS[0] <= spacing) & (spacing <= SPACINGS[1])).all():
+        raise InputError(
+            f"{path} has voxels of {' × '.join(f'{x:g}' for x in spacing)} mm, not between {SPACINGS[0]} and "
+            f"{SPACINGS[1]}. Write its spacing in millimetres."
+        )
+
+
+def _grid(image: Any) -> Grid:
+    axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1))[:3, :3].T
+    steps = axes * np.array(image.GetSpacing()[:3])[:, None]
+    return Grid(image.GetSize()[2::-1], np.array(image.GetOrigin()[2::-1]), steps[::-1, ::-1])

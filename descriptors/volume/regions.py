@@ -1,0 +1,53 @@
+"""Parts of a scan, each kept as a mask of its own bounding box."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    corner: np.ndarray  # The scan's voxel at which the mask starts.
+    mask: np.ndarray  # Boolean, except where it still tells lesions apart by their values.
+
+    @property
+    def end(self) -> np.ndarray:
+        return self.corner + self.mask.shape
+
+    @property
+    def box(self) -> tuple[slice, ...]:
+        return tuple(map(slice, self.corner, self.end))
+
+    def within(self, corner: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """A new mask, of another box."""
+        out = np.zeros(end - corner, self.mask.dtype)
+        low, high = np.maximum(corner, self.corner), np.minimum(end, self.end)
+        if (low < high).all():
+            own = self.mask[tuple(map(slice, low - self.corner, high - self.corner))]
+            out[tuple(map(slice, low - corner, high - corner))] = own
+        return out
+
+
+def cropped(mask: np.ndarray, corner: np.ndarray) -> Region:
+    """The region of the voxels that are not 0, of which there must be some."""
+    (slices,) = np.nonzero(mask.any(axis=(1, 2)))
+    shadow = np.asarray(mask[slices[0] : slices[-1] + 1].any(axis=0))
+    used = slices, np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0))
+    start = np.array([indices[0] for indices in used])
+    return Region(corner + start, mask[tuple(slice(indices[0], indices[-1] + 1) for indices in used)].copy())
+
+
+def pieces(mask: np.ndarray) -> np.ndarray:
+    """A number from 1 up for each set of voxels that touch, if only at a corner."""
+    from scipy import ndimage
+
+    return ndimage.label(mask, np.ones((3, 3, 3)))[0]
+
+
+def sizes(numbers: np.ndarray) -> np.ndarray:
+    """How many voxels have each number. Those with 0 are not counted."""
+    length = int(numbers.max()) + 1
+    counts = np.zeros(length, np.int64)
+    for plane in numbers:  # Counting widens to 64 bits, which a whole scan cannot afford.
+        counts += np.bincount(plane[plane > 0], minlength=length)
+    return counts
