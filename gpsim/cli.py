@@ -18,6 +18,23 @@ from descriptors import InputError
 from gpsim import __version__, printing
 from gpsim.files import check_not_input, check_target, write_text
 from gpsim.layout import MODEL_FILE, run_folder
+from gpsim.options import (
+    Assignments,
+    ClusterFile,
+    Config,
+    DaskWorkers,
+    Distances,
+    Features,
+    Force,
+    Json,
+    ModelPath,
+    Output,
+    Preset,
+    Scheduler,
+    Similarities,
+    StorePath,
+    Workers,
+)
 from gpsim.progress import log
 
 if TYPE_CHECKING:
@@ -35,35 +52,6 @@ app = typer.Typer(
 class Format(StrEnum):
     csv = "csv"
     imageclef = "imageclef"
-
-
-StorePath = Annotated[Path, Argument(metavar="STORE", help="A file made by 'gpsim index'.")]
-Workers = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
-DaskWorkers = Annotated[
-    int | None, Option("--workers", min=1, help="Workers to start.", show_default="all cores, for a long job")
-]
-ClusterFile = Annotated[
-    Path | None, Option("--cluster", metavar="FILE", help="Run on the cluster that this YAML file describes.")
-]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on an existing Dask scheduler.")]
-Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Preset = Annotated[str | None, Option(metavar="NAME", help="default or paper.")]
-Config = Annotated[Path | None, Option(metavar="FILE", help="Settings in YAML.")]
-Assignments = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeats.")
-]
-Features = Annotated[
-    list[str] | None,
-    Option(metavar="NAME=FILE[:METRIC]", help="A feature table (.npy, .mat or text). Repeats."),
-]
-Distances = Annotated[
-    list[str] | None,
-    Option(metavar="NAME=FILE[:VARIABLE]", help="A distance matrix (.npy, .mat or text). Repeats."),
-]
-Similarities = Annotated[
-    list[str] | None, Option(metavar="NAME=FILE[:VARIABLE]", help="A similarity matrix. Repeats.")
-]
 
 
 def _print_version(wanted: bool) -> None:
@@ -213,13 +201,11 @@ def sweep(
 
 @app.command()
 def classify(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model file or a run folder.")],
+    model: ModelPath,
     inputs: Annotated[
         list[Path] | None, Argument(metavar="INPUT...", help="Images, folders, tables or a store.")
     ] = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to standard output.")
-    ] = None,
+    output: Output = None,
     form: Annotated[
         Format, Option("--format", case_sensitive=False, help="imageclef is 'id class score'.")
     ] = Format.csv,

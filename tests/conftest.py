@@ -65,6 +65,14 @@ def processes(monkeypatch):
     monkeypatch.setattr("gpsim.cluster.settings.cores", lambda: 2)
 
 
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    from tests.browser import chromium
+
+    with chromium(tmp_path_factory.mktemp("downloads")) as opened:
+        yield opened
+
+
 @pytest.fixture
 def start(matrices):
     """Starts gpsim as a process of its own, and kills what is left of it afterwards."""

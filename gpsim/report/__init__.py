@@ -1,0 +1,1 @@
+"""Reports: HTML files that hold all they show, and so work offline."""
