@@ -7,44 +7,35 @@ from typing import Any
 
 import numpy as np
 
-from gpsim.data import SAMPLE, SLAB, Data
+from gpsim.data import SAMPLE, Data
 from gpsim.decision import vote
 from gpsim.formula import Formula
 from gpsim.learning import Fit, kernels_of, train
 from gpsim.metrics import compare
 from gpsim.model import Model, leaves
 from gpsim.problems import Problems
-from gpsim.ridge import Kernels
+from gpsim.ridge import Kernels, powered
 from gpsim.settings import PRESETS, Settings, make_settings
 from gpsim.stack import fit_stack
-from gpsim.threads import spans
+from gpsim.threads import SLAB, one_blas_thread, spans
 from gpsim.work import Work
 
 KS = 1, 3, 5, 7, 9, 15
-POWERS, WIDTHS, COSTS = (
-    (1, 2),
-    (1.0, 0.3, 3.0),
-    (100, 3),
-)  # The SVM's. With no validation rows, the first of each.
+# The SVM's choices. With no validation rows, it takes the first of each.
+POWERS, WIDTHS, COSTS = (1, 2), (1.0, 0.3, 3.0), (100, 3)
 
-Baseline = tuple[
-    tuple[str, str], np.ndarray
-]  # Its name and decision rule, and its classes for the test rows.
+# Its name and decision rule, and its classes for the test rows.
+Baseline = tuple[tuple[str, str], np.ndarray]
 
 
 def rivals(data: Data, settings: Settings, problems: Problems) -> list[Baseline]:
     """The baselines that need no formula, and so can be fitted while the workers evolve."""
     if not (data.labels[data.split.test] != "").any():
         return []
-    # Formulas that get no weight only name the classes.
-    formulas = dict.fromkeys(problems.classes, Formula((data.views[0].name,)))
-    model = Model(settings, data.views, problems.scales, formulas, {}, data.reference_codes[0])
-    found = [*_neighbours(data, model), _svm(data, model)]
-    return (
-        found
-        if settings.decision == "stack"
-        else [*found, _kernels(data, model, kernels_of(data, model.scales))]
-    )
+    found = [*_neighbours(data, settings, problems.scales), _svm(data, problems.scales)]
+    if settings.decision != "stack":  # Otherwise the model's own kernels serve.
+        found.append(_kernels(data, problems.scales, kernels_of(data, problems.scales)))
+    return found
 
 
 def judge(
@@ -54,11 +45,9 @@ def judge(
     truth, groups = data.labels[data.split.test], data.groups[data.split.test]
     if not (known := truth != "").any():
         return []
-    found = [
-        *found,
-        *_votes(data, fit.model, work),
-        *([_kernels(data, fit.model, fit.kernels)] if fit.kernels else []),
-    ]
+    found = [*found, *_votes(data, fit.model, predicted, work)]
+    if fit.kernels:
+        found.append(_kernels(data, fit.model.scales, fit.kernels))
     return [
         {
             "method": name,
@@ -69,67 +58,70 @@ def judge(
     ]
 
 
-def _votes(data: Data, model: Model, work: Work) -> Iterator[Baseline]:
-    own, paper = model.settings, model
-    plain = replace(data, refit=False)
+def _votes(data: Data, model: Model, predicted: np.ndarray, work: Work) -> Iterator[Baseline]:
+    own, plain = model.settings, replace(data, refit=False)
     settings = make_settings("paper", {"k": min(3, len(data.split.train)), "seed": own.seed})
     # A run of the paper's method, at whatever size, is its own baseline.
     if any(getattr(own, key) != getattr(settings, key) for key in PRESETS["default"]):
         work.progress.total += plain.size.seconds(settings)
-        paper = train(plain, settings, work).model
-    yield ("the paper's method", "vote"), plain.decide(paper, 1)[0]
+        predicted = plain.decide(train(plain, settings, work).model, 1)[0]
+    yield ("the paper's method", "vote"), predicted
     if model.stack:
         yield ("these formulas alone", "vote"), data.decide(model.using("vote"), 1)[0]
 
 
-def _kernels(data: Data, model: Model, kernels: Kernels) -> Baseline:
-    stacked = replace(model, stack=fit_stack(kernels, data.reference_codes)).using("stack")
-    return ("stack without formulas", "stack"), data.decide(stacked, 1)[0]
+def _slabs(data: Data, scales: np.ndarray, queries: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+    return (leaves(data.distances(queries[span], rows), scales) for span in spans(len(queries), SLAB))
 
 
-def _neighbours(data: Data, model: Model) -> Iterator[Baseline]:
+def _kernels(data: Data, scales: np.ndarray, kernels: Kernels) -> Baseline:
+    stack = fit_stack(kernels, data.reference_codes)
+    with one_blas_thread():
+        odds = [stack.probabilities(slab) for slab in _slabs(data, scales, data.split.test, data.references)]
+    return ("stack without formulas", "stack"), np.array(data.classes())[np.vstack(odds).argmax(axis=1)]
+
+
+def _neighbours(data: Data, settings: Settings, scales: np.ndarray) -> Iterator[Baseline]:
     """kNN on each descriptor and on their mean, with the k that does best on the validation rows."""
     train, validation, test = data.split
-    formulas = {f"{name} alone": Formula((name,)) for name in model.names}
+    formulas = {f"{view.name} alone": Formula((view.name,)) for view in data.views}
     formulas["mean distance"] = Formula.parse(" + ".join(map(str, formulas.values())))
-    ks, classes = [k for k in KS if k <= len(train)], np.array(list(model.formulas))
-    plain = replace(model, formulas=formulas, settings=model.settings.model_copy(update={"k": ks[-1]}))
+    ks, classes = [k for k in KS if k <= len(train)], np.array(data.classes())
 
     def search(queries: np.ndarray, references: np.ndarray) -> Callable[[int, int], np.ndarray]:
-        finder, found = replace(plain, reference_classes=data.codes(references)[0]), []
-        for span in spans(len(queries), SLAB):
-            found.append(finder.neighbours(data.distances(queries[span], references)))
-        return lambda i, k: classes[vote(np.concatenate(found)[:, [i], :k], len(classes))[0]]
+        widest = settings.model_copy(update={"k": ks[-1]})
+        finder = Model(widest, data.views, scales, formulas, {}, data.codes(references)[0])
+        found = list(map(finder.neighbours, _slabs(data, scales, queries, references)))
+        return lambda i, k: classes[
+            vote(np.concatenate([part[:, [i], :k] for part in found]), len(classes))[0]
+        ]
 
-    yield ("commonest class", "none"), classes[[np.bincount(model.reference_classes).argmax()] * len(test)]
+    yield ("commonest class", "none"), classes[[np.bincount(data.reference_codes[0]).argmax()] * len(test)]
     tuning, final = search(validation, train), search(test, data.references)
     for i, name in enumerate(formulas):
         k = max(ks, key=lambda k: (tuning(i, k) == data.labels[validation]).sum()) if len(validation) else 1
         yield (name, "kNN"), final(i, k)
 
 
-def _svm(data: Data, model: Model) -> Baseline:
+def _svm(data: Data, scales: np.ndarray) -> Baseline:
     """On exp(−width · mean of the distances, or of their squares), tuned on the validation rows."""
     from sklearn.svm import SVC
 
     references, everything = data.references, np.arange(len(data.ids))
     means = np.empty((len(POWERS), len(everything), len(references)), np.float32)
-    for span in spans(len(everything), SLAB):
-        block = leaves(data.distances(everything[span], references), model.scales).clip(max=1e6)
-        means[:, span] = [(block**power).mean(axis=0) for power in POWERS]
+    for span, slab in zip(
+        spans(len(everything), SLAB), _slabs(data, scales, everything, references), strict=True
+    ):
+        means[:, span] = [powered(slab, np.full(len(slab), power)).mean(axis=0) for power in POWERS]
 
     def predict(rows: np.ndarray, queries: np.ndarray, which: int, width: float, cost: float) -> np.ndarray:
         columns = np.searchsorted(references, rows)
         known, new = (np.exp(-width * means[which, part].take(columns, axis=1)) for part in (rows, queries))
-        machine = SVC(C=cost, kernel="precomputed", max_iter=10**6)
-        return machine.fit((known + known.T) / 2, data.codes(rows)[0]).predict(
-            new
-        )  # Asymmetry would stall it.
+        known = (known + known.T) / 2  # Asymmetry would stall it.
+        return SVC(C=cost, kernel="precomputed", max_iter=10**6).fit(known, data.codes(rows)[0]).predict(new)
 
     train, validation = (rows[:: len(rows) // SAMPLE + 1] for rows in data.split[:2])
     tunings, truth = list(product(range(len(POWERS)), WIDTHS, COSTS)), data.codes(validation)[0]
     if len(validation) and len(set(data.labels[train])) > 1:
         tunings.sort(key=lambda tuning: -(predict(train, validation, *tuning) == truth).sum())
-    return ("kernel SVM", "SVM"), np.array(list(model.formulas))[
-        predict(references, data.split.test, *tunings[0])
-    ]
+    return ("kernel SVM", "SVM"), np.array(data.classes())[predict(references, data.split.test, *tunings[0])]

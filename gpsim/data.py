@@ -18,7 +18,6 @@ from gpsim.views import View
 
 SAMPLE = 2000  # References, at most, on which the stack's kernels are tuned and its weights fitted.
 CROSSFITS = 3
-SLAB = 256  # Rows read at a time.
 # Rough costs, which decide only how work is cut up and how many workers start.
 SECONDS_PER_TREE, SECONDS_PER_PAIR = 5e-6, 3e-10
 

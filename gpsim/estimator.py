@@ -147,7 +147,7 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
             views, ids, y, codes, identical, split, settings.refit, partial(take, distances), vectors.get
         )
         with Cluster(workers=self._workers(), client=self.client).connect(0) as workers:
-            self.model_, outcomes, _ = train(
+            self.model_, outcomes, *_ = train(
                 data, settings, Work(workers, None, Progress(data.size.seconds(settings)))
             )
         trained = sorted(outcomes)

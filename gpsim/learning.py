@@ -25,6 +25,7 @@ from gpsim.work import Work
 class Fit(NamedTuple):
     model: Model
     outcomes: dict[Any, Outcome]
+    seconds: float  # That its evolutions would take alone, on one core.
     kernels: Kernels | None = None
 
 
@@ -61,7 +62,7 @@ def train(data: Data, settings: Settings, work: Work, problems: Problems | None 
         states=data.states(),
         signature=data.distances(rows[:1], rows)[:, 0],
     )
-    return Fit(model, fit.outcomes, basis.kernels.value if basis else None)
+    return fit._replace(model=model, kernels=basis.kernels.value if basis else None)
 
 
 def kernels_of(data: Data, scales: np.ndarray) -> Kernels:
@@ -94,14 +95,14 @@ def fit_variants(
     crossed = basis.crossfits if basis else []
     own, *others = evolve([problems, *(crossfit.problems for crossfit in crossed)], longest, work)
     fits = [_assemble(problems, own, settings) for settings in variants]
-    for i, (settings, (model, outcomes, _)) in enumerate(zip(variants, fits, strict=True)):
+    for i, (settings, fit) in enumerate(zip(variants, fits, strict=True)):
         if basis and settings.decision == "stack":
             voters = [
-                _assemble(c.problems, records, settings).model
-                for c, records in zip(crossed, others, strict=True)
+                _assemble(c.problems, records, settings) for c, records in zip(crossed, others, strict=True)
             ]
-            stack = _weigh(problems, basis, voters)
-            fits[i] = Fit(replace(model, stack=stack), outcomes)
+            stack = _weigh(problems, basis, [voter.model for voter in voters])
+            seconds = fit.seconds + sum(voter.seconds for voter in voters)
+            fits[i] = Fit(replace(fit.model, stack=stack), fit.outcomes, seconds)
     return fits
 
 
@@ -123,7 +124,7 @@ def _assemble(problems: Problems, records: list[Record], settings: Settings) -> 
         {label: outcome.fitness for label, outcome in outcomes.items()},
         problems.references[0],
     )
-    return Fit(model, outcomes)
+    return Fit(model, outcomes, sum(sum(record.seconds[: settings.generations]) for record in records))
 
 
 def _weigh(problems: Problems, basis: Basis, voters: list[Model]) -> Stack:
@@ -131,7 +132,9 @@ def _weigh(problems: Problems, basis: Basis, voters: list[Model]) -> Stack:
     for crossfit, voter in zip(basis.crossfits, voters, strict=True):
         block = crossfit.distances.value[problems.layers(voter.settings)]
         found = np.zeros((len(VOTES), len(crossfit.rows), len(problems.classes)))
-        found[..., list(map(problems.classes.index, voter.formulas))] = support(voter.neighbours(block))
+        found[..., list(map(problems.classes.index, voter.formulas))] = support(
+            voter.neighbours(leaves(block, voter.scales))
+        )
         rows.append(crossfit.rows)
         votes.append(found)
     if len(rows) < CROSSFITS - 1:  # Too few rows could be left out to judge the votes by.

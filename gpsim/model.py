@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from gpsim.decision import support, vote
 from gpsim.errors import unknown
 from gpsim.formula import Formula, bind
 from gpsim.layout import MODEL_FILE, run_folder
-from gpsim.settings import Settings
+from gpsim.settings import Decision, Settings
 from gpsim.stack import Stack
 from gpsim.threads import in_threads, one_blas_thread, spans
 from gpsim.views import View
@@ -58,8 +58,8 @@ class Model:
 
     def using(self, decision: str | None) -> Self:
         """The same model under another decision rule."""
-        if decision not in (None, "vote", "stack"):
-            raise unknown("decision rule", decision, ("vote", "stack"))
+        if decision not in (None, *get_args(Decision)):
+            raise unknown("decision rule", decision, get_args(Decision))
         if decision == "stack" and not self.stack:
             raise InputError("This model was trained for the vote alone. Train it with decision=stack.")
         return (
@@ -75,21 +75,27 @@ class Model:
         trees, constants = bind(list(self.formulas.values()), self.names)
         return compile_trees(trees, len(self.views) + len(constants)), constants
 
-    def neighbours(self, distances: Any) -> np.ndarray:
-        """The classes of the k nearest references: (query, formula, rank)."""
+    def nearest(self, scaled: np.ndarray) -> np.ndarray:
+        """The positions of the k nearest references, from `leaves`: (query, formula, rank)."""
         from gpsim.kernel.ranking import nearest
 
         program, constants = self._program
-        k = min(self.settings.k, len(self.reference_classes))
-        return self.reference_classes[nearest(program, leaves(distances, self.scales, constants), k)]
+        scaled = leaves(scaled, np.ones_like(self.scales), constants) if constants else scaled
+        return nearest(program, scaled, min(self.settings.k, len(self.reference_classes)))
+
+    def neighbours(self, scaled: np.ndarray) -> np.ndarray:
+        """Their classes."""
+        return self.reference_classes[self.nearest(scaled)]
 
     def probabilities(self, block: Block, n_queries: int, workers: int | None = 1) -> np.ndarray:
         """The stack's, with a column for each class in the order of `formulas`."""
         stack = cast(Stack, self.using("stack").stack)
 
         def work(span: slice) -> np.ndarray:
-            distances = block(span)
-            return stack.probabilities(leaves(distances, self.scales), support(self.neighbours(distances)))
+            scaled = leaves(block(span), self.scales)
+            return stack.probabilities(
+                scaled, support(self.neighbours(scaled)) if stack.counts_votes else None
+            )
 
         with one_blas_thread():
             blocks = list(in_threads(work, spans(n_queries, QUERIES), workers))
@@ -102,7 +108,9 @@ class Model:
             probabilities = self.probabilities(block, n_queries, workers)
             return classes[probabilities.argmax(axis=1)], probabilities.max(axis=1)
         winners, scores, tasks = np.empty(n_queries, int), np.empty(n_queries), spans(n_queries, QUERIES)
-        results = in_threads(lambda span: vote(self.neighbours(block(span)), len(classes)), tasks, workers)
+        results = in_threads(
+            lambda span: vote(self.neighbours(leaves(block(span), self.scales)), len(classes)), tasks, workers
+        )
         for span, result in zip(tasks, results, strict=True):
             winners[span], scores[span] = result
         return classes[winners], scores

@@ -9,14 +9,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpsim.cluster.workers import HERE, Shared, Workers
-from gpsim.data import SLAB, Data
+from gpsim.data import Data
 from gpsim.errors import some
 from gpsim.fitness import Problem, ffp4, hits
 from gpsim.model import leaves
 from gpsim.operators import Tree, pack
 from gpsim.progress import log
 from gpsim.settings import Settings
-from gpsim.threads import spans
+from gpsim.threads import SLAB, spans
 
 BLOCK_PAIRS, MOST_BLOCKS = 1 << 16, 64  # A class's queries travel in blocks, the least that a worker scores.
 

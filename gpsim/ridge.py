@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpsim.threads import one_blas_thread, spans
+from gpsim.threads import SLAB, one_blas_thread, spans
 
 RIDGE, WIDTH = 0.01, 0.5  # A kernel starts at exp(−WIDTH) for an average pair.
 STEPS = 8  # Of the search for the mix. More fit the held-out rows better, but not new ones.
 PRIOR = 2  # Pulls the mix's logarithms together, which counts where rows are few.
-SLAB = 256
 
 Leaves = Callable[[np.ndarray, np.ndarray], np.ndarray]  # Rows, columns → (descriptor, row, column).
 
@@ -29,7 +28,8 @@ class Kernels(NamedTuple):
 def powered(leaves: np.ndarray, powers: np.ndarray) -> np.ndarray:
     """Capped far past where a kernel is 0, so that an overflow cannot become NaN."""
     terms = np.minimum(leaves, np.float32(1e6))
-    terms[powers == 2] **= 2
+    for i in np.flatnonzero(powers == 2):
+        terms[i] *= terms[i]
     return terms
 
 

@@ -95,7 +95,7 @@ def write_run(
         partial(rivals, data, settings, problems),
     ]
     fit, found = in_threads(call, steps, 1 if work.workers is HERE else 2)
-    model, outcomes, _ = fit
+    model, outcomes = fit.model, fit.outcomes
     predictions = predict_test(data, model, threads)
     metrics = {"decision": settings.decision, **data.measure(predictions.predicted)}
     truth, predicted = data.labels[data.split.test], np.array(predictions.predicted)

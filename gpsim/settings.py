@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from gpsim.config import Lower, build, read_assignments, read_yaml, separated
 from gpsim.errors import unknown
 
+Decision = Literal["vote", "stack"]
 Rate = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -36,7 +37,7 @@ class Settings(BaseModel):
     selection: Annotated[Literal["validation", "pooled"], Lower] = "validation"
     refit: bool = False
     k: int = Field(3, ge=1)
-    decision: Annotated[Literal["vote", "stack"], Lower] = "vote"
+    decision: Annotated[Decision, Lower] = "vote"
     descriptors: tuple[str, ...] | None = Field(None, min_length=1)
     split: str = "split"
     test: Share = 0.2

@@ -1,5 +1,6 @@
 """The default decision: kernel scores and the formulas' votes, weighted and put through a softmax."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,16 +22,32 @@ class Stack(NamedTuple):
     weights: np.ndarray  # Of each kernel, then of each kind of vote.
     biases: np.ndarray  # Of each class.
 
+    @property
+    def counts_votes(self) -> bool:
+        return bool(self.weights[len(self.mixes) :].any())
+
     def named_weights(self, descriptors: list[str]) -> dict[str, float]:
         names = *(f"{name} kernel" for name in descriptors), "mixed kernel", *VOTES
         return dict(zip(names, self.weights.tolist(), strict=True))
 
-    def probabilities(self, leaves: np.ndarray, support: np.ndarray) -> np.ndarray:
+    def similarities(self, leaves: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Each kernel that has weight: its number, and its values (query, reference)."""
         terms = powered(leaves, self.powers)
-        scores = np.tensordot(self.weights[len(self.mixes) :], support, 1) + self.biases
-        for weight, mix, dual in zip(self.weights, self.mixes, self.duals, strict=False):
-            if weight:  # In float64, so that the shape of the block cannot show.
-                scores += weight * evidence(similarity(terms, mix).astype(np.float64) @ dual)
+        for i in np.flatnonzero(self.weights[: len(self.mixes)]).tolist():
+            # In float64, so that the shape of the block cannot show in a product.
+            yield i, similarity(terms, self.mixes[i]).astype(np.float64)
+
+    def terms(self, leaves: np.ndarray, support: np.ndarray | None = None) -> np.ndarray:
+        """What each weight adds to the log-odds: (weight, query, class)."""
+        layers = np.zeros((len(self.weights), leaves.shape[1], len(self.biases)))
+        for i, kernel in self.similarities(leaves):
+            layers[i] = evidence(kernel @ self.duals[i])
+        if support is not None:
+            layers[len(self.mixes) :] = support
+        return layers * self.weights[:, None, None]
+
+    def probabilities(self, leaves: np.ndarray, support: np.ndarray | None = None) -> np.ndarray:
+        scores = self.terms(leaves, support).sum(axis=0) + self.biases
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 

@@ -16,12 +16,11 @@ from gpsim import hdf5
 from gpsim.errors import some, unknown
 from gpsim.items import Items
 from gpsim.splits import codes, first_identical
+from gpsim.threads import SLAB
 from gpsim.views import View
 
 if TYPE_CHECKING:
     from descriptors.distances import Vectors
-
-SLAB = 256  # Matrix rows read at a time.
 
 
 class Store:
@@ -93,7 +92,9 @@ class Store:
                 for slab in np.unique(queries // SLAB):
                     (wanted,) = np.nonzero(queries // SLAB == slab)
                     first, last = queries[wanted].min(), queries[wanted].max()
-                    layer[wanted] = matrix[first : last + 1][queries[wanted] - first].take(references, axis=1)
+                    held = matrix[first : last + 1]
+                    for i, row in zip(wanted.tolist(), (queries[wanted] - first).tolist(), strict=True):
+                        held[row].take(references, out=layer[i], mode="clip")  # Other modes copy twice.
         return block
 
     def vectors(self, name: str) -> "Vectors":

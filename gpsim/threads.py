@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+SLAB = 256  # Rows of distances held at a time.
+
 _blas_lock = threading.RLock()
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -36,6 +37,7 @@ class Record(NamedTuple):
 
     state: State
     validation: dict[Tree, float]  # Of every kept tree; empty for a class with no validation rows.
+    seconds: list[float]  # For each generation, its share of the step that it ran in.
 
     def select(self, settings: Settings, n_training: int, n_validation: int) -> Outcome:
         history = self.state.history[: settings.generations]
@@ -55,9 +57,9 @@ class Record(NamedTuple):
 
     @classmethod
     def decode(cls, saved: bytes) -> Self:
-        (stream, population, fitness, history), validation = json.loads(zlib.decompress(saved))
+        (stream, population, fitness, history), validation, seconds = json.loads(zlib.decompress(saved))
         history = [Generation(list(map(tuple, kept)), *figures) for kept, *figures in history]
-        return cls(State(tuple(stream), population, fitness, history), validation)
+        return cls(State(tuple(stream), population, fitness, history), validation, seconds)
 
 
 @dataclass(frozen=True)
@@ -97,13 +99,15 @@ class _Evolution:
 
     def _advance(self, generations: int, workers: Workers = HERE, parts: int = 1) -> Record:
         score, known = partial(self.training.ffp4, workers=workers, parts=parts), self.record.validation
+        start = time.perf_counter()
         state = evolution.advance(self.record.state, score, self.n_leaves, self.settings, generations)
         kept = sorted(
             {tree for new in state.history[-generations:] for tree, _ in new.kept}.difference(known)
         )
         if kept and self.validation.size:
             known = known | dict(zip(kept, self.validation.ffp4(kept, workers), strict=True))
-        return Record(state, known)
+        each = (time.perf_counter() - start) * parts / generations
+        return Record(state, known, self.record.seconds + [round(each, 6)] * generations)
 
 
 def evolution_name(problems: Problems, settings: Settings) -> str:
@@ -131,7 +135,7 @@ def _evolutions(problems: Problems, settings: Settings, work: Work) -> Iterator[
     saved = work.saved.load(name) if work.saved else {}
     for code, queries in enumerate(zip(problems.training, problems.validation, strict=True)):
         training, validation = (q.over(layers) if len(layers) < len(problems.views) else q for q in queries)
-        fresh = Record(evolution.start(settings.seed, problems.fold, code), {})
+        fresh = Record(evolution.start(settings.seed, problems.fold, code), {}, [])
         record = Record.decode(saved[str(code)]) if str(code) in saved else fresh
         each = generation_seconds(settings, training.size * problems.codes.shape[1])
         job = _Evolution(name, code, record, training, validation, len(layers), settings, each)

@@ -108,7 +108,7 @@ def contents(folder):
     return {
         str(name): Path(folder, name).read_bytes()
         for name in names
-        if name.parts[0] not in ("job", "earlier")
+        if name.parts[0] not in ("job", "earlier", "times.csv")
     }
 
 

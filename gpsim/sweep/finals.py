@@ -37,7 +37,7 @@ LATEX = str.maketrans(
 def seconds(plan: Plan) -> float:
     """At most, in the units of `Plan.seconds`."""
     fold = plan.folds[0]
-    longest = max(plan.seconds(fold, plan.settings(candidate)) for candidate in range(len(plan.candidates)))
+    longest = max(plan.seconds(fold, settings) for settings in plan.envelopes)
     return len(plan.splits) * longest * (1.5 + (6 if plan.experiment.protocol else 0))  # With more rows.
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import product
 from math import prod
@@ -44,16 +44,18 @@ class Plan:
         self.candidates: list[tuple] = []  # The values of the varied settings.
         self.skipped: Counter[str] = Counter()  # By an example of the cause.
         self._sizes: dict[Fold, Size] = {}
-        groups: dict[tuple, list[int]] = {}
+        groups, envelopes = dict[tuple, list[int]](), dict[tuple, Settings]()
         names: set[str] = set()
         for settings in self._possible():
             names.update(settings.descriptors or store.views)
             course = tuple(getattr(settings, key) for key in ("validation", "refit", *EVOLUTION))
             groups.setdefault(course, []).append(len(self.candidates))
+            envelopes[course] = envelope([envelopes.get(course, settings), settings])
             self.candidates.append(tuple(getattr(settings, key) for key in self.varied))
         if not self.candidates:
             raise InputError(f"No combination of its settings is possible. {next(iter(self.skipped))}")
         self.groups = list(groups.values())  # Candidates that share their evolutions.
+        self.envelopes = list(envelopes.values())  # Of each group.
         self.descriptors = tuple(names)
         self.shape = len(self.splits), len(self.candidates), len(experiment.seeds), experiment.folds
         if prod(self.shape) > MOST_RUNS:
@@ -133,6 +135,13 @@ class Plan:
             **self.settings(0).model_dump(exclude={*self.varied, *OWN_KEYS, "reproduction"}),
             "store": self.store.digest(),
         }
+
+
+def envelope(variants: Sequence[Settings]) -> Settings:
+    """Settings that cost as much as all of these, which share their evolutions."""
+    longest = max(variants, key=lambda settings: settings.generations)
+    stacked = any(settings.decision == "stack" for settings in variants)
+    return longest.model_copy(update={"decision": "stack"}) if stacked else longest
 
 
 def result_name(settings: Settings) -> str:

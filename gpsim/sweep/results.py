@@ -10,14 +10,14 @@ import numpy as np
 
 from gpsim.checkpoints import Checkpoints
 from gpsim.cluster.workers import ClusterError
-from gpsim.layout import RESULTS_FILE, SUMMARY_FILE
+from gpsim.layout import RESULTS_FILE, SUMMARY_FILE, TIMES_FILE
 from gpsim.progress import log
 from gpsim.sweep.plan import Plan, Run, result_name
 from gpsim.tables import write_csv
 from gpsim.work import Job, Work, run_jobs
 
 SCORE = "search_accuracy"
-FIGURES = "decision", SCORE, "search_balanced_accuracy", "formula_size", "error"
+FIGURES = "decision", SCORE, "search_balanced_accuracy", "search_rows", "formula_size", "error"
 
 
 class Trial(Job, Protocol):
@@ -79,11 +79,11 @@ class Results:
 
     def write(self, folder: Path) -> None:
         plan = self._plan
-        header = list(dict.fromkeys([*plan.varied, "split", "seed", "fold", *FIGURES]))
-        rows = (
-            {**plan.values(run.candidate), **self._place(run), **figures} for run, figures in self._load()
-        )
-        write_csv(folder / RESULTS_FILE, header, (map(row.get, header) for row in rows))
+        # Times differ from try to try, so they stay out of the file that must not.
+        for name, columns in ((TIMES_FILE, ["seconds"]), (RESULTS_FILE, FIGURES)):
+            header = list(dict.fromkeys([*plan.varied, "split", "seed", "fold", *columns]))
+            rows = (plan.values(run.candidate) | self._place(run) | figures for run, figures in self._load())
+            write_csv(folder / name, header, (map(row.get, header) for row in rows))
         header = list(dict.fromkeys(["split", "rank", *plan.varied, "decision", "mean", "sd", "runs"]))
         ranked = (row.values() for split in range(len(plan.splits)) for _, row in self.ranking(split))
         write_csv(folder / SUMMARY_FILE, header, ranked)

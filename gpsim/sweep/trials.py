@@ -1,6 +1,6 @@
 """The trial of a sweep over formulas: one evolution per class, scored for every setting that shares it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -17,7 +17,7 @@ from gpsim.model import Model, leaves
 from gpsim.problems import Problems
 from gpsim.ridge import Kernels, fit_kernels
 from gpsim.settings import Settings
-from gpsim.sweep.plan import Fold, Plan, Run
+from gpsim.sweep.plan import Fold, Plan, Run, envelope
 from gpsim.training import evolution_name
 from gpsim.work import Work
 
@@ -44,8 +44,10 @@ class Trial:
         return [evolution_name(problems, self.variants[0]) for problems in (self.problems, *crossed)]
 
     def __call__(self, work: Work) -> list[dict[str, Any]]:
-        models = [fit.model for fit in fit_variants(self.problems, self.basis, self.variants, work)]
-        return work.workers.call(_score, self.search, self.problems.layers(self.variants[0]), models)
+        fits = fit_variants(self.problems, self.basis, self.variants, work)
+        layers = self.problems.layers(self.variants[0])
+        results = work.workers.call(_score, self.search, layers, [fit.model for fit in fits])
+        return [figures | {"seconds": fit.seconds} for figures, fit in zip(results, fits, strict=True)]
 
 
 def _score(search: Search, layers: list[int], models: list[Model]) -> list[dict[str, Any]]:
@@ -59,35 +61,30 @@ def _score(search: Search, layers: list[int], models: list[Model]) -> list[dict[
                 "decision": model.settings.decision,
                 "search_accuracy": figures["accuracy"],
                 "search_balanced_accuracy": figures["balanced_accuracy"],
+                "search_rows": len(labels),
                 "formula_size": fmean(map(len, model.formulas.values())),
             }
         )
     return results
 
 
-def outline(plan: Plan, wanted: Wanted) -> Iterator[tuple[Fold, list[Run], Settings]]:
+def outline(
+    plan: Plan, wanted: Wanted, folds: Sequence[Fold] = ()
+) -> Iterator[tuple[Fold, list[Run], Settings]]:
     """Each trial's fold, its runs and settings that cost as much, with long trials first in each fold."""
-
-    def envelope(candidates: Iterable[int]) -> Settings:
-        variants = list(map(plan.settings, candidates))
-        longest = max(variants, key=lambda settings: settings.generations)
-        stacked = any(settings.decision == "stack" for settings in variants)
-        return longest.model_copy(update={"decision": "stack"}) if stacked else longest
-
-    for fold in plan.folds:
-        costs = {}
-        for i, settings in enumerate(map(envelope, plan.groups)):
-            if (settings.validation, settings.refit) == (fold.validation, fold.refit):
-                costs[i] = plan.seconds(fold, settings)
-        for group in (plan.groups[i] for i in sorted(costs, key=lambda i: -costs[i])):
-            whole = envelope(group)
+    for fold in folds or plan.folds:
+        own = [
+            (group, whole)
+            for group, whole in zip(plan.groups, plan.envelopes, strict=True)
+            if (whole.validation, whole.refit) == (fold.validation, fold.refit)
+        ]
+        for group, whole in sorted(own, key=lambda entry: -plan.seconds(fold, entry[1])):
             for seed in range(len(plan.experiment.seeds)):
-                if runs := list(filter(wanted, (Run(fold.split, c, seed, fold.number) for c in group))):
-                    yield (
-                        fold,
-                        runs,
-                        whole if len(runs) == len(group) else envelope(r.candidate for r in runs),
-                    )
+                runs = list(filter(wanted, (Run(fold.split, c, seed, fold.number) for c in group)))
+                if len(runs) == len(group):
+                    yield fold, runs, whole
+                elif runs:
+                    yield fold, runs, envelope([plan.settings(run.candidate) for run in runs])
 
 
 def seconds(plan: Plan, wanted: Wanted) -> float:
@@ -96,20 +93,14 @@ def seconds(plan: Plan, wanted: Wanted) -> float:
 
 def trials(plan: Plan, wanted: Wanted, workers: Workers = HERE) -> Iterator[Trial]:
     """A fold's distances are read when its turn comes, and freed when its trials end."""
-    stacks: dict[Fold, dict[Any, Settings]] = {}
-    for fold, _, settings in outline(plan, wanted):
-        if settings.decision == "stack":
-            stacks.setdefault(fold, {})[settings.descriptors] = settings
     for fold, entries in groupby(outline(plan, wanted), lambda entry: entry[0]):
         data = plan.data(fold)
         problems, rows = Problems(data), data.split.search(len(data.ids))
         problems.warn()
         search = Shared((data.distances(rows, data.references), data.labels[rows].tolist()))
-        bases = (
-            dict(zip(stacks[fold], _bases(data, problems, list(stacks[fold].values()), workers), strict=True))
-            if fold in stacks
-            else {}
-        )
+        lacking = outline(plan, wanted, [fold])
+        stacks = {settings.descriptors: settings for *_, settings in lacking if settings.decision == "stack"}
+        bases = dict(zip(stacks, _bases(data, problems, list(stacks.values()), workers), strict=True))
         for _, runs, settings in entries:
             variants = [plan.settings(run.candidate, run.split, run.seed) for run in runs]
             basis = bases[settings.descriptors] if settings.decision == "stack" else None
@@ -118,6 +109,8 @@ def trials(plan: Plan, wanted: Wanted, workers: Workers = HERE) -> Iterator[Tria
 
 def _bases(data: Data, problems: Problems, subsets: list[Settings], workers: Workers) -> list[Basis]:
     """Kernels depend on the descriptors alone, so each subset's are fitted once for all its trials."""
+    if not subsets:
+        return []
     block = Shared(leaves(data.distances(data.references, data.references), problems.scales))
     fit = partial(_kernels, block, data.reference_codes, data.sample)
     crossed = list(crossfits(data, subsets[0]))
