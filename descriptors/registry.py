@@ -30,7 +30,17 @@ from descriptors.image import (
     unser,
     zernike,
 )
-from descriptors.volume import intensity, keypoints, shape
+from descriptors.volume import (
+    cooccurrence,
+    intensity,
+    keypoints,
+    layout,
+    margin,
+    outline,
+    shape,
+    silhouettes,
+    texture,
+)
 
 DESCRIPTORS: dict[str, Descriptor] = {
     module.DESCRIPTOR.name: module.DESCRIPTOR
@@ -40,7 +50,11 @@ DESCRIPTORS: dict[str, Descriptor] = {
         *(cov, o2p, grid, ggh),
     )
 }
-_FAMILIES = [family for module in (shape, intensity) for family in module.FAMILIES]
+_FAMILIES = [
+    family
+    for module in (shape, outline, silhouettes, intensity, margin, cooccurrence, texture, layout)
+    for family in module.FAMILIES
+]
 VOLUME = {d.name: d for d in [*sorted(_FAMILIES, key=lambda d: d.needs[0]), keypoints.DESCRIPTOR]}
 
 SETS: dict[str, tuple[str, ...]] = {

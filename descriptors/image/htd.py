@@ -14,7 +14,7 @@ from descriptors.contract import Descriptor
 from descriptors.image.planes import luma
 from descriptors.jit import jit
 
-_FREQUENCIES = (0.4, 0.2, 0.1, 0.05)  # Cycles per pixel.
+FREQUENCIES = (0.4, 0.2, 0.1, 0.05)  # Cycles per pixel.
 _ANGLES = tuple(np.radians(range(0, 180, 30)))
 _BAND = 3  # Times the frequency: over five deviations either side, leaving out about 1e-4 of the response.
 _CACHED_AREA = 384 * 384  # The working size with its widest margins.
@@ -24,7 +24,7 @@ def extract(image: np.ndarray) -> np.ndarray:
     """The mean modulus of each filter's response, by frequency and angle, then the deviations."""
     plane = luma(image)
     centred = (plane - plane.mean()).astype(np.float32)
-    moments = [pair for frequency in _FREQUENCIES for pair in _moments(centred, frequency)]
+    moments = [pair for frequency in FREQUENCIES for pair in _moments(centred, frequency)]
     return np.array(moments, np.float32).T.ravel()
 
 
@@ -64,7 +64,7 @@ def _kernel(frequency: float, angle: float) -> np.ndarray:
     x, y = np.arange(-x_reach, x_reach + 1), np.arange(-y_reach, y_reach + 1)[:, None]
     u, v = x * cos + y * sin, y * cos - x * sin
     wave = np.exp(-((u / along) ** 2 + (v / across) ** 2) / 2 + 2j * np.pi * frequency * u)
-    return _FREQUENCIES[0] / frequency * wave / (2 * np.pi * along * across)
+    return FREQUENCIES[0] / frequency * wave / (2 * np.pi * along * across)
 
 
 @lru_cache(maxsize=128)  # At most 2 MB each.
@@ -105,4 +105,4 @@ def _modulus_moments(response: np.ndarray, left: int, width: int) -> tuple[float
     return mean, np.sqrt(max(squares.sum() / count - mean * mean, 0.0))
 
 
-DESCRIPTOR = Descriptor("htd", extract, 2 * len(_FREQUENCIES) * len(_ANGLES))
+DESCRIPTOR = Descriptor("htd", extract, 2 * len(FREQUENCIES) * len(_ANGLES))

@@ -10,9 +10,13 @@ _EXPONENTS = 1 + np.add.outer(range(4), range(4)) / 2
 
 
 def extract(image: np.ndarray) -> np.ndarray:
-    """The seven invariants φ of Y/255, as sign(φ) · log₁₀(1 + 10¹² |φ|)."""
+    """The invariants of Y/255."""
     plane = luma(image)
-    central = moments(plane, *offsets(plane), 3) / 255
+    return invariants(moments(plane, *offsets(plane), 3) / 255)
+
+
+def invariants(central: np.ndarray) -> np.ndarray:
+    """From central moments, the seven invariants φ as sign(φ) · log₁₀(1 + 10¹² |φ|)."""
     n = central / (central[0, 0] or 1) ** _EXPONENTS
     # As complex moments, which a rotation only turns: the invariants are products whose turns cancel.
     c20 = complex(n[2, 0] - n[0, 2], 2 * n[1, 1])

@@ -53,7 +53,8 @@ class Values:
         return self.average(np.abs(self.x - self.average(self.x, middle)), middle)
 
 
-STATISTICS: dict[str, Callable[[Values], Any]] = {
+# IBSI's two coefficients of variation are left out: they have no bound near 0 HU, where cysts lie.
+_STATISTICS: dict[str, Callable[[Values], Any]] = {
     "stat_mean": lambda v: v.mean,
     "stat_var": lambda v: v.variance,
     "stat_skew": lambda v: ratio(v.moment(3), v.variance**1.5),
@@ -68,8 +69,6 @@ STATISTICS: dict[str, Callable[[Values], Any]] = {
     "stat_mad": lambda v: v.average(np.abs(v.x - v.mean)),
     "stat_rmad": Values.robust_deviation,
     "stat_medad": lambda v: v.average(np.abs(v.x - v.median)),
-    "stat_cov": lambda v: ratio(np.sqrt(v.variance), v.mean),
-    "stat_qcod": lambda v: ratio(v.p75 - v.p25, v.p75 + v.p25),
     "stat_energy": lambda v: (v.counts * v.x**2).sum(),
     "stat_rms": lambda v: np.sqrt(v.average(v.x**2)),
     "ih_mode": lambda v: v.levels.argmax() + 1,
@@ -85,7 +84,7 @@ _BINS = [f"below_{_EDGES[0]}", *(f"{low}_to_{high}" for low, high in pairwise(_E
 
 def statistics(scan: Scan, part: str) -> list[float]:
     values = Values(scan, part)
-    return [feature(values) for feature in STATISTICS.values()]
+    return [feature(values) for feature in _STATISTICS.values()]
 
 
 def histogram(scan: Scan, part: str) -> np.ndarray:
@@ -106,6 +105,6 @@ def _count(image: np.ndarray, mask: np.ndarray) -> tuple[np.int64, np.ndarray]:
 
 
 FAMILIES = [
-    *(family(part, "intensity", statistics, STATISTICS) for part in ("lesion", "liver", "vessels")),
+    *(family(part, "intensity", statistics, _STATISTICS) for part in ("lesion", "liver", "vessels")),
     *(family(part, "histogram", histogram, (f"hu_{name}" for name in _BINS)) for part in ("lesion", "liver")),
 ]

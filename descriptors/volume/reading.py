@@ -1,6 +1,10 @@
 """NIfTI, NRRD, MetaImage and DICOM files in; voxels and their grid out. Only this file knows SimpleITK."""
 
+import gzip
 import math
+import os
+import re
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +33,15 @@ def read_volume(path: Path) -> tuple[np.ndarray, Grid]:
     try:
         image = _read_series(path) if path.is_dir() else _read_file(path)
     except RuntimeError as error:
-        cause = " ".join(str(error).strip().splitlines()[-1].split())[-200:]
-        raise InputError(f"{path} is damaged or cut short ({cause}). Export it again.") from None
+        # MetaImage's "Reason" is only whatever system error came last.
+        lines = [line for line in str(error).strip().splitlines() if not line.startswith("Reason:")]
+        raise _damaged(path, re.sub(r".*\(0x\w+\): ", "", lines[-1]).strip()[-200:]) from None
     voxels = sitk.GetArrayFromImage(image)
     return voxels.reshape(voxels.shape[-3:]), _grid(image)
+
+
+def _damaged(path: Path, cause: object) -> InputError:
+    return InputError(f"{path} is damaged or cut short ({cause}). Copy or export it again.")
 
 
 def _header(path: Path, kind: str) -> Any:
@@ -59,7 +68,28 @@ def _read_file(path: Path) -> Any:
     _check(path, header, header.GetSize())
     if kind == "GDCMImageIO" and header.GetSize()[2] == 1:
         raise InputError(f"{path} is a single DICOM slice. Give the folder of its series.")
+    if kind == "NiftiImageIO":
+        _check_length(path, header)
     return header.Execute()
+
+
+def _check_length(path: Path, header: Any) -> None:
+    """ITK reads a truncated NIfTI file without a word, and makes up the missing voxels."""
+    needed = int(float(header.GetMetaData("vox_offset")))
+    needed += math.prod(header.GetSize()) * int(header.GetMetaData("bitpix")) // 8
+    with path.open("rb") as file:
+        is_packed = file.read(2) == b"\x1f\x8b"
+        length = file.seek(-4, os.SEEK_END) + 4
+        if is_packed:
+            length = int.from_bytes(file.read(), "little")
+    if is_packed and length != needed:  # A gzip file ends with its length, unless it is in several parts.
+        try:
+            with gzip.open(path) as stream:
+                length = stream.seek(needed)
+        except (EOFError, OSError, zlib.error) as error:
+            raise _damaged(path, error) from None
+    if length < needed:
+        raise _damaged(path, f"it has {length:,} of {needed:,} bytes")
 
 
 def _read_series(folder: Path) -> Any:

@@ -22,7 +22,8 @@ class _Body:
         variances = np.linalg.eigvalsh(covariance * np.outer(spacing, spacing) * ratio(count, count - 1))
         self.axes = 4 * np.sqrt(np.where(variances > 1e-9, variances, 0))[::-1]  # Flat is exactly flat.
         self.ellipsoid_volume = np.pi / 6 * self.axes.prod()
-        self.ellipsoid_area = np.pi * elliprg(*(self.axes * np.roll(self.axes, 1)) ** 2)
+        # The sum of IBSI's Legendre series, which falls a little short of an ellipsoid's true area.
+        self.ellipsoid_area = np.pi * self.axes[1] * elliprg(*self.axes**2)
         self.sphericity = _sphere_area(self.volume) / self.area
 
 

@@ -1,0 +1,171 @@
+"""Check the CT features against IBSI's values, pyradiomics' speed and values, and a memory limit.
+
+python -m benchmarks.volumes --ibsi FOLDER --cases CASES.csv --pyradiomics ENV/bin/python --memory
+"""
+
+import argparse
+import csv
+import json
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+import SimpleITK as sitk
+
+from descriptors.volume.case import Case
+from descriptors.volume.intensity import BIN_WIDTH
+from descriptors.volume.scan import load_scan
+from gpsim.sources import from_table
+from tests.volumes.scans import ball, features, itk, write
+
+LARGE, LARGE_SPACING = (588, 387, 308), (0.4, 0.7, 0.7)
+
+# pyradiomics' names and ours, by its class and our family.
+SHARED = {
+    ("shape", "shape"): """MeshVolume=morph_volume VoxelVolume=morph_vol_approx SurfaceArea=morph_area_mesh
+        SurfaceVolumeRatio=morph_av Sphericity=morph_sphericity Maximum3DDiameter=morph_diam
+        MajorAxisLength=morph_pca_maj_axis MinorAxisLength=morph_pca_min_axis Flatness=morph_pca_flatness
+        LeastAxisLength=morph_pca_least_axis Elongation=morph_pca_elongation""",
+    ("firstorder", "intensity"): """Mean=stat_mean Variance=stat_var Skewness=stat_skew Kurtosis=stat_kurt
+        Median=stat_median Minimum=stat_min 10Percentile=stat_p10 90Percentile=stat_p90 Maximum=stat_max
+        InterquartileRange=stat_iqr Range=stat_range MeanAbsoluteDeviation=stat_mad Energy=stat_energy
+        RobustMeanAbsoluteDeviation=stat_rmad RootMeanSquared=stat_rms Entropy=ih_entropy
+        Uniformity=ih_uniformity""",
+    ("glcm", "glcm"): """MaximumProbability=joint_max JointAverage=joint_avg SumSquares=joint_var
+        JointEntropy=joint_entr DifferenceAverage=diff_avg DifferenceVariance=diff_var Id=inv_diff
+        DifferenceEntropy=diff_entr SumAverage=sum_avg SumEntropy=sum_entr JointEnergy=energy
+        Contrast=contrast Idn=inv_diff_norm Idm=inv_diff_mom Idmn=inv_diff_mom_norm InverseVariance=inv_var
+        Correlation=corr Autocorrelation=auto_corr ClusterTendency=clust_tend ClusterShade=clust_shade
+        ClusterProminence=clust_prom Imc1=info_corr1 Imc2=info_corr2""",
+}
+
+
+class Row(NamedTuple):
+    tag: str
+    value: float
+    reference: float
+    tolerance: float
+
+    @property
+    def is_met(self) -> bool:
+        """References have three digits, and a tolerance of 0 means equal in those."""
+        return (
+            abs(self.value - self.reference) <= self.tolerance or float(f"{self.value:.3g}") == self.reference
+        )
+
+
+def ibsi_rows(folder: Path) -> list[Row]:
+    """Every feature of ours that the table of reference values has."""
+    scan = load_scan(Case("phantom", folder / "image.nii.gz", folder / "mask.nii.gz"))
+    # The phantom's values are its grey levels, which they become again when spread one to a bin.
+    plain, binned = features(scan), features(replace(scan, image=scan.image * BIN_WIDTH))
+    with (folder / "reference.csv").open(encoding="utf-8", newline="") as file:
+        table = {row["tag"]: (float(row["value"]), float(row["tolerance"])) for row in csv.DictReader(file)}
+    return [
+        Row(tag, (binned if tag.startswith(("ih_", "cm_")) else plain)[f"lesion_{tag}"], *table[tag])
+        for tag in (name.removeprefix("lesion_") for name in plain)
+        if tag.startswith(("morph_", "stat_", "ih_", "cm_"))
+    ]
+
+
+def race(cases: list[Case], python: Path) -> None:
+    """Case by case in turns, so that both meet the same load. Neither's start-up is timed."""
+    sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
+    names = {key: dict(pair.split("=") for pair in text.split()) for key, text in SHARED.items()}
+    wanted = {kind: list(pairs) for (kind, _), pairs in names.items()}
+    command = [python, Path(__file__).with_name("pyradiomics_side.py")]
+    seconds, gaps = [], dict[str, list[float]]()
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as other:
+        for case in [cases[0], *cases]:
+            part = "lesion" if case.lesion else "liver"
+            mask = case.paths[part]
+            print(json.dumps([str(case.image), str(mask), wanted]), file=other.stdin, flush=True)
+            their_time, theirs = json.loads(other.stdout.readline())
+            theirs["original_firstorder_Kurtosis"] -= 3
+            start = time.perf_counter()
+            # With a label, both take the whole mask as one region.
+            scan = load_scan(Case(case.id, case.image, lesion_label=1, **{part: mask}))
+            ours = features(scan, *(f"{part}_{family}" for _, family in names))
+            seconds.append((their_time, time.perf_counter() - start))
+            for (kind, _), pairs in names.items():
+                for name, tag in pairs.items():
+                    own = ours[f"{part}_cm_{tag}_3D_avg" if kind == "glcm" else f"{part}_{tag}"]
+                    value = theirs[f"original_{kind}_{name}"]
+                    gaps.setdefault(name, []).append(abs(own - value) / (abs(value) or 1))
+    theirs, ours = 1000 * np.mean(seconds[1:], axis=0)
+    print(f"{len(gaps)} shared features of {len(cases)} cases, in ms per case with reading:")
+    print(f"  pyradiomics {theirs:.1f}, gpsim {ours:.1f}: {theirs / ours:.1f}x")
+    apart = [f"{name} {np.median(gap):.1%} / {max(gap):.1%}" for name, gap in gaps.items() if max(gap) > 1e-4]
+    print(f"  Values over 0.01% apart (median / most): {', '.join(apart) or 'none'}")
+
+
+def write_large(folder: Path, dtype: str) -> None:
+    """A liver that fills the volume, with vessels and lesions from end to end."""
+
+    def balls(*places: tuple[tuple[int, int, int], object]) -> np.ndarray:
+        return np.any([ball(centre, radius, LARGE, LARGE_SPACING) for centre, radius in places], axis=0)
+
+    masks = {
+        "liver": balls(((294, 193, 154), (117, 135, 107))),
+        "lesion": balls(((300, 150, 120), 45), ((60, 200, 150), 8), ((520, 220, 170), 6)),
+        "vessels": balls(
+            ((294, 250, 200), (110, 6, 6)), ((200, 193, 154), (5, 120, 5)), ((400, 260, 154), (5, 5, 80))
+        ),
+    }
+    image = np.random.default_rng(0).integers(-30, 30, LARGE, np.int16)
+    for mask, lift in zip(masks.values(), (100, -60, 80), strict=True):
+        image[mask] += lift
+    for name, array in {"image": image, **masks}.items():
+        kind = dtype if name == "image" or dtype != "int16" else "uint8"
+        write(folder / f"{name}.nii.gz", itk(array.astype(kind), LARGE_SPACING))
+    (folder / "cases.csv").write_text(
+        "id,image,lesion,liver,vessels,x0,y0,z0,x1,y1,z1\n"
+        "masks,image.nii.gz,lesion.nii.gz,liver.nii.gz,vessels.nii.gz\n"
+        "box,image.nii.gz,,liver.nii.gz,vessels.nii.gz,55,85,187,185,215,413\n"
+    )
+
+
+def memory(dtype: str) -> None:
+    """Of the whole command. The files are made by another process, whose peak a child would inherit."""
+    with TemporaryDirectory() as name, ProcessPoolExecutor(1) as pool:
+        folder = Path(name)
+        pool.submit(write_large, folder, dtype).result()
+        command = [sys.executable, "-m", "gpsim", "index", folder / "cases.csv", "-o", folder / "store.h5"]
+        start = time.perf_counter()
+        _, status, usage = os.wait4(subprocess.Popen([*command, "--workers", "1"]).pid, 0)
+    if status:
+        sys.exit("Indexing failed.")
+    print(
+        f"Two cases of 308 × 387 × 588 {dtype} voxels, all features: {time.perf_counter() - start:.1f} s, "
+        f"peak {usage.ru_maxrss * 1024 / 1e9:.2f} GB"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ibsi", type=Path, help="a folder with image.nii.gz, mask.nii.gz and reference.csv")
+    parser.add_argument("--cases", type=Path, action="append", default=[], help="a table of cases with masks")
+    parser.add_argument("--pyradiomics", type=Path, help="the python of an environment with pyradiomics")
+    parser.add_argument("--memory", nargs="?", const="int16", metavar="DTYPE", help="of the files (int16)")
+    arguments = parser.parse_args()
+    if bool(arguments.cases) != bool(arguments.pyradiomics):
+        parser.error("--cases and --pyradiomics go together")
+    if arguments.memory:
+        memory(arguments.memory)
+    if arguments.ibsi:
+        rows = ibsi_rows(arguments.ibsi)
+        print(f"{sum(row.is_met for row in rows)} of {len(rows)} IBSI features are within tolerance.")
+        print(*(f"  {row}\n" for row in rows if not row.is_met), sep="", end="")
+    for table in arguments.cases:
+        race(from_table(table).cases, arguments.pyradiomics)
+
+
+if __name__ == "__main__":
+    main()
