@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -13,6 +14,8 @@ from gpsim.errors import unknown
 from gpsim.files import read_text
 
 M = TypeVar("M", bound=BaseModel)
+
+MAX_VALUES = 2_000_000
 
 Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
@@ -29,6 +32,11 @@ class _Loader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        if _size(node, {}) > MAX_VALUES:
+            raise yaml.YAMLError(f"it has over {MAX_VALUES:,} values, with its aliases written out")
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -38,13 +46,34 @@ class _Loader(yaml.SafeLoader):
         return {str(key).lower(): value for key, value in super().construct_mapping(node, deep).items()}
 
 
+def _size(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
+    """Aliases of aliases let a few lines stand for billions of values."""
+    if isinstance(node, yaml.ScalarNode):
+        return 1
+    if node not in sizes:
+        parts = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
+        sizes[node] = 1 + sum(_size(part, sizes) for part in parts)
+    return sizes[node]
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """With all keys in lower case."""
+    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")  # As in what is copied from a web page.
+    if not text.strip():
+        raise InputError(f"{path} is empty. Check that it is the right file.")
     try:
-        content = yaml.load(read_text(path), _Loader) or {}
-    except yaml.YAMLError as error:
+        content = yaml.load(text, _Loader) or {}
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply, or contains itself. Write it out plainly.") from None
+    except (
+        yaml.YAMLError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+    ) as error:  # As from '!!int x'.
         mark = getattr(error, "problem_mark", None)
-        cause = f"line {mark.line + 1}: {error.problem}" if mark else error  # type: ignore[attr-defined]
+        cause = f"line {mark.line + 1}: {error.problem}" if mark else error  # type: ignore[union-attr]
         raise InputError(
             f"{path} is not valid YAML: {' '.join(str(cause).split())}. Correct it there."
         ) from None

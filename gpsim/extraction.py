@@ -14,7 +14,7 @@ from descriptors import InputError, brief
 from descriptors.contract import BUILT_IN, Descriptor
 from descriptors.distances import Vectors
 from descriptors.extraction import describe, join
-from descriptors.loading import load_image
+from descriptors.loading import has_more_pages, load_image
 from descriptors.volume.case import Case
 from descriptors.volume.scan import Scan, load_scan, load_sent
 from gpsim import __version__, hdf5
@@ -82,6 +82,8 @@ def extract(
 ) -> dict[str, Vectors]:
     """Vectors with a row for each. Chunks are saved in the folder `parts`, and those found there are used."""
     check_present(subjects)
+    if paged := [subject for subject in subjects if isinstance(subject, Path) and has_more_pages(subject)]:
+        log.warning(f"Only the first page or frame is described of {some(paged)}. Split a file to use all.")
     names = [descriptor.name for descriptor in descriptors]
     recipe = [(d.name, d.n_features, d.version) for d in descriptors]
     keys = [_key(subject, recipe) for subject in subjects]

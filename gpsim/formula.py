@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Self, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from gpsim.operators import OPERATORS, Operator, Tree, pack, unpack
 
 T = TypeVar("T")
 
+MAX_NODES = 2**18  # Above a full tree of the greatest height that the settings allow.
 SYMBOLS = {operator.symbol: operator for operator in OPERATORS}
 NAME = r"[^\W\d]\w*"
 TOKEN = re.compile(
@@ -31,7 +33,12 @@ class Formula:
     @classmethod
     def parse(cls, text: str) -> Self:
         """Read what `str` prints. A name that is not a plain word goes in backticks."""
-        return cls(tuple(_prefix(list(_postfix(text)))))
+        nodes = list(islice(_postfix(text), MAX_NODES + 1))
+        if len(nodes) > MAX_NODES:
+            raise InputError(
+                f"The formula {text[:40]!r}… has over {MAX_NODES:,} names, numbers and operators. Shorten it."
+            )
+        return cls(tuple(_prefix(nodes)))
 
     @classmethod
     def from_tree(cls, tree: Tree, names: Sequence[str]) -> Self:

@@ -9,11 +9,11 @@ import numpy as np
 
 from descriptors import InputError
 from descriptors.distances import metric_name
-from gpsim.delimited import Expected
+from gpsim.columns import Expected
 from gpsim.errors import some
 from gpsim.items import Items
 from gpsim.matrix import ROUNDING, Matrix
-from gpsim.matrix_files import is_matlab, read_matlab, read_matrix
+from gpsim.matrix_files import has_parts, is_matlab, read_matlab, read_matrix
 from gpsim.progress import log
 from gpsim.views import View
 
@@ -40,7 +40,7 @@ class Import:
         if (
             source == "features"
             and extras
-            and (len(extras) > 1 or not is_matlab(path) or _is_metric(extras[0]))
+            and (len(extras) > 1 or not has_parts(path) or _is_metric(extras[0]))
         ):
             metric = metric_name(extras.pop())
         return cls(source, name or None, path, ":".join(extras) or None, metric)

@@ -8,13 +8,13 @@ import numpy as np
 
 from descriptors import InputError
 from descriptors.arrays import ragged
-from descriptors.loading import IMAGE_SUFFIXES
+from descriptors.loading import is_image
 from descriptors.volume.case import Case
 from gpsim import hdf5
 from gpsim.arrays import reference_columns
 from gpsim.cases import check_new_cases
 from gpsim.cluster.settings import Cluster
-from gpsim.delimited import Expected
+from gpsim.columns import Expected
 from gpsim.errors import some, unknown
 from gpsim.extraction import extract
 from gpsim.imports import Import
@@ -97,7 +97,7 @@ def _from_files(
 ) -> Inputs:
     ids, paths, texts, cases = list[str](), list[Path](), list[str](), list[Case]()
     for path in inputs:
-        if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir():
+        if is_image(path):
             ids.append(str(path))
             paths.append(path)
         elif path.suffix.lower() in (".npy", ".mat"):

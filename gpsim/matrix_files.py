@@ -1,4 +1,4 @@
-"""Arrays of numbers from users' files: .npy, .mat of any version, and delimited text."""
+"""Arrays of numbers from users' files: .npy, .mat of any version, delimited text and workbooks."""
 
 import re
 from pathlib import Path
@@ -8,16 +8,23 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim import hdf5
-from gpsim.delimited import Expected, read_delimited
+from gpsim.columns import Expected
+from gpsim.delimited import read_delimited
 from gpsim.errors import unknown
 from gpsim.files import require_file
 from gpsim.matrix import Matrix
+from gpsim.sheets import is_workbook
 
 MATLAB_NUMBERS = re.compile(rb"double|single|logical|u?int\d+")
 
 
 def is_matlab(path: Path) -> bool:
     return path.suffix.lower() == ".mat"
+
+
+def has_parts(path: Path) -> bool:
+    """Whether FILE:NAME may name a variable or a sheet."""
+    return is_matlab(path) or is_workbook(path)
 
 
 def read_matrix(path: Path, variable: str | None, expected: Expected) -> Matrix:
@@ -32,14 +39,14 @@ def read_matrix(path: Path, variable: str | None, expected: Expected) -> Matrix:
         if variable not in arrays:
             raise unknown(f"full numeric array in {path} named", variable, arrays)
         return arrays[variable]
-    if variable is not None:
+    if variable is not None and not has_parts(path):
         raise InputError(
-            f"{path} is not a .mat file, so it has no variable {variable!r}. Remove ':{variable}'."
+            f"{path} is not a .mat file or a workbook, so it has no {variable!r}. Remove ':{variable}'."
         )
     if path.suffix.lower() != ".npy":
-        return read_delimited(path, expected)
-    with hdf5.reading(path), path.open("rb") as file:
-        values = np.lib.format.read_array(file, allow_pickle=False)
+        return read_delimited(path, variable, expected)
+    with hdf5.reading(path):  # Mapped first, so that a shape which the file cannot hold takes no memory.
+        values = np.array(np.lib.format.open_memmap(path, "r"))
     if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or not values.size:
         raise InputError(
             f"{path} holds {values.dtype} in the shape {values.shape}. "

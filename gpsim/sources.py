@@ -1,15 +1,17 @@
 """Items from what users point at: a table, a folder or an ImageCLEF download."""
 
 import os
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from descriptors import InputError
-from descriptors.loading import IMAGE_SUFFIXES
+from descriptors.loading import IMAGE_SUFFIXES, is_image
 from gpsim.cases import take_cases
 from gpsim.errors import some
 from gpsim.items import Items, check_ids, figure_id, locate, row_numbers
+from gpsim.paths import find_files
 from gpsim.progress import log
 from gpsim.tables import read_table
 
@@ -19,7 +21,7 @@ MARKS = {
     **dict.fromkeys(("test", "testing"), "test"),
     "": "",
 }
-LITTER = {"thumbs.db", "desktop.ini", "__macosx"}
+LITTER = {"thumbs.db", "desktop.ini", "__macosx", "dicomdir"}
 LABEL_LINES = "id", "label"
 
 
@@ -62,10 +64,10 @@ def from_table(path: Path, headerless: Sequence[str] = ()) -> Items:
     return Items(
         path,
         columns.get("id") or columns.get("path") or row_numbers(len(blank)),
-        columns.get("label", blank),
+        [unicodedata.normalize("NFC", label) for label in columns.get("label", blank)],
         columns.get("group", blank),
         {name: [MARKS[cell.lower()] for cell in cells] for name, cells in splits.items()},
-        [path.parent / cell.replace("\\", "/") for cell in columns.get("path", ())],
+        find_files(path, columns.get("path", ())),
         columns.get("text", []),
         cases,
     )
@@ -104,7 +106,7 @@ def _find_images(folder: Path) -> list[Path]:
             name for name in folders if wanted(name) and Path(parent, name).resolve() not in seen
         )
         for path in (Path(parent, name) for name in sorted(filter(wanted, files))):
-            (images if path.suffix.lower() in IMAGE_SUFFIXES else others).append(path)
+            (images if is_image(path) else others).append(path)
     if not images:
         raise InputError(f"{folder} holds no images ({' '.join(sorted(IMAGE_SUFFIXES))}). Check the path.")
     if garbled := [path for path in images if any("\ud800" <= char <= "\udfff" for char in str(path))]:

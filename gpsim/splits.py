@@ -36,8 +36,8 @@ def codes(values: Iterable[Hashable]) -> np.ndarray:
 
 
 def folded(name: object) -> str:
-    """A name without the differences of letter case and accent encoding that people do not mean."""
-    return unicodedata.normalize("NFC", str(name)).casefold().strip()
+    """A name without the differences of letter case, spaces and encoding that people do not mean."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
 def group_codes(groups: Iterable[object]) -> np.ndarray:

@@ -1,19 +1,23 @@
-"""Text tables as people save them, and CSV that is safe to open in a spreadsheet."""
+"""Tables as people save them, and CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from descriptors import InputError
-from gpsim.files import read_text, writing
+from gpsim.errors import some
+from gpsim.files import writing
+from gpsim.progress import log
+from gpsim.sheets import Sheet, read_sheets
 
-DELIMITERS = "\t;,| "
 TITLE_ROWS = 30  # As far down as a header is looked for.
 SYNONYMS = {"class": "label", "figure_id": "id"}  # As ImageCLEF names them.
+SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!"}
 
 is_usual = re.compile(r"id|path|label|group|split(_\d+)?|text|predicted|score|decision").fullmatch
 # What a spreadsheet would run as a formula, after any quote marks that already guard it.
@@ -31,60 +35,116 @@ class Table(NamedTuple):
     others: list[tuple[str, list[str]]]  # The rest, each under its name as written.
 
 
+class Header(NamedTuple):
+    known: int  # How many of its names have a meaning.
+    delimiter: str
+    line: int  # 0 where the file has none.
+    cells: list[str]
+
+
 def read_table(path: Path, headerless: Sequence[str] = (), is_known: Known = is_usual) -> Table:
-    """Read a table by its header. A file without one has the columns `headerless`, if they are given."""
-    text = read_text(path)
-    tops = {delimiter: list(islice(split_rows(text, delimiter), TITLE_ROWS)) for delimiter in DELIMITERS}
-    if header := _find_header(tops, 2 if headerless else 1, is_known):
-        delimiter, line, written = header
-        width = text.split("\n", line)[line - 1].count(delimiter) + 1  # Columns without a name too.
-    elif headerless:
-        delimiter = max(tops, key=lambda d: sum(2 <= len(cells) <= len(headerless) for _, cells in tops[d]))
-        line, written, width = 0, list(headerless), len(headerless)
-    else:
+    """Read a table by its header. A file without one has the columns `headerless`, if they are given.
+
+    Of a workbook, this reads the first sheet among those whose header has the most known names.
+    """
+    sheets = read_sheets(path)
+    sheet, header = max(
+        ((sheet, _find_header(sheet, headerless, is_known)) for sheet in sheets),
+        key=lambda pair: pair[1].known,
+    )
+    if not header.cells:
         raise InputError(
             f"{path} has no header that names an id, path or label column. Add one, as in 'path,label'."
         )
-
-    names, rows = column_names(written), [row for row in split_rows(text, delimiter) if row[0] > line]
-    if not rows:
-        raise InputError(f"{path} has no rows. Check that it is the right file.")
-    for name in filter(is_known, names):
-        if names.count(name) > 1:
+    if unread := [other.name for other in sheets if other is not sheet]:
+        log.warning(f"Reading the sheet {sheet.name!r} of {path}, and not {some(unread)}.")
+    names = column_names(header.cells)
+    for name, count in Counter(filter(is_known, names)).items():
+        if count > 1:
             raise InputError(f"{path} has two columns named {name!r}. Rename or remove one.")
     known = {name: i for i, name in enumerate(names) if is_known(name)}
-    for number, cells in rows:
-        if len(cells) > width:
-            raise InputError(
-                f"{path}, line {number}: {len(cells)} cells for the columns {', '.join(names)}. "
-                f"Put double quotes around any cell that contains {delimiter!r}."
-            )
-        cells += [""] * (width - len(cells))
-        if any("\n" in cells[i] for name, i in known.items() if name != "text"):
-            raise InputError(
-                f"{path}: a cell runs over several lines, up to line {number}. Close its quote mark."
-            )
+    rows = [
+        (number, cells)
+        for number, cells in _body(path, sheet.text, header)
+        # Files that were joined end to end repeat their header.
+        if not (header.line and len(known) > 1 and all(cells[i] == header.cells[i] for i in known.values()))
+    ]
+    if not rows:
+        raise InputError(f"{path} has no rows. Check that it is the right file.")
+    lines = [number for number, _ in rows]
     columns = [[unguard(cells[i]) for _, cells in rows] for i in range(len(names))]
+    for name, i in known.items():
+        if name != "text":
+            _check_cells(path, name, zip(lines, columns[i], strict=True))
     return Table(
-        [number for number, _ in rows],
+        lines,
         {name: columns[i] for name, i in known.items()},
-        [(unguard(written[i]), columns[i]) for i, name in enumerate(names) if name and name not in known],
+        [
+            (unguard(header.cells[i]), columns[i])
+            for i, name in enumerate(names)
+            if name and name not in known
+        ],
     )
 
 
-def _find_header(
-    tops: dict[str, list[Row]], least: int, is_known: Known
-) -> tuple[str, int, list[str]] | None:
-    """The delimiter, line and cells of the row with the most known names."""
-    best, header = least - 1, None
+def _find_header(sheet: Sheet, headerless: Sequence[str], is_known: Known) -> Header:
+    """The row with the most known names. Where a file may have no header, one name is too few."""
+    tops = {d: list(islice(split_rows(sheet.text, d), TITLE_ROWS)) for d in sheet.delimiters}
+    plain = max(tops, key=lambda d: sum(2 <= len(cells) <= len(headerless) for _, cells in tops[d]))
+    best = Header(1 if headerless else 0, plain, 0, list(headerless))
     for delimiter, rows in tops.items():
         for line, cells in rows:
             names = column_names(cells)
             known = len(set(filter(is_known, names)))
             is_prose = delimiter == " " and known < len(names)  # A title may mention columns.
-            if known > best and not is_prose:
-                best, header = known, (delimiter, line, cells)
-    return header
+            if known > best.known and not is_prose:
+                best = Header(known, delimiter, line, cells)
+    return best
+
+
+def _body(path: Path, text: str, header: Header) -> Iterator[Row]:
+    """The rows under the header, each with at least a cell for every name."""
+    lines, delimiter, width, previous = text.split("\n"), header.delimiter, len(header.cells), 0
+    if header.line:  # Columns without a name count too.
+        width = max(width, len(next(csv.reader([lines[header.line - 1]], delimiter=delimiter))))
+    for number, cells in split_rows(text, delimiter):
+        own, previous = lines[previous:number], number
+        if number <= header.line:
+            continue
+        if len(own) > 1 and not _quotes_close(own, delimiter):
+            raise InputError(
+                f"{path}: a cell runs over several lines, from line {number - len(own) + 1} to {number}. "
+                "Close its quote mark."
+            )
+        if len(cells) > width:
+            raise InputError(
+                f"{path}, line {number}: {len(cells)} cells for the columns {some(header.cells, 12)}. "
+                f"Put double quotes around any cell that contains {delimiter!r}."
+            )
+        yield number, cells + [""] * (len(header.cells) - len(cells))
+
+
+def _quotes_close(lines: list[str], delimiter: str) -> bool:
+    """If not, a stray quote mark has swallowed the rows under it."""
+    try:
+        rows = [line for line in lines if line.strip(delimiter + " ")]
+        return len(rows) < 2 or any(
+            list(csv.reader(rows, delimiter=delimiter, skipinitialspace=True, strict=True))
+        )
+    except csv.Error:
+        return False
+
+
+def _check_cells(path: Path, name: str, cells: Iterable[tuple[int, str]]) -> None:
+    for line, cell in cells:
+        if "\n" in cell:
+            raise InputError(
+                f"{path}: a cell runs over several lines, up to line {line}. Close its quote mark."
+            )
+        if cell in SPREADSHEET_ERRORS:
+            raise InputError(
+                f"{path}, line {line}: the {name} is the spreadsheet error {cell}. Mend or empty the cell."
+            )
 
 
 def split_rows(text: str, delimiter: str) -> Iterator[Row]:

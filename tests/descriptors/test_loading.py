@@ -1,16 +1,18 @@
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from skimage import data
+from skimage import data, io
 
 from descriptors import InputError
-from descriptors.loading import IMAGE_SUFFIXES, load_image
+from descriptors.loading import has_more_pages, load_image
+from descriptors.loading.raster import FORMATS
 
 RGB = data.astronaut()[::16, ::12]
 GREY = RGB[..., 1].copy()
@@ -43,7 +45,7 @@ def reload(tmp_path):
     return save_and_load
 
 
-@pytest.mark.parametrize("suffix", sorted(IMAGE_SUFFIXES))
+@pytest.mark.parametrize("suffix", [suffix for suffixes in FORMATS.values() for suffix in suffixes])
 def test_every_suffix_loads(reload, suffix):
     assert np.abs(reload(RGB, suffix, quality=95) - RGB).mean() < 8
 
@@ -84,6 +86,66 @@ def test_deep_colour_loads_like_its_twin(tmp_path, bits):
     for options in {"byteorder": "<"}, {"byteorder": ">"}, {"compression": "zlib"}:
         tifffile.imwrite(path, deep, **options)
         assert_array_equal(load_image(path), RGB)
+
+
+@pytest.mark.parametrize(("bits", "opaque"), [(12, 4095), (12, 65535), (12, 255), (16, 65535)])
+@pytest.mark.parametrize("image", [RGB, GREY[..., None]], ids=["colour", "grey"])
+def test_deep_samples_with_alpha_load_like_their_twin(tmp_path, reload, image, bits, opaque):
+    alpha, path = GREY[::-1, :, None], tmp_path / "deep"
+    twin = reload(np.dstack([image, alpha]))
+    deep = np.dstack([image / 255 * (2**bits - 1), alpha / 255 * opaque]).round().astype(np.uint16)
+    path.write_bytes(png(deep.shape[1], deep.shape[0], 16, 6 if image is RGB else 4, deep.astype(">u2")))
+    assert_array_equal(load_image(path), twin)
+    tifffile.imwrite(path, deep, photometric="rgb" if image is RGB else "minisblack", extrasamples=[2])
+    assert_array_equal(load_image(path), twin)
+
+
+def test_deep_tiff_layouts(tmp_path):
+    deep, path = np.round(RGB / 255 * 4095).astype(np.uint16), tmp_path / "image.tif"
+    for samples, options in [
+        (np.moveaxis(deep, 2, 0), {"planarconfig": "separate"}),
+        (deep, {"compression": "lzw", "tile": (16, 16), "bigtiff": True}),
+        (RGB / 255, {}),
+        (np.rot90(deep), {"extratags": [(274, "H", 1, 6)]}),
+    ]:
+        tifffile.imwrite(path, samples, photometric="rgb", **options)
+        assert_array_equal(load_image(path), RGB)
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".gif", ".png", ".webp"])
+def test_further_pages_are_noticed(tmp_path, reload, suffix):
+    first = reload(GREY, suffix, lossless=True)
+    assert not has_more_pages(tmp_path / f"image{suffix}")
+    pages = {"save_all": True, "append_images": [Image.fromarray(~GREY)], "lossless": True}
+    assert_array_equal(reload(GREY, suffix, **pages), first)
+    assert has_more_pages(tmp_path / f"image{suffix}")
+
+
+def test_a_thumbnail_is_no_page_but_a_channel_is(tmp_path):
+    path = tmp_path / "image.tif"
+    with tifffile.TiffWriter(path) as file:
+        file.write(RGB[::4, ::4], subfiletype=1)
+        file.write(RGB)
+    assert_array_equal(load_image(path), RGB)
+    assert not has_more_pages(path)
+    tifffile.imwrite(path, np.dstack([GREY] + [~GREY] * 4), photometric="minisblack", planarconfig="contig")
+    assert_array_equal(load_image(path), rgb(GREY))
+    assert has_more_pages(path)
+    tifffile.imwrite(path, np.stack([GREY, ~GREY]), imagej=True, truncate=True)
+    assert has_more_pages(path)
+
+
+def test_the_samples_that_scikit_image_installs():
+    paths = [p for p in Path(data.__file__).parent.iterdir() if p.suffix in (".png", ".jpg", ".tif", ".gif")]
+    assert len(paths) > 15
+    for path in paths:
+        theirs = io.imread(path)
+        if has_more_pages(path):
+            theirs = theirs[0]
+        theirs = np.atleast_3d(theirs / (255 if theirs.dtype == np.uint8 else 1))
+        if theirs.shape[2] == 4:
+            theirs = 1 - (1 - theirs[..., :3]) * theirs[..., 3:]
+        assert np.abs(load_image(path).mean(axis=(0, 1)) - 255 * theirs.mean(axis=(0, 1))).max() < 1, path
 
 
 @pytest.mark.parametrize(

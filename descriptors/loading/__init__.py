@@ -1,0 +1,113 @@
+"""Image files in, upright 8-bit RGB at the working size out."""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from descriptors import InputError, brief
+from descriptors.loading import raster
+from descriptors.loading.picture import Picture, Unreadable
+
+MAX_PIXELS = 120_000_000
+MAX_SIDE = 100_000
+
+_FORMATS = {**raster.FORMATS, "DICOM": (".dcm", ".dicom", ".ima")}
+IMAGE_SUFFIXES = frozenset(suffix for suffixes in _FORMATS.values() for suffix in suffixes)
+_ONE_PAGE = {suffix for name in ("JPEG", "BMP", "PPM", "JPEG2000") for suffix in _FORMATS[name]}
+
+_HEAD = 132  # The bytes that tell a file's format.
+# Old DICOM files have no signature, and start with a low tag of group 2 or 8.
+_is_dicom = re.compile(rb".{128}DICM|[\x02\x08]\0[\0-\x18]\0|\0\x08\0[\0-\x18]", re.DOTALL).match
+_is_tiff = re.compile(rb"II[*+]\0|MM\0[*+]").match
+
+_LARGE_PIXELS = 1 << 23
+
+
+def is_image(path: Path) -> bool:
+    """By its extension or, as scanners name DICOM files with none or with a dotted number, by its content."""
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        return not path.is_dir()
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(_is_dicom(file.read(_HEAD)))
+
+
+def load_image(path: Path, content: bytes | None = None) -> np.ndarray:
+    """The first picture in a file as (H, W, 3) uint8 RGB: upright, on white, at most the working size.
+
+    Given the file's `content`, this reads no disk.
+    """
+    with _opened(Path(path), content) as picture:
+        if picture.width * picture.height <= _LARGE_PIXELS:
+            return picture.read()
+        return _large_image_thread(os.getpid()).submit(picture.read).result()
+
+
+def has_more_pages(path: Path) -> bool:
+    """Whether the file holds further pages, frames or channels than `load_image` gives. Decodes none."""
+    if path.suffix.lower() not in _ONE_PAGE:
+        with suppress(InputError), _opened(path, None) as picture:  # Loading it will name the fault.
+            return picture.has_more()
+    return False
+
+
+@contextmanager
+def _opened(path: Path, content: bytes | None) -> Iterator[Picture]:
+    """Whatever goes wrong inside, decoding included, becomes an InputError."""
+    remedy = "Replace the file or leave it out."
+    try:
+        if content is None and not path.is_file():
+            raise Unreadable("there is no such file", "Check the path.")
+        with path.open("rb") if content is None else io.BytesIO(content) as file:
+            picture = _open(file)
+            if picture.width * picture.height > MAX_PIXELS or max(picture.width, picture.height) > MAX_SIDE:
+                raise Image.DecompressionBombError
+            yield picture
+        return
+    except Unreadable as error:
+        cause, remedy = error.args
+    except PermissionError:
+        cause, remedy = "permission denied", "Make the file readable."
+    except Image.DecompressionBombError:
+        cause = f"it has over {MAX_PIXELS:,} pixels, or over {MAX_SIDE:,} on a side"
+        remedy = "Shrink it or leave it out."
+    except MemoryError:
+        cause = "it is damaged, or does not fit in memory"
+    except UnidentifiedImageError:
+        cause = f"it is damaged or not in a known format ({', '.join(_FORMATS)})"
+    except Exception as error:  # The decoders report damage with many kinds of exception.
+        cause = f"it is damaged or cut short ({brief(error)})"
+    raise InputError(f"Cannot read image {str(path)!r}: {cause}. {remedy}")
+
+
+def _open(file: BinaryIO) -> Picture:
+    head = file.read(_HEAD)
+    file.seek(0)
+    if _is_dicom(head):  # First, as its first 128 bytes may be a TIFF header.
+        from descriptors.loading.dicom import open_dicom
+
+        return open_dicom(file)
+    if _is_tiff(head):
+        from descriptors.loading.tiff import open_tiff
+
+        return open_tiff(file)
+    return raster.open_raster(file)
+
+
+@cache
+def _large_image_thread(process: int) -> ThreadPoolExecutor:
+    """One thread per process decodes all large images, so that memory does not grow with the callers.
+
+    A lock would not do: the allocator holds on to freed memory for each thread.
+    """
+    return ThreadPoolExecutor(1)

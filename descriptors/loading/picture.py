@@ -1,0 +1,47 @@
+"""What the readers of all formats share: an opened file, and its way down to the working size."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+WORKING_SIZE = 256  # The longest side. Smaller images are never enlarged.
+
+_STRIP_PIXELS = 1 << 20  # Converting strip by strip avoids full-size copies.
+
+
+class Picture(NamedTuple):
+    """A file of which only the header has been read."""
+
+    width: int
+    height: int
+    read: Callable[[], np.ndarray]
+    has_more: Callable[[], bool]  # Pages, frames or channels, beyond what `read` gives.
+
+
+class Unreadable(Exception):
+    """Its two arguments are the cause and the remedy."""
+
+
+def strip_rows(width: int, height: int) -> list[slice]:
+    rows = _STRIP_PIXELS // width
+    return [slice(top, min(top + rows, height)) for top in range(0, height, rows)]
+
+
+def shrink(strips: Iterable[Image.Image], size: tuple[int, int], orientation: int = 1) -> np.ndarray:
+    """Upright RGB on white. Lanczos resampling, one axis at a time: each strip across, then all down."""
+    factor = min(1, WORKING_SIZE / max(size))
+    width, height = (max(1, round(side * factor)) for side in size)
+    narrow = [_on_white(strip).resize((width, strip.height), Image.Resampling.LANCZOS) for strip in strips]
+    small = Image.fromarray(np.vstack([*map(np.asarray, narrow)])).resize(
+        (width, height), Image.Resampling.LANCZOS
+    )
+    small.getexif()[ExifTags.Base.Orientation] = orientation
+    return np.asarray(ImageOps.exif_transpose(small))
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")

@@ -1,0 +1,56 @@
+"""The formats that Pillow reads."""
+
+import warnings
+from typing import BinaryIO
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from descriptors.loading.picture import Picture, shrink, strip_rows
+from descriptors.loading.samples import from_samples
+
+# Raster formats only: Pillow would hand a PostScript file to Ghostscript, whatever its name.
+FORMATS = {
+    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
+    "PNG": (".png",),
+    "BMP": (".bmp",),
+    "GIF": (".gif",),
+    "PPM": (".pbm", ".pgm", ".ppm", ".pnm"),
+    "TIFF": (".tif", ".tiff"),
+    "WEBP": (".webp",),
+    "JPEG2000": (".jp2", ".j2k"),
+}
+
+# MAX_PIXELS takes the place of this warning, and `catch_warnings` is not thread-safe.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def open_raster(file: BinaryIO, page: int = 0) -> Picture:
+    image = Image.open(file, formats=list(FORMATS))
+    image.seek(page)
+    return Picture(*image.size, lambda: _read(image, file), lambda: getattr(image, "is_animated", False))
+
+
+def _read(image: Image.Image, file: BinaryIO) -> np.ndarray:
+    is_deep_png = image.format == "PNG" and ";16" in str(getattr(image, "tile", ""))
+    image.load()
+    orientation = _orientation(image)  # After decoding, when Pillow has turned a TIFF and dropped its tag.
+    if is_deep_png:  # Pillow keeps only the high byte of colours, which leaves 12-bit data nearly black.
+        from imagecodecs import png_decode
+
+        file.seek(0)
+        content = file.read()
+        image.close()
+        samples = np.atleast_3d(png_decode(content))
+        return from_samples(samples, ("L", "LA", "RGB", "RGBA")[samples.shape[2] - 1], orientation)
+    if image.mode.startswith(("I", "F")):
+        return from_samples(np.asarray(image), "L", orientation)
+    strips = (image.crop((0, rows.start, image.width, rows.stop)) for rows in strip_rows(*image.size))
+    return shrink(strips, image.size, orientation)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # Damaged metadata is no reason to refuse sound pixels.
+        return 1

@@ -1,0 +1,62 @@
+"""Numbers as people write them in tables."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from descriptors import InputError
+
+is_number = re.compile(r"(?ai)[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)").fullmatch
+# Meant as a quantity, even if it cannot be read: 1,234.5, (0.7), <5, 12%, 3 mm.
+is_quantity = re.compile(
+    r"[-+−–(<>≤≥~$€£]{0,2} ?[.,]?\d([.,'\s]?\d)*+\.?([eE][-+]?\d+)?[-)%]?(\s\S{1,4})?"
+).fullmatch
+_is_thousands = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
+
+Cell = tuple[int, str]  # With the number of its line.
+
+
+def integer(cell: str) -> str:
+    """One spelling for 7, 007 and 7.000e+00. Anything else stays as it is."""
+    whole = is_number(cell) and "," not in cell and float(cell).is_integer() and abs(float(cell)) < 2**53
+    return str(int(float(cell))) if whole else cell
+
+
+def read_numbers(
+    place: str, rows: Iterable[tuple[int, list[str]]], height: int, columns: Sequence[str]
+) -> np.ndarray:
+    """Each row comes with its line number, and `columns` are what messages call its cells."""
+    values = np.empty((height, len(columns)))
+    comma: Cell | None = None  # The cell that is surest to hold a decimal comma.
+    point: Cell | None = None
+    for row, (line, cells) in enumerate(rows):
+        joined, numbers = "".join(cells), cells
+        if "." in joined and not point:
+            point = line, next(cell for cell in cells if "." in cell)
+        if "," in joined:
+            if not comma or _is_thousands(comma[1]):
+                comma = (
+                    line,
+                    min((cell for cell in cells if "," in cell), key=lambda c: bool(_is_thousands(c))),
+                )
+            numbers = [cell.replace(",", ".") for cell in cells]
+        try:
+            values[row] = numbers
+        except ValueError:
+            column, cell = next(pair for pair in zip(columns, cells, strict=True) if not is_number(pair[1]))
+            raise InputError(
+                f"{place}, line {line}, column {column}: {cell[:80]!r} is not a number. "
+                "Write a plain one, as in -1234.5, or remove the column."
+            ) from None
+    if comma and _is_thousands(comma[1]):
+        raise InputError(
+            f"{place}, line {comma[0]}: {comma[1]!r} could be a decimal or thousands. "
+            "Save it with decimal points only."
+        )
+    if comma and point:
+        raise InputError(
+            f"{place} has {comma[1]!r} on line {comma[0]} and {point[1]!r} on line {point[0]}, so either "
+            "mark could stand for thousands. Save it with decimal points only."
+        )
+    return values
