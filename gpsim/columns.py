@@ -14,7 +14,7 @@ ID_NAMES = "id", "path"
 is_index = re.compile(r"|id|path|index|level_\d|unnamed: \d+|.+[_ .]id").fullmatch
 _is_camel_id = re.compile(r".*[a-z]I[Dd]").fullmatch  # PatientID, but not centroid.
 # The last are pyradiomics' notes on its own run, of which a few are numbers.
-is_annotation = re.compile(r"label|group|split(_\d+)?|text|(diagnostics|general_info)_.+").fullmatch
+is_annotation = re.compile(r"label|group|split(_\d+)?|text|(diagnostics|general_info)[_ .].+").fullmatch
 
 
 class Expected(NamedTuple):

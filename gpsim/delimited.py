@@ -135,6 +135,12 @@ def _find_header(above: list[Line], delimiter: str, typical: list[str]) -> tuple
             below = zip(above[k + 1 :], rows[k + 1 :], strict=True)
             return rows[k], [line for line, row in below if any(row[i : i + 1]) and line[1][:2] != "# "]
     header = rows[-1] if rows else []
+    if (
+        header
+        and above[-1][1].endswith((delimiter, '""'))
+        and not any(map(is_number, typical[len(header) :]))
+    ):
+        header = _padded(header, len(typical))  # Ids or notes at the right, with no heading.
     if len(header) == len(typical) - 1 > 1 and not is_number(typical[0]):  # R leaves out the corner.
         return ["", *header], []
     fits = len(header) == len(typical) or (len(header) > len(typical) and delimiter != " ")

@@ -29,9 +29,9 @@ def reading(path: Path) -> Iterator[None]:
     """Report whatever a damaged file makes the readers raise."""
     try:
         yield
-    except (InputError, PermissionError):
+    except (InputError, PermissionError, MemoryError):
         raise
-    except (OSError, LookupError, ValueError, TypeError, RuntimeError, AttributeError) as error:
+    except Exception as error:
         raise InputError(
             f"{path} is truncated, damaged or of another type ({' '.join(str(error).split())[:200]}). "
             "Check the path, or copy or make the file again."

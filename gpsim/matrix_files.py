@@ -1,6 +1,8 @@
 """Arrays of numbers from users' files: .npy, .mat of any version, delimited text and workbooks."""
 
+import os
 import re
+import struct
 from pathlib import Path
 
 import h5py
@@ -16,6 +18,8 @@ from gpsim.matrix import Matrix
 from gpsim.sheets import is_workbook
 
 MATLAB_NUMBERS = re.compile(rb"double|single|logical|u?int\d+")
+MATLAB_TYPES = {*range(1, 19)} - {8, 10, 11}
+MATLAB_ARRAY, MATLAB_COMPRESSED = 14, 15
 
 
 def is_matlab(path: Path) -> bool:
@@ -58,7 +62,6 @@ def read_matrix(path: Path, variable: str | None, expected: Expected) -> Matrix:
 def read_matlab(path: Path) -> dict[str, Matrix]:
     """Every full 2-D array of real numbers, scalars aside."""
     from scipy.io import loadmat
-    from scipy.io.matlab import MatReadError
 
     require_file(path)
     with hdf5.reading(path):
@@ -71,10 +74,13 @@ def read_matlab(path: Path) -> dict[str, Matrix]:
                     and MATLAB_NUMBERS.fullmatch(np.bytes_(node.attrs.get("MATLAB_class", "double")))
                 }
         else:
+            _check_tags(path)
             try:
                 found = loadmat(path)
-            except MatReadError as error:
-                raise ValueError(error) from None
+            except MemoryError:
+                raise InputError(
+                    f"{path} is damaged, or does not fit in memory. Save the arrays again, one to a file."
+                ) from None
     arrays = {
         name: Matrix(f"{path}:{name}", values)
         for name, values in found.items()
@@ -88,3 +94,16 @@ def read_matlab(path: Path) -> dict[str, Matrix]:
             f"{path} holds no full 2-D array of numbers. Save yours as a variable of its own, with full()."
         )
     return arrays
+
+
+def _check_tags(path: Path) -> None:
+    """SciPy kills the process on an element of an unknown type. Compressed ones are not looked into."""
+    with path.open("rb") as file:
+        order = {b"IM": "<", b"MI": ">"}.get(file.read(128)[126:])  # Version 4 has no such mark.
+        while order and len(tag := file.read(8)) == 8:
+            word, size = struct.unpack(f"{order}2I", tag)
+            is_packed, kind = divmod(word, 1 << 16)  # Up to four bytes may lie in the tag itself.
+            if kind not in MATLAB_TYPES:
+                raise ValueError(f"an element has the unknown type {kind}")
+            if not is_packed and kind != MATLAB_ARRAY:  # An array's own elements follow its tag.
+                file.seek(size if kind == MATLAB_COMPRESSED else size + -size % 8, os.SEEK_CUR)

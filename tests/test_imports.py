@@ -58,6 +58,7 @@ WRITERS = {
         path, m[SHUFFLE][:, SHUFFLE], header=" ".join(np.array(IDS)[SHUFFLE])
     ),
     "capitals.csv": lambda path, m: named(m).iloc[:, SHUFFLE].rename(columns=str.upper).to_csv(path),
+    "ids_last.csv": lambda path, m: named(m).iloc[:, SHUFFLE].assign(**{"": IDS}).to_csv(path, index=False),
     "european.csv": lambda path, m: named(m).to_csv(path, sep=";", decimal=",", encoding="utf-8-sig"),
     "from_r.txt": lambda path, m: named(m).iloc[SHUFFLE].to_csv(path, sep=" ", index_label=False, quoting=2),
 }

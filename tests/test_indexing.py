@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.sparse import issparse
 from scipy.spatial.distance import cdist
 
@@ -12,6 +13,8 @@ from descriptors.registry import DESCRIPTORS
 from gpsim import InputError, Store
 from gpsim.sources import read_source
 from tests import toys
+from tests.descriptors.test_dicom import write_dicom
+from tests.descriptors.test_loading import GREY
 
 
 def test_a_store_holds_each_images_vectors_and_their_distances(gpsim, tmp_path):
@@ -34,11 +37,40 @@ def test_a_store_holds_each_images_vectors_and_their_distances(gpsim, tmp_path):
 def test_litter_is_neither_image_nor_class(images, tmp_path):
     folder = tmp_path / "images"
     (folder / "__MACOSX").mkdir()
-    for name in ("__MACOSX/a.png", "red/._a.png", "red/Thumbs.db", ".DS_Store", "notes.txt", "red/LOUD.PNG"):
+    for name in ("__MACOSX/a.png", "red/._a.png", "red/Thumbs.db", ".DS_Store", "notes.txt"):
         shutil.copy(images[0], folder / name)
+    for name in ("LOUD.JPG", "a.tif", "DICOMDIR", "IM0001", "1.2.840.17"):
+        write_dicom(folder / "red" / name, GREY)
     items = read_source(folder)
-    assert len(items.ids) == 25
+    assert len(items.ids) == 24 + 4
     assert set(items.labels) == {"red", "green", "blue"}
+
+
+def test_scanner_files_and_further_pages(gpsim, images, tmp_path):
+    write_dicom(tmp_path / "images/red/IM0001", np.stack([GREY, ~GREY]))
+    write_dicom(tmp_path / "images/red/IM0002", GREY)
+    message = gpsim("index images -o store.h5 --descriptors gch").err
+    assert "first page or frame is described of 'images/red/IM0001'." in message
+    gpsim(f"train store.h5 -o run {toys.QUICK}")
+    result = gpsim("classify run images/red/IM0001 images/red/IM0002")
+    assert toys.column(result.out, "id") == ["images/red/IM0001", "images/red/IM0002"]
+    assert "first page" in result.err
+
+
+def test_odd_shapes_give_finite_vectors(gpsim, tmp_path):
+    (tmp_path / "odd").mkdir()
+    for size, level in ((1, 1), 9), ((3, 5000), 9), ((5000, 3), 9), ((64, 64), 0), ((8192, 6144), 9):
+        Image.new("L", size, level).save(tmp_path / f"odd/{size}.jpg")
+    gpsim("index odd -o store.h5 --descriptors default,paper --workers 1")
+    with Store("store.h5") as store:
+        assert np.isfinite(store.distances(range(5), range(5))).all()
+
+
+def test_one_file_under_two_labels_is_named(gpsim, images, tmp_path):
+    toys.write_csv(
+        tmp_path / "t.csv", [("id", "path", "label"), ("a", images[0], "CT"), ("b", images[0], "MR")]
+    )
+    assert "a (CT) = b (MR)" in gpsim("index t.csv -o store.h5 --descriptors gch").err
 
 
 def test_train_and_test_folders_are_a_split(tmp_path):
@@ -87,6 +119,7 @@ CLEAN = "path,label,group\na/1.png,CT,p 1\na/2.png,MR,p 2\n"
         CLEAN.replace("path,label,group", '\ufeff"Path","LABEL",Group'),
         CLEAN.replace("label", "class"),
         CLEAN.replace("/", "\\"),
+        CLEAN.replace("a/2", "path,label,group\na/2"),
         "The path and label of each group\nExported, by me\n\n" + CLEAN,
         ',path,note,label,group\n0,a/1.png,"two\nlines",CT,p 1\n1,a/2.png,,MR,p 2',
     ],
@@ -109,6 +142,9 @@ def test_tables_as_people_save_them(text, tmp_path):
         ("path,label\n,CT", ("line 2", "path")),
         ("path,label\na.png,CT,MR", ("line 2", "3 cells")),
         ('path,label\na.png,"CT\nb.png,MR\n', "quote"),
+        ('path,label,text\na.png,CT,"Figure 1\nb.png,MR,Figure 2\n', ("line 2", "quote")),
+        ('path,label,note\na.png,CT,"see\nb.png,MR,"a, b"\n', ("line 2", "quote")),
+        ("path,label,group\na.png,CT,#N/A", ("line 2", "#N/A")),
         ("path,label,Label\na.png,CT,MR", "two columns"),
         ("a.png,CT\nb.png,MR", "no header"),
         ("path,label\n", "no rows"),

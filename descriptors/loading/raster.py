@@ -23,6 +23,7 @@ FORMATS = {
 
 # MAX_PIXELS takes the place of this warning, and `catch_warnings` is not thread-safe.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")  # Remarks on damaged tags name no file.
 
 
 def open_raster(file: BinaryIO, page: int = 0) -> Picture:

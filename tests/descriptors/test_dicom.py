@@ -14,6 +14,8 @@ from descriptors import InputError
 from descriptors.loading import has_more_pages, is_image, load_image
 from tests.descriptors.test_loading import GREY, RGB, assert_refused, rgb
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
 SAMPLES = Path(pydicom.__file__).parent / "data/test_files"  # By path: pydicom's getters may download.
 DEEP = np.round(GREY / 255 * 4095).astype(np.uint16)
 
@@ -155,7 +157,6 @@ def test_pydicoms_samples_equal_their_twins(name, twins, mean_error):
         assert np.abs(load_image(path) - expected).mean() <= mean_error, path
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_every_sound_sample_with_a_picture_loads():
     damaged = {"MR_truncated", "badVR", "JPEG2000-embedded-sequence-delimiter"}
     paths = [path for path in SAMPLES.glob("*.dcm") if "Rows" in pydicom.dcmread(path, force=True)]

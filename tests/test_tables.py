@@ -1,0 +1,198 @@
+"""Workbooks, paths from other systems, feature tables with text in them, and YAML."""
+
+import unicodedata
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from gpsim import InputError, Store
+from gpsim.columns import Expected
+from gpsim.config import read_yaml
+from gpsim.matrix_files import read_matrix
+from gpsim.sources import read_source
+from gpsim.tables import read_table
+from tests import toys
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+def text_file(text, name="t.csv"):
+    Path(name).write_text(text, encoding="utf-8")
+    return Path(name)
+
+
+def test_a_workbook_reads_as_it_looks(caplog):
+    rows = [
+        [],
+        [None, "Study 4"],
+        [None, "ID", "Label", "Group", "Seen\non"],
+        [None, 7, "fígado, left", "p1", datetime(2020, 1, 2)],
+        [],
+        [None, "007", False, None, 0.25],
+    ]
+    book = workbook(Notes=[["id", "A number for each image"]], Old=[["id", "label", "group"]], Data=rows)
+    book["Old"].sheet_state = "hidden"
+    book.save("t.XLSX")
+    table = read_table(Path("t.XLSX"))
+    assert table.lines == [4, 6]
+    assert table.columns == {"id": ["7", "007"], "label": ["fígado, left", "FALSE"], "group": ["p1", ""]}
+    assert table.others == [("Seen on", ["2020-01-02", "0.25"])]
+    assert "sheet 'Data' of t.XLSX, and not 'Notes'." in caplog.text
+
+
+def test_merged_cells_hold_for_all_their_rows():
+    book = workbook(Data=[["id", "group"], ["a", "p1"], ["b"], ["c"]])
+    book["Data"].merge_cells("B2:B3")
+    book.save("t.xlsx")
+    assert read_table(Path("t.xlsx")).columns["group"] == ["p1", "p1", ""]
+
+
+def test_bad_workbooks():
+    workbook(Data=[["id", "label"], ["a", "#REF!"]]).save("t.xlsx")
+    with pytest.raises(InputError, match=r"line 2.*#REF!"):
+        read_table(Path("t.xlsx"))
+    with pytest.raises(InputError, match=r"t\.xls as an Excel workbook"):
+        read_table(text_file("id,label\na,CT", "t.xls"))
+
+
+def test_every_command_takes_workbooks(gpsim):
+    (table, labels), matrix = toys.features(), toys.distances()[0][..., 0]
+    with pd.ExcelWriter("all.xlsx") as book:
+        pd.DataFrame(table, toys.IDS)[::-1].add_prefix("f").to_excel(book, sheet_name="F")
+        pd.DataFrame(matrix, toys.IDS, toys.IDS)[::-1].to_excel(book, sheet_name="D", startrow=2, startcol=1)
+        pd.DataFrame({"id": toys.IDS, "label": labels}).to_excel(book, sheet_name="Items", index=False)
+    gpsim("index all.xlsx -o store.h5 --features all.xlsx", fails=("'F', 'D'", "all.xlsx:F"))
+    gpsim("index all.xlsx -o store.h5 --features all.xlsx:G", fails="'G'")
+    gpsim("index all.xlsx -o store.h5 --features all.xlsx:F:l1 --distances all.xlsx:D")
+    with Store("store.h5") as store:
+        assert store.items.labels == list(labels)
+        assert_array_equal(store.vectors("F"), table)
+        assert_array_equal(store.distances(range(60), range(60), ["D"])[0], matrix)
+    pd.DataFrame({"id": toys.IDS, "predicted": "c0"}).to_excel("p.xlsx")
+    assert gpsim("evaluate p.xlsx --truth all.xlsx --json").json["accuracy"] == pytest.approx(1 / 3)
+
+
+def test_labels_that_look_alike_are_never_two_classes():
+    accents = "".join(f"{form},{unicodedata.normalize(form, 'fígado')}\n" for form in ("NFC", "NFD"))
+    assert read_source(text_file("id,label\n" + accents)).labels == ["fígado"] * 2
+    for twin in ("X\xa0ray", "X  ray", "Ｘ ray"):
+        with pytest.raises(InputError, match="both the labels"):
+            read_source(text_file(f"id,label\na,X ray\nb,{twin}"))
+
+
+@pytest.mark.parametrize("root", ["", ".\\", "C:\\Users\\Ana\\study\\", "d:/", "\\\\server\\share\\study\\"])
+def test_windows_paths(root):
+    files = [Path("ct/1.png"), Path("mr/1.png"), Path(unicodedata.normalize("NFD", "fígado.png"))]
+    for path in [*files, Path("1.png")]:
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+    cells = [root + name for name in ("ct\\1.png", "MR\\1.PNG", "fígado.png", "us\\1.png")]
+    assert read_source(text_file("\n".join(["path", *cells]))).paths == [*files, Path("us/1.png")]
+
+
+VALUES = np.array([[1.5, 1200], [2.5, 1300], [3.5, 1400], [4.5, 1500]])
+
+
+def radiomics(ids="abcd"):
+    return pd.DataFrame(
+        {
+            "Image": [f"C:\\scans\\{name}.nii.gz" for name in ids],
+            "Mask": [f"C:\\scans\\{name}-mask.nii.gz" for name in ids],
+            "ID": list(ids),
+            "diagnostics_Versions_Numpy": "1.26.4",
+            "diagnostics_Configuration_Settings": "{'distances': [1], 'binWidth': 25}",
+            "diagnostics_Mask-original_VoxelNum": [70, 80, 90, 60],
+            "original_shape_Elongation": VALUES[:, 0],
+            "Size": "(512, 512, 30)",
+            "original_firstorder_Mean": VALUES[:, 1],
+            "PatientID": [1, 1, 2, 3],
+            "note": ["", "two\nlines, even", "", ""],
+        }
+    )
+
+
+def features(path, ids="abcd"):
+    return read_matrix(Path(path), None, Expected(set(ids), len(ids), [])).by_rows(list(ids))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda frame: frame.to_csv("f.csv", index=False),
+        lambda frame: frame.to_csv("f.csv", sep=";", decimal=","),
+        lambda frame: frame.to_csv("f.csv", sep="\t", index=False),
+        lambda frame: frame.rename(columns={"ID": "Case"}).to_csv("f.csv"),
+        lambda frame: frame.to_excel("f.xlsx"),
+    ],
+)
+def test_text_columns_are_left_out_and_named(save, tmp_path, caplog):
+    save(radiomics()[::-1].reset_index(drop=True))
+    matrix = features(*tmp_path.iterdir())
+    assert matrix.columns == ["original_shape_Elongation", "original_firstorder_Mean"]
+    assert_array_equal(matrix.values, VALUES)
+    assert "'Image', 'Mask', 'diagnostics_Versions_Numpy'" in caplog.text
+
+
+def test_numbered_cases_beside_their_paths():
+    radiomics("1234").set_index("ID").rename_axis("Patient").to_csv("f.csv")
+    assert_array_equal(features("f.csv", "1234").values, VALUES)
+
+
+@pytest.mark.parametrize("row", range(4))
+@pytest.mark.parametrize("typo", ["1.5.", "l.5", "n/a", "", "<0.1"])
+def test_a_typo_never_makes_a_column_text(row, typo):
+    cells = ["1.5"] * 4
+    cells[row] = typo
+    for frame in radiomics(), radiomics()[["ID"]]:
+        frame.assign(original_shape_Elongation=cells).to_csv("f.csv", index=False)
+        with pytest.raises(InputError, match=r"f\.csv(, line \d| has no rows of numbers)"):
+            features("f.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("id,x,y\na,1,12%\nb,2,13%", "'12%' is not a number"),
+        ("id,x,y\na,1,3 mm\nb,2,4 mm", "'3 mm' is not a number"),
+        ("id,x,y\na,1,−0.5\nb,2,−0.7", "is not a number"),
+        ('id,x,y\na,1,"1,200.5"\nb,2,"1,300.5"', "is not a number"),
+        ("id;x;y\na;0,5;1.200\nb;0,7;1.300", "thousands"),
+        ("id,x\na,1\n,2\nb,3", "line 3: the id is empty"),
+        ("x,file\n1,b.nii\n2,a.nii", "lacks the ids"),  # Not taken by position.
+    ],
+)
+def test_doubtful_feature_tables_are_refused(text, words):
+    with pytest.raises(InputError, match=words):
+        features(text_file(text), "ab")
+
+
+def test_a_row_of_units_does_not_hide_the_header():
+    matrix = features(text_file("x,label,id\nmm,-,\n2,0,b\n1,1,a"), "ab")
+    assert (matrix.columns, matrix.values.tolist()) == (["x"], [[1], [2]])
+
+
+def test_yaml_copied_from_a_web_page():
+    assert read_yaml(text_file("grid:\n\xa0\xa0k:\xa03")) == {"grid": {"k": "3"}}
+
+
+@pytest.mark.parametrize("text", ["", "\n", "k: !!int x", "k: !!bool x", "k: !!map x", "k: &a [*a]"])
+def test_bad_yaml_is_refused_by_name(text):
+    with pytest.raises(InputError, match=r"t\.yaml"):
+        read_yaml(text_file(text, "t.yaml"))
