@@ -71,14 +71,14 @@ def suited(descriptors: Sequence[Descriptor], cases: Sequence[Case], origin: Pat
             f"No case in {origin} has the masks for {some(d.name for d in descriptors)}. "
             "Add them, or name other descriptors."
         )
-    _warn_of_gaps(kept, cases, "Its features are left out of any model that trains on them.")
+    _warn_of_gaps(kept, cases, "A model that trains on them drops the features that need one.")
     return kept
 
 
 def check_new_cases(descriptors: Sequence[Descriptor], cases: Sequence[Case]) -> None:
     if not cases:
         raise InputError(f"The model needs each item's CT scan. Give {TABLE}.")
-    _warn_of_gaps(descriptors, cases, "The model takes its features to be the training mean.")
+    _warn_of_gaps(descriptors, cases, "The features that need one are taken at their training mean.")
 
 
 def _warn_of_gaps(descriptors: Sequence[Descriptor], cases: Sequence[Case], consequence: str) -> None:

@@ -1,27 +1,27 @@
 """NIfTI, NRRD, MetaImage and DICOM files in; voxels and their grid out. Only this file knows SimpleITK."""
 
-import gzip
 import math
-import os
 import re
-import zlib
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from descriptors import InputError
+from descriptors.volume import nifti
 from descriptors.volume.case import files_of
 from descriptors.volume.grids import TOLERANCE, Grid
 
 MAX_VOXELS = 400_000_000  # 512 × 512 × 1,525.
 SPACINGS = 0.01, 50  # Millimetres. Anything else is in other units.
 
+_NIFTI, _DICOM = "NiftiImageIO", "GDCMImageIO"
 _READERS = {
-    "NiftiImageIO": (".nii", ".nii.gz"),
+    _NIFTI: (".nii", ".nii.gz"),
     "NrrdImageIO": (".nrrd", ".nhdr"),
     "MetaImageIO": (".mha", ".mhd"),
-    "GDCMImageIO": (".dcm",),
+    _DICOM: (".dcm",),
 }
 
 
@@ -32,16 +32,13 @@ def read_volume(path: Path) -> tuple[np.ndarray, Grid]:
     sitk.ProcessObject.SetGlobalWarningDisplay(False)  # What matters is checked here, and said once.
     try:
         image = _read_series(path) if path.is_dir() else _read_file(path)
-    except RuntimeError as error:
+    except (RuntimeError, *nifti.DAMAGE) as error:
         # MetaImage's "Reason" is only whatever system error came last.
         lines = [line for line in str(error).strip().splitlines() if not line.startswith("Reason:")]
-        raise _damaged(path, re.sub(r".*\(0x\w+\): ", "", lines[-1]).strip()[-200:]) from None
+        cause = re.sub(r".*\(0x\w+\): (.*\.nii\S* is )?", "", lines[-1]).strip()[-200:]
+        raise InputError(f"{path} is damaged or cut short ({cause}). Copy or export it again.") from None
     voxels = sitk.GetArrayFromImage(image)
     return voxels.reshape(voxels.shape[-3:]), _grid(image)
-
-
-def _damaged(path: Path, cause: object) -> InputError:
-    return InputError(f"{path} is damaged or cut short ({cause}). Copy or export it again.")
 
 
 def _header(path: Path, kind: str) -> Any:
@@ -64,32 +61,15 @@ def _read_file(path: Path) -> Any:
             file.open("rb").close()
         except OSError as error:
             raise InputError(f"{file} cannot be opened ({error.strerror}). Check the path.") from None
-    header = _header(path, kind)
-    _check(path, header, header.GetSize())
-    if kind == "GDCMImageIO" and header.GetSize()[2] == 1:
-        raise InputError(f"{path} is a single DICOM slice. Give the folder of its series.")
-    if kind == "NiftiImageIO":
-        _check_length(path, header)
-    return header.Execute()
-
-
-def _check_length(path: Path, header: Any) -> None:
-    """ITK reads a truncated NIfTI file without a word, and makes up the missing voxels."""
-    needed = int(float(header.GetMetaData("vox_offset")))
-    needed += math.prod(header.GetSize()) * int(header.GetMetaData("bitpix")) // 8
-    with path.open("rb") as file:
-        is_packed = file.read(2) == b"\x1f\x8b"
-        length = file.seek(-4, os.SEEK_END) + 4
-        if is_packed:
-            length = int.from_bytes(file.read(), "little")
-    if is_packed and length != needed:  # A gzip file ends with its length, unless it is in several parts.
-        try:
-            with gzip.open(path) as stream:
-                length = stream.seek(needed)
-        except (EOFError, OSError, zlib.error) as error:
-            raise _damaged(path, error) from None
-    if length < needed:
-        raise _damaged(path, f"it has {length:,} of {needed:,} bytes")
+    with nifti.unpacked_if_small(path) if kind == _NIFTI else nullcontext(path) as source:
+        header = _header(source, kind)
+        _check(path, header, header.GetSize())
+        if kind == _DICOM and header.GetSize()[2] == 1:
+            raise InputError(f"{path} is a single DICOM slice. Give the folder of its series.")
+        if kind == _NIFTI:
+            start, bits = (int(float(header.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
+            nifti.check_length(source, start + math.prod(header.GetSize()) * bits // 8)
+        return header.Execute()
 
 
 def _read_series(folder: Path) -> Any:
@@ -102,12 +82,12 @@ def _read_series(folder: Path) -> Any:
             f"{folder} holds {len(series) or 'no'} DICOM series. Give a folder with the slices of just one."
         )
     names = reader.GetGDCMSeriesFileNames(str(folder), series[0])
-    first = _header(names[0], "GDCMImageIO")
+    first = _header(names[0], _DICOM)
     _check(folder, first, (*first.GetSize()[:2], first.GetSize()[2] * len(names)))
     if len(names) == 1:
         return first.Execute()
     grid = _grid(first)
-    origins = np.array([_grid(_header(name, "GDCMImageIO")).origin for name in names])
+    origins = np.array([_grid(_header(name, _DICOM)).origin for name in names])
     # In voxels across the slice, and in millimetres along its normal.
     places = (origins - grid.origin) @ np.linalg.inv(grid.steps) * (grid.spacing[0], 1, 1)
     order = np.argsort(places[:, 0])
@@ -121,7 +101,7 @@ def _read_series(folder: Path) -> Any:
         raise InputError(
             f"The slices in {folder} are sheared, as by a tilted gantry. Resample them to NIfTI."
         )
-    reader.SetImageIO("GDCMImageIO")
+    reader.SetImageIO(_DICOM)
     reader.SetFileNames([names[i] for i in order])
     reader.SetOutputPixelType(sitk.sitkFloat32)  # Each slice has its own slope and intercept.
     return reader.Execute()

@@ -230,15 +230,25 @@ def test_texture_is_measured_in_millimetres():
     assert found[0]["liver_gabor_mean_5"] == pytest.approx(found[1]["liver_gabor_mean_5"], rel=0.2)
 
 
-@pytest.mark.parametrize("inside", [160, 40])
-def test_an_outline_from_a_box_follows_the_image(inside):
+@pytest.mark.parametrize(("inside", "deviation"), [(160, 10), (40, 10), (75, 20)])
+def test_an_outline_from_a_box_follows_the_image(inside, deviation):
     mask = ball((16, 16, 16), 8, ROUND.shape, (1, 1, 1)) | ball((22, 22, 22), 8, ROUND.shape, (1, 1, 1))
     scan = nodule(mask, 0.5, inside=inside, around=100)
-    truth, noise = scan.regions["lesion"], np.random.default_rng(0).normal(0, 10, mask.shape)
+    truth, noise = scan.regions["lesion"], np.random.default_rng(0).normal(0, deviation, mask.shape)
     box = Region(truth.corner, np.ones_like(truth.mask))
     seen, blind = (outline(image, scan.spacing, box).mask for image in (scan.image + noise, 0 * noise))
     seen, blind = (2 * (m & truth.mask).sum() / (m.sum() + truth.mask.sum()) for m in (seen, blind))
     assert seen > 0.85 > blind + 0.1
+
+
+def test_an_outline_keeps_out_of_a_wall():
+    wall = np.zeros_like(ROUND)
+    wall[:, 27:] = True
+    scan = nodule(ROUND | wall, 0.5)
+    box = Region(np.full(3, 11), np.ones((19, 19, 19), bool))
+    found = outline(scan.image, scan.spacing, box).mask
+    assert found[(wall & ~ROUND)[box.box]].mean() < 0.1
+    assert found[ROUND[box.box]].mean() > 0.9
 
 
 @pytest.mark.parametrize(

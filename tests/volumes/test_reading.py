@@ -21,6 +21,12 @@ def case(tmp_path, monkeypatch):
     return Case("anna", write("ct.nii.gz", IMAGE), write("lesion.nii.gz", LESION))
 
 
+@pytest.fixture(params=["small", "large"])
+def size(request, monkeypatch):
+    if request.param == "large":
+        monkeypatch.setattr("descriptors.volume.nifti._SMALL", 0)
+
+
 def whole(scan, part="lesion"):
     return scan.regions[part].within(np.zeros(3, int), np.array(SHAPE))
 
@@ -101,13 +107,14 @@ def test_wrong_contents_are_named(case, role, content, words):
 
 @pytest.mark.parametrize("suffix", ["nii", "nii.gz", "nrrd", "mha"])
 @pytest.mark.parametrize("share", [0, 0.9])
+@pytest.mark.usefixtures("size")
 def test_a_truncated_file_is_refused(case, suffix, share):
     path = write(f"cut.{suffix}", IMAGE)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     refused(replace(case, image=path), path.name, "cut short")
 
 
-def test_a_gzip_file_in_several_parts_is_whole(case):
+def test_a_gzip_file_in_several_parts_is_whole(case, size):
     content = gzip.decompress(case.image.read_bytes())
     case.image.write_bytes(gzip.compress(content[:9000]) + gzip.compress(content[9000:]))
     assert_original(load_scan(case))
