@@ -7,7 +7,7 @@ it is. Where the two look alike, that leaves an ellipsoid.
 import numpy as np
 
 from descriptors.volume.patches import SURROUND, Patch, patch_around, sample
-from descriptors.volume.regions import Region, pieces, sizes
+from descriptors.volume.regions import Region, filled, pieces, sizes
 
 # Radii, where 1 touches the faces of the box.
 _CORE, _EXPECTED, _AROUND = 0.6, 0.9, (1.1, 1.5)
@@ -40,8 +40,6 @@ def _score(patch: Patch) -> np.ndarray:
 
 def outline(image: np.ndarray, spacing: np.ndarray, box: Region) -> Region:
     """One solid piece. Its mask has the size of the box, whose sides thus stay the lesion's lengths."""
-    from scipy.ndimage import binary_fill_holes
-
     patch = patch_around(image, spacing, box)
     score = _score(patch)
     levels, *across = (
@@ -52,4 +50,4 @@ def outline(image: np.ndarray, spacing: np.ndarray, box: Region) -> Region:
     if not mask.any():  # A box of very few voxels.
         return box
     numbers = pieces(mask)
-    return Region(box.corner, binary_fill_holes(numbers == sizes(numbers).argmax()))
+    return Region(box.corner, filled(numbers == sizes(numbers).argmax()))

@@ -5,7 +5,7 @@ import numpy as np
 from descriptors.jit import jit
 from descriptors.volume.family import family, ratio
 from descriptors.volume.intensity import Values
-from descriptors.volume.regions import Region, pieces, sizes
+from descriptors.volume.regions import Region, filled, pieces, sizes
 from descriptors.volume.scan import Scan
 from descriptors.volume.shape import spread
 
@@ -37,16 +37,13 @@ _LOCATION = (
 
 def _whole_liver(scan: Scan) -> Region:
     """Masks often leave out lesions and vessels, whose walls are not the liver's surface."""
-    from scipy.ndimage import label
-
     parts = [scan.regions[part] for part in ("liver", "lesion", "lesions") if part in scan.regions]
     corner, end = np.min([part.corner for part in parts], 0), np.max([part.end for part in parts], 0)
     mask = parts[0].within(corner, end)
     for part in parts[1:]:
         mask |= part.within(corner, end) > 0
     for plane in mask:
-        background = label(~np.pad(plane, 1))[0]
-        plane[:] = background[1:-1, 1:-1] != background[0, 0]
+        plane[:] = filled(plane)
     return Region(corner, mask)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import threading
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ _READERS = {
     "MetaImageIO": (".mha", ".mhd"),
     _DICOM: (".dcm",),
 }
+_lock = threading.Lock()  # The C libraries inside ITK keep their errors and settings in globals.
 
 
 def read_volume(path: Path) -> tuple[np.ndarray, Grid]:
@@ -31,7 +33,8 @@ def read_volume(path: Path) -> tuple[np.ndarray, Grid]:
 
     sitk.ProcessObject.SetGlobalWarningDisplay(False)  # What matters is checked here, and said once.
     try:
-        image = _read_series(path) if path.is_dir() else _read_file(path)
+        with _lock:
+            image = _read_series(path) if path.is_dir() else _read_file(path)
     except (RuntimeError, *nifti.DAMAGE) as error:
         # MetaImage's "Reason" is only whatever system error came last.
         lines = [line for line in str(error).strip().splitlines() if not line.startswith("Reason:")]

@@ -44,6 +44,14 @@ def pieces(mask: np.ndarray) -> np.ndarray:
     return ndimage.label(mask, np.ones((3, 3, 3)))[0]
 
 
+def filled(mask: np.ndarray) -> np.ndarray:
+    """Without holes, in two dimensions or three. One labelling is far quicker than `binary_fill_holes`."""
+    from scipy import ndimage
+
+    background = ndimage.label(~np.pad(mask, 1))[0]
+    return background[(slice(1, -1),) * mask.ndim] != background.flat[0]
+
+
 def sizes(numbers: np.ndarray) -> np.ndarray:
     """How many voxels have each number. Those with 0 are not counted."""
     length = int(numbers.max()) + 1

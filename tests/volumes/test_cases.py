@@ -99,6 +99,13 @@ def test_bad_cases_are_all_named_and_the_rest_is_kept(gpsim, rows, monkeypatch):
     assert "Reusing the vectors of 6 cases" in gpsim("index cases.csv -o store.h5", *FEW.split()).err
 
 
+def test_dask_workers_give_the_same_store(gpsim, rows, processes, monkeypatch):
+    monkeypatch.setattr(extraction, "SECONDS_PER_CASE", 10)
+    for workers in (1, 2):
+        gpsim(f"index cases.csv -o {workers}.h5 --workers {workers}")
+    assert Path("1.h5").read_bytes() == Path("2.h5").read_bytes()
+
+
 def test_workers_that_are_sent_the_files_give_the_same_store(gpsim, rows, monkeypatch):
     gpsim("index cases.csv -o here.h5", *FEW.split())
     monkeypatch.setattr("gpsim.cluster.workers.Workers.remote", True)
