@@ -8,7 +8,7 @@ import numpy as np
 
 from descriptors import InputError
 from descriptors.arrays import ragged
-from gpsim.errors import some
+from gpsim.errors import some, unknown
 from gpsim.items import locate
 from gpsim.matrix import Matrix, is_numbering
 from gpsim.model import Block, Model
@@ -149,3 +149,25 @@ def block_from(model: Model, values: Mapping[str, Any]) -> tuple[Block, int]:
         return view.compare(given, model.vectors[view.name]) if view.metric else given
 
     return lambda span: [distances(view, span) for view in model.views], max(counts.values())
+
+
+def positions(owner: str, columns: Any, header: list[str], width: int) -> list[int]:
+    """The columns of an estimator's table that positions, a slice or data frame column names stand for."""
+    if not isinstance(columns, slice):
+        columns = np.atleast_1d(np.asarray(columns, object)).tolist()
+        for column in columns:
+            if isinstance(column, str) and not header:
+                raise InputError(
+                    f"The {owner} names the column {column!r}, but X has no column names. Give a "
+                    "data frame (in a Pipeline, with set_output(transform='pandas')), or use positions."
+                )
+            if isinstance(column, str) and column not in header:
+                raise unknown(f"column for the {owner} named", column, header)
+        columns = [header.index(column) if isinstance(column, str) else column for column in columns]
+    try:
+        found = np.arange(width)[columns].tolist()
+    except (IndexError, TypeError):
+        found = []
+    if not found:
+        raise InputError(f"The {owner} has the columns {columns}. Choose from X's {width}.")
+    return found

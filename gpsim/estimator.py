@@ -17,10 +17,9 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from descriptors import InputError
 from descriptors.distances import metric_name
-from gpsim.arrays import as_distances, layer, take
+from gpsim.arrays import as_distances, layer, positions, take
 from gpsim.cluster.settings import Cluster
 from gpsim.data import Data
-from gpsim.errors import unknown
 from gpsim.items import row_numbers
 from gpsim.learning import train
 from gpsim.pairs import all_pairs
@@ -219,27 +218,9 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         match columns:
             case (part, str(text)) if isinstance(columns, tuple) and text not in header:
                 columns, metric = part, text
-        if not isinstance(columns, slice):
-            columns = np.atleast_1d(np.asarray(columns, object)).tolist()
-            for column in columns:
-                if isinstance(column, str) and not header:
-                    raise InputError(
-                        f"The view {name!r} names the column {column!r}, but X has no column names. Give a "
-                        "data frame (in a Pipeline, with set_output(transform='pandas')), or use positions."
-                    )
-                if isinstance(column, str) and column not in header:
-                    raise unknown(f"column for the view {name!r} named", column, header)
-            columns = [header.index(column) if isinstance(column, str) else column for column in columns]
-        try:
-            positions = np.arange(self.n_features_in_)[columns].tolist()
-        except (IndexError, TypeError):
-            positions = []
-        if not positions:
-            raise InputError(
-                f"The view {name!r} has the columns {columns}. Choose from X's {self.n_features_in_}."
-            )
-        features = [header[i] for i in positions] if header else None
-        return View(name, "features", metric_name(metric), None, features, positions, self.n_features_in_)
+        own = positions(f"view {name!r}", columns, header, self.n_features_in_)
+        features = [header[i] for i in own] if header else None
+        return View(name, "features", metric_name(metric), None, features, own, self.n_features_in_)
 
 
 def _marks(validation: ArrayLike | None, count: int) -> np.ndarray:

@@ -40,10 +40,14 @@ def folded(name: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
+def is_blank(value: object) -> bool:
+    """Whether it is a missing value of NumPy or pandas. The text 'None' is not."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
+
+
 def group_codes(groups: Iterable[object]) -> np.ndarray:
     """An item with no group is a group of its own. `P01` and `p01` are one patient."""
-    blank = "None", "nan", "<NA>", "NaT"  # How NumPy and pandas spell a missing value.
-    names = (folded(group) if isinstance(group, str) or str(group) not in blank else "" for group in groups)
+    names = ("" if is_blank(group) else folded(group) for group in groups)
     return codes(name or row for row, name in enumerate(names))
 
 

@@ -1,0 +1,149 @@
+"""`auto`: the experts' evidence, weighted by how it did on held-out training cases.
+
+A label's logit is its bias plus Σ weight · evidence. Where labels have an order, experts also predict the
+rating, and a label's evidence is that prediction times its own rating: the adjacent-category model.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from descriptors.arrays import State
+from gpsim.annotate import experts
+from gpsim.annotate.experts import Lesson
+from gpsim.annotate.folds import draw_folds
+from gpsim.annotate.method import Pairs, Target, Verdict
+from gpsim.annotate.settings import Settings
+from gpsim.ridge import cross_entropy
+
+INNER_FOLDS = 5
+FEW = 100  # With fewer cases, the inner cross-validation is done twice.
+EVENNESS = 10  # Pulls the weights together: few cases cannot tell which expert is best.
+SMOOTHING = 0.1  # The prior's share in a forest's probabilities.
+
+
+def seconds(settings: Settings, n_cases: int, n_values: int) -> float:
+    return 0.1 + 2e-6 * n_cases * n_values + 5e-6 * n_cases**2
+
+
+def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
+    """A row of weights and of biases for each part of the question."""
+    lesson, found = _lesson(pairs, target), []
+    table = lesson.table
+    for values, ratings in _parts(target):
+        rows, evidence = [], []
+        for held in _inner_folds(values, target, settings.seed):
+            inner = lesson._replace(table=table[~held], queries=table[held])
+            evidence.append(_evidence(inner, values[~held], ratings, settings.seed)[0])
+            rows += np.flatnonzero(held).tolist()
+        learn = _weigh_numbers if target.is_number else _weigh_labels
+        found.append(learn(np.concatenate(evidence, axis=1), values[rows], len(values) / len(rows)))
+    return dict(zip(("weights", "biases"), map(np.array, zip(*found, strict=True)), strict=True))
+
+
+def judge(state: State, pairs: Pairs, target: Target, settings: Settings) -> Verdict:
+    lesson, totals, nearness = _lesson(pairs, target), [], np.zeros(())
+    for (values, ratings), weights, biases in zip(_parts(target), state["weights"], state["biases"], strict=True):
+        evidence, near = _evidence(lesson, values, ratings, settings.seed)
+        totals.append(np.tensordot(weights, evidence, 1) + biases)
+        nearness = nearness + near
+    if target.is_number:
+        scores = totals[0]
+    elif target.is_multiple:
+        scores = softmax(totals, axis=2)[..., 0].T
+    else:
+        scores = softmax(totals[0], axis=1)
+    chosen = np.arange(scores.shape[1]) == scores.argmax(axis=1, keepdims=True)
+    return Verdict(scores, chosen | (scores > 0.5), -nearness)
+
+
+def _lesson(pairs: Pairs, target: Target) -> Lesson:
+    """A family's say grows only with the root of its size, so that 1,000 words do not drown 10 shapes."""
+    sizes = np.array([family.stop - family.start for family in pairs.families])
+    prior = 1 / np.sqrt(sizes.repeat(sizes))
+    queries, references = pairs.normal
+    return Lesson(references[target.rows], queries, prior / prior.sum())
+
+
+def _parts(target: Target) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """Values and their ratings, if they have an order. Each of several labels is a yes/no question."""
+    if target.is_multiple:
+        yield from ((np.column_stack([own, 1 - own]), None) for own in target.values.T)
+        return
+    known = dict(zip(target.question.labels, target.question.ratings, strict=False))
+    ratings = np.array([known.get(label) for label in target.labels], float)
+    rated = np.isfinite(ratings)
+    if len(set(ratings[rated])) < 3:
+        yield target.values, None
+    else:
+        own = ratings[target.values.argmax(axis=1)]
+        yield target.values, np.where(rated, (ratings - np.nanmean(own)) / np.nanstd(own), 0)
+
+
+def _inner_folds(values: np.ndarray, target: Target, seed: int) -> Iterator[np.ndarray]:
+    units = target.groups if np.ptp(target.groups) else np.arange(len(values))
+    strata = values > np.median(values) if target.is_number else values.argmax(axis=1, keepdims=True)
+    for repeat in range(1 + (len(values) < FEW)):
+        folds = draw_folds(strata, units, INNER_FOLDS, seed, repeat)
+        yield from (folds == fold for fold in np.unique(folds))
+
+
+def _evidence(
+    lesson: Lesson, values: np.ndarray, ratings: np.ndarray | None, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """(expert, query, label), about in logits and 0 where nothing is known, and the forest's weights."""
+    means = values.mean(axis=0)
+    centred = values - means
+    near = experts.forest(lesson, values if ratings is None else values @ (ratings[:, None] > ratings), seed)
+    found = experts.predictions(lesson, centred)
+    if values.shape[1] == 1:
+        return np.array([*found, near @ centred]), near
+    prior = (values.sum(axis=0) + 0.5) / (len(values) + 0.5 * len(means))
+    evidence = [scores / (prior @ (1 - prior) * prior @ prior) for scores in found]
+    evidence.append(np.log((1 - SMOOTHING) * (near @ values) / prior + SMOOTHING))
+    if ratings is not None:
+        rating = centred @ ratings[:, None]
+        evidence += [2 * scores * ratings for scores in (*experts.predictions(lesson, rating), near @ rating)]
+    return np.array(evidence), near
+
+
+def _weigh_labels(evidence: np.ndarray, values: np.ndarray, worth: float) -> tuple[np.ndarray, np.ndarray]:
+    start = np.log(worth * values.sum(axis=0) + 0.5)
+    return _weigh(evidence, lambda logits: cross_entropy(logits, worth * values), start)
+
+
+def _weigh_numbers(evidence: np.ndarray, values: np.ndarray, worth: float) -> tuple[np.ndarray, np.ndarray]:
+    """By a smoothed absolute error, since that is what numbers are judged by."""
+    spread = abs(values - values.mean()).mean()
+
+    def loss(estimates: np.ndarray) -> tuple[float, np.ndarray]:
+        errors = estimates - values / spread
+        lengths = np.hypot(errors, 0.01)
+        return len(values) * worth * np.log(lengths.mean()), worth * errors / lengths / lengths.mean()
+
+    weights, biases = _weigh(evidence / spread, loss, np.median(values, axis=0) / spread)
+    return weights, biases * spread
+
+
+def _weigh(
+    evidence: np.ndarray, loss: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Non-negative weights and free biases, held near each other and near `start` by weak priors."""
+    count = len(evidence)
+
+    def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, shifts = point[:count], point[count:]
+        value, slope = loss(np.tensordot(weights, evidence, 1) + start + shifts)
+        uneven = weights - weights.mean()
+        value += EVENNESS * uneven @ uneven + (weights.sum() ** 2 + shifts @ shifts) * LOOSE
+        by_weight = np.tensordot(evidence, slope, 2) + 2 * EVENNESS * uneven + 2 * LOOSE * weights.sum()
+        return value, np.concatenate([by_weight, slope.sum(axis=0) + 2 * LOOSE * shifts])
+
+    bounds = [(0, None)] * count + [(None, None)] * len(start)
+    point = minimize(cost, np.r_[np.full(count, 0.5 / count), 0 * start], jac=True, bounds=bounds).x
+    return point[:count], start + point[count:]
+
+
+LOOSE = 0.05

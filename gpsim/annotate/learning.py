@@ -1,0 +1,160 @@
+"""From a feature table and its answers to answers for new cases, by any method."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+
+from descriptors import InputError
+from descriptors.arrays import State
+from descriptors.fitted import standard
+from gpsim.annotate import blend, evolved, retrieval, svm
+from gpsim.annotate.method import Pairs, Target, Verdict
+from gpsim.annotate.questions import SEPARATOR, Question, format_number
+from gpsim.annotate.settings import Settings
+from gpsim.formula import Formula
+from gpsim.threads import one_blas_thread, spans
+
+METHODS = {"auto": blend, "gp": evolved, "retrieval": retrieval, "svm": svm}
+SIMILAR = 3  # Supporting cases for each answer.
+QUERIES = 512  # Answered at a time.
+
+Families = Mapping[str, np.ndarray]  # Each family's raw values, a row for each case.
+
+
+class Annotations(NamedTuple):
+    """Each has a row for each case and a column for each question."""
+
+    answers: np.ndarray  # Text. Empty for a question that no training case answers.
+    confidence: np.ndarray  # From 0 to 1, and NaN for a number.
+    tied: np.ndarray  # Whether the tie rule gave the answer.
+    similar: np.ndarray  # On a third axis, the nearest training cases that support it, or -1.
+
+    @classmethod
+    def empty(cls, *shape: int) -> "Annotations":
+        return cls(
+            np.full(shape, "", object), np.full(shape, np.nan), np.zeros(shape, bool), np.full((*shape, SIMILAR), -1)
+        )
+
+    def put(self, place: object, part: "Annotations") -> None:
+        for whole, values in zip(self, part, strict=True):
+            whole[place] = values  # type: ignore[index]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Learned:
+    """Plain data, which is all that answering needs."""
+
+    settings: Settings
+    questions: list[Question]
+    cleaning: dict[str, State]  # For each family that has a value left.
+    references: dict[str, np.ndarray]  # The training cases' cleaned values, by family.
+    answers: np.ndarray  # Theirs: (case, question).
+    states: list[State]  # For each question.
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        return _targets(self.questions, self.answers, np.arange(len(self.answers)))
+
+    def annotate(self, families: Families) -> Annotations:
+        cleaned, method = _clean(self.cleaning, families), method_of(self.settings)
+        count = len(next(iter(cleaned.values())))
+        result = Annotations.empty(count, len(self.questions))
+        with one_blas_thread():
+            for span in spans(count, QUERIES):
+                pairs = _pairs({name: values[span] for name, values in cleaned.items()}, self.references)
+                for column, (target, state) in enumerate(zip(self.targets, self.states, strict=True)):
+                    if not target.is_settled:
+                        result.put((span, column), _decide(method.judge(state, pairs, target, self.settings), target))
+                    elif len(target.rows):
+                        result.put((span, column), _decide(_unanimous(pairs, target), target))
+        return result
+
+    def formulas(self) -> dict[str, Formula]:
+        """Those of `gp`, by question."""
+        return {
+            question.name: evolved.formula(state, list(self.cleaning))
+            for question, state in zip(self.questions, self.states, strict=True)
+            if "tree" in state
+        }
+
+    def selected(self) -> dict[str, list[tuple[str, int]]]:
+        """The choices of `retrieval-select` by question, each a family and a position in it."""
+        kept = [(name, i) for name, state in self.cleaning.items() for i in state["columns"].tolist()]
+        return {
+            question.name: [kept[i] for i in state["features"]]
+            for question, state in zip(self.questions, self.states, strict=True)
+            if "features" in state
+        }
+
+
+def method_of(settings: Settings) -> ModuleType:
+    return METHODS[settings.method.partition("-")[0]]
+
+
+def learn(
+    families: Families, questions: Sequence[Question], answers: np.ndarray, groups: np.ndarray, settings: Settings
+) -> Learned:
+    """`answers` are as `Question.spell` gives them, and `groups` are integer codes."""
+    cleaning = {name: standard.fit(values) for name, values in families.items()}
+    if not (cleaning := {name: state for name, state in cleaning.items() if len(state["columns"])}):
+        raise InputError(
+            f"No feature is known for all {len(answers)} training cases and differs between them. "
+            "Add cases or features, or leave out the cases whose values are missing."
+        )
+    references, method = _clean(cleaning, families), method_of(settings)
+    questions = [question.labelled(own) for question, own in zip(questions, answers.T, strict=True)]
+    pairs = _pairs(references, references)
+    with one_blas_thread():
+        states = [
+            {} if target.is_settled else method.fit(pairs, target, settings)
+            for target in _targets(questions, answers, groups)
+        ]
+    return Learned(settings, questions, cleaning, references, answers, states)
+
+
+def _targets(questions: Sequence[Question], answers: np.ndarray, groups: np.ndarray) -> list[Target]:
+    return [Target.of(question, own, groups) for question, own in zip(questions, answers.T, strict=True)]
+
+
+def _clean(cleaning: dict[str, State], families: Families) -> dict[str, np.ndarray]:
+    return {name: standard.transform(state, families[name]) for name, state in cleaning.items()}
+
+
+def _pairs(queries: Families, references: Families) -> Pairs:
+    ends = np.cumsum([values.shape[1] for values in references.values()]).tolist()
+    tables = (np.hstack(list(side.values()), dtype=float) for side in (queries, references))
+    return Pairs(next(tables), next(tables), list(map(slice, [0, *ends], ends)))
+
+
+def _unanimous(pairs: Pairs, target: Target) -> Verdict:
+    scores = np.tile(target.values[0], (len(pairs.queries), 1))
+    return Verdict(scores, scores > 0, pairs.squared[:, target.rows])
+
+
+def _decide(verdict: Verdict, target: Target) -> Annotations:
+    """One question's answers, by the tie rule where the method has no single winner."""
+    question, (scores, chosen, remoteness) = target.question, verdict
+    if target.is_number:
+        tied = ~np.isfinite(scores[:, 0])
+        estimates = np.clip(scores[:, 0], target.values.min(), target.values.max())
+        answers = np.array(list(map(format_number, estimates)), object)
+    else:
+        tied = ~chosen.any(axis=1) if target.is_multiple else chosen.sum(axis=1) != 1
+        labels = np.array(target.labels, object)
+        answers = np.array([SEPARATOR.join(sorted(labels[mask])) for mask in chosen], object)
+    answers[tied] = question.fallback(target.answers)
+    if target.is_number:
+        confidence, supports = np.full(len(answers), np.nan), np.ones(remoteness.shape, bool)
+    else:
+        given = np.array([[label in own for label in labels] for own in map(question.parts, answers)])
+        scores, supports = np.nan_to_num(scores), answers[:, None] == target.answers
+        # A set is as doubtful as the least sure of its labels, in it or out.
+        confidence = np.where(given, scores, 1 - scores).min(axis=1) if target.is_multiple else (given * scores).sum(axis=1)
+    order = np.lexsort((remoteness, ~supports))[:, :SIMILAR]
+    similar = np.full((len(answers), SIMILAR), -1)
+    similar[:, : order.shape[1]] = np.where(np.take_along_axis(supports, order, 1), target.rows[order], -1)
+    return Annotations(answers, confidence, tied, similar)

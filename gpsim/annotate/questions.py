@@ -1,0 +1,187 @@
+"""Questions, the answers that each allows, and the question file."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Self, cast
+
+import numpy as np
+
+from descriptors import InputError
+from gpsim.delimited import is_number, is_thousands
+from gpsim.errors import some
+from gpsim.splits import folded
+from gpsim.tables import read_table
+
+Kind = Literal["single", "multiple", "number"]
+
+SEPARATOR = ";"
+MOST_RATINGS = 10  # Answers that are more different whole numbers than this are measurements.
+KINDS = {
+    **dict.fromkeys(("single", "choice", "nominal", "categorical", "ordered", "ordinal", "yes/no"), "single"),
+    **dict.fromkeys(("multiple", "multi", "multi-label", "multilabel"), "multiple"),
+    **dict.fromkeys(("number", "numeric"), "number"),
+}
+
+is_known = re.compile(r"question|answer|label|rating|kind").fullmatch
+
+
+@dataclass(frozen=True)
+class Question:
+    """A field of the report. Without `labels`, it allows those of its training answers.
+
+    `ratings` has a number for each label where they have an order, and None for one outside it, as N/A is.
+    """
+
+    name: str
+    kind: Kind | None = None  # None is inferred from the training answers.
+    labels: Sequence[str] = ()
+    ratings: Sequence[float | None] = ()
+
+    def __post_init__(self) -> None:
+        if self.kind not in (None, *KINDS.values()) or len(self.ratings) not in (0, len(self.labels)):
+            raise InputError(
+                f"The question {self.name!r} has the kind {self.kind!r} and {len(self.ratings)} ratings. "
+                "Give it the kind single, multiple or number, and a rating for each label or for none."
+            )
+        object.__setattr__(self, "labels", tuple(map(str, self.labels)))
+        object.__setattr__(self, "ratings", tuple(self.ratings))
+
+    def parts(self, answer: str) -> list[str]:
+        """The labels in an answer."""
+        parts = answer.split(SEPARATOR) if self.kind == "multiple" else [answer]
+        return [part for part in map(str.strip, parts) if part]
+
+    def typed(self, answers: Iterable[str]) -> Self:
+        """With the kind that the answers suggest, unless it has one."""
+        if self.kind:
+            return self
+        given = set(answers) - {""}
+        numbers = {number(answer) for answer in given if is_number(answer)} - {None}
+        measured = len(numbers) > MOST_RATINGS or any(x % 1 for x in cast(set[float], numbers))
+        if any(SEPARATOR in answer for answer in given - set(self.labels)):
+            return replace(self, kind="multiple")
+        if not self.labels and measured and 2 * len(numbers) > len(given):
+            return replace(self, kind="number")
+        return replace(self, kind="single")
+
+    def labelled(self, answers: Iterable[str]) -> Self:
+        """With the labels of these answers, unless it has some. Numbers are their own ratings."""
+        if self.labels or self.kind == "number":
+            return self
+        labels = list(dict.fromkeys(part for answer in answers for part in self.parts(answer)))
+        ratings = {label: number(label) for label in labels}
+        if self.kind == "multiple" or sum(rating is not None for rating in ratings.values()) < 3:
+            return replace(self, labels=labels)
+        labels.sort(key=lambda label: math.inf if (rating := ratings[label]) is None else rating)
+        return replace(self, labels=labels, ratings=[ratings[label] for label in labels])
+
+    def spell(self, answers: Sequence[str], places: Sequence[str], strict: bool = True) -> list[str]:
+        """Each answer in one spelling, so that equal answers are equal text. `places` go into errors."""
+        spellings = {_key(label): label for label in self.labels}
+
+        def label(part: str, place: str) -> str:
+            if strict and self.labels and _key(part) not in spellings:
+                raise InputError(
+                    f"{place}: {part!r} is not an answer to {self.name!r}, which allows "
+                    f"{some(self.labels, 20)}. Correct it, or add it to the question's labels."
+                )
+            return spellings.setdefault(_key(part), part)
+
+        def one(answer: str, place: str) -> str:
+            if self.kind != "number":
+                return SEPARATOR.join(sorted({label(part, place) for part in self.parts(answer)}))
+            if (value := number(answer)) is None:
+                raise InputError(
+                    f"{place}: the answer to {self.name!r} is {answer!r}, which is not a plain number. Write "
+                    "one with a decimal point and no unit, leave the cell empty, or give the question "
+                    "another kind."
+                )
+            return f"{value:.12g}"
+
+        return [answer and one(answer, place) for answer, place in zip(answers, places, strict=True)]
+
+    def commonest(self, answers: Iterable[str]) -> str:
+        """Of equally common answers the earliest, and of numbers the median. No answers give none."""
+        if not (given := list(filter(None, answers))):
+            return ""
+        if self.kind == "number":
+            return format_number(np.median(np.array(given, float)))
+        return Counter(given).most_common(1)[0][0]
+
+    def fallback(self, answers: Iterable[str]) -> str:
+        """The tie rule's answer."""
+        allowed = {folded(label): label for label in self.labels}
+        yes_or_no = allowed.keys() <= {"true", "false", "yes", "no"}
+        words = "other", "n/a", *(("false", "no") if yes_or_no else ())
+        return next((allowed[word] for word in words if word in allowed), None) or self.commonest(answers)
+
+    def unseen(self, answers: Iterable[str]) -> list[str]:
+        """The allowed labels that none of these answers has."""
+        seen = {part for answer in answers for part in self.parts(answer)}
+        return [label for label in self.labels if label not in seen]
+
+
+def number(text: str) -> float | None:
+    """None for what is no finite number, and for 1,250, which could be two."""
+    if not is_number(text) or is_thousands(text):
+        return None
+    return value if abs(value := float(text.replace(",", "."))) < 1e30 else None
+
+
+def format_number(value: float) -> str:
+    return f"{value:.6g}"
+
+
+def _key(label: str) -> str:
+    """Letter case does not tell labels apart, nor does the .0 that a spreadsheet adds to a whole number."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded(label))
+
+
+def read_questions(path: Path) -> list[Question]:
+    """A row for each allowed label, or one row for a question that lists none."""
+    table = read_table(path, is_known=is_known)
+    columns, blank = table.columns, [""] * len(table.lines)
+    if "question" not in columns or not columns.keys() & {"answer", "label", "kind"}:
+        raise InputError(
+            f"{path} is not a question file. Give it the columns question and answer, with a row for each "
+            "allowed answer, and if you like rating and kind."
+        )
+    labels = columns.get("answer") or columns.get("label", blank)
+    rows: dict[str, list[tuple[str, ...]]] = {}
+    for line, name, *cells in zip(
+        table.lines, columns["question"], labels, *(columns.get(c, blank) for c in ("rating", "kind")), strict=True
+    ):
+        if not name:
+            raise InputError(f"{path}, line {line}: the question is empty. Name it on each of its rows.")
+        rows.setdefault(folded(name), []).append((f"{path}, line {line}", name, *cells))
+    return list(map(_question, rows.values()))
+
+
+def _question(rows: list[tuple[str, ...]]) -> Question:
+    name, kind, ratings = rows[0][1], None, dict[str, float | None]()
+    for place, _, label, rating, word in rows:
+        if word and (KINDS.get(folded(word)) is None or kind not in (None, KINDS[folded(word)])):
+            raise InputError(
+                f"{place}: the kind of {name!r} cannot be {word!r}. "
+                "Give each question one of single, multiple and number."
+            )
+        kind = KINDS.get(folded(word), kind)
+        if rating and number(rating) is None:
+            raise InputError(f"{place}: the rating {rating!r} is not a number. Write one, or leave it empty.")
+        if _key(label) in map(_key, ratings):
+            raise InputError(f"{place}: {name!r} lists {label!r} twice. Remove one, or spell them apart.")
+        if label:
+            ratings[label] = number(rating)
+    if kind == "number" and ratings:
+        raise InputError(f"{place}: {name!r} is a number, but lists answers. Remove them, or change its kind.")
+    if kind == "multiple" and (torn := [label for label in ratings if SEPARATOR in label]):
+        raise InputError(
+            f"{place}: {name!r} takes several labels, so {some(torn)} cannot hold a '{SEPARATOR}'. "
+            "Give each label a row."
+        )
+    rated = any(rating is not None for rating in ratings.values())
+    return Question(name, cast(Kind, kind), list(ratings), list(ratings.values()) if rated else ())
