@@ -39,6 +39,10 @@ class Annotations(NamedTuple):
             np.full(shape, "", object), np.full(shape, np.nan), np.zeros(shape, bool), np.full((*shape, SIMILAR), -1)
         )
 
+    def among(self, rows: np.ndarray) -> "Annotations":
+        """With the similar cases numbered as in a table, of which the training cases were these rows."""
+        return self._replace(similar=np.where(self.similar < 0, -1, rows[self.similar]))
+
     def put(self, place: object, part: "Annotations") -> None:
         for whole, values in zip(self, part, strict=True):
             whole[place] = values  # type: ignore[index]

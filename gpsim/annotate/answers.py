@@ -1,0 +1,89 @@
+"""Tables of answers: a row for each case and a column for each question."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from descriptors import InputError
+from gpsim.annotate.questions import MOST_RATINGS, Question
+from gpsim.errors import some
+from gpsim.items import check_ids
+from gpsim.progress import log
+from gpsim.splits import folded
+from gpsim.tables import format_csv, read_table
+
+CONFIDENCE = ":confidence"  # Ends the name of a question's second column in gpsim's own answers.
+
+is_about_rows = re.compile(r"group|split(_\d+)?").fullmatch
+
+
+class Sheet(NamedTuple):
+    """The cells as they were written."""
+
+    path: Path
+    ids: list[str]
+    places: list[str]  # For each row, how an error names it.
+    names: dict[str, str]  # The columns' own spellings, by folded name.
+    columns: dict[str, list[str]]  # By folded name.
+
+    def questions(self, listed: Sequence[Question], rows: Sequence[int] | np.ndarray) -> list[Question]:
+        """Those listed, then the other columns'. Kinds that are not stated are inferred from these rows."""
+        known = {folded(question.name): question for question in listed}
+        more = [name for name in self.columns if name not in known and not name.endswith(CONFIDENCE)]
+        cells = {name: [own[row] for row in rows] for name, own in self.columns.items()}
+        inferred = {name: Question(self.names[name]).typed(cells[name]) for name in more}
+        others = [name for name in more if is_about_rows(name) or _is_free(inferred[name], cells[name])]
+        if others:
+            log.warning(
+                f"These columns of {self.path} are not taken as questions: {some(map(self.names.get, others))}. "
+                "List them in a question file if they are. Training takes groups and splits from the store."
+            )
+        added = [question for name, question in inferred.items() if name not in others]
+        if listed and added:
+            log.warning(
+                f"The question file lacks {some(question.name for question in added)} of {self.path}, "
+                "so their kinds and labels are inferred."
+            )
+        questions = [question.typed(cells.get(name, ())) for name, question in known.items()] + added
+        if not any(any(cells.get(folded(question.name), ())) for question in questions):
+            raise InputError(f"{self.path} has no answers. Give it an id column and a column for each question.")
+        return questions
+
+    def spelled(self, questions: Sequence[Question], strict: bool = True) -> np.ndarray:
+        """(case, question), checked. A question without a column has no answers."""
+        blank = [""] * len(self.ids)
+        own = (q.spell(self.columns.get(folded(q.name), blank), self.places, strict) for q in questions)
+        return np.array(list(own), object).T
+
+
+def read_sheet(path: Path) -> Sheet:
+    table = read_table(path, is_known="id".__eq__)
+    ids = table.columns["id"]
+    if "" in ids:
+        raise InputError(f"{path}, line {table.lines[ids.index('')]}: the id is empty. Fill it in.")
+    check_ids(path, ids)
+    names = [folded(name) for name, _ in table.others]
+    if repeated := [name for i, name in enumerate(names) if name in names[:i]]:
+        raise InputError(f"{path} has two columns named {repeated[0]!r}. Rename or remove one.")
+    places = [f"{path}, line {line}, case {name!r}" for line, name in zip(table.lines, ids, strict=True)]
+    written = {folded(name): name for name, _ in table.others}
+    return Sheet(path, ids, places, written, {folded(name): cells for name, cells in table.others})
+
+
+def format_answers(
+    ids: Sequence[str], questions: Sequence[Question], answers: np.ndarray, confidence: np.ndarray
+) -> str:
+    """Laid out as the training answers are, followed by the confidence in each label."""
+    rated = [i for i, question in enumerate(questions) if question.kind != "number"]
+    header = ["id", *(q.name for q in questions), *(questions[i].name + CONFIDENCE for i in rated)]
+    figures = ([None if np.isnan(x) else round(x, 4) for x in row] for row in confidence[:, rated].tolist())
+    return format_csv(header, ([name, *own, *more] for name, own, more in zip(ids, answers, figures, strict=True)))
+
+
+def _is_free(question: Question, cells: Sequence[str]) -> bool:
+    """Notes, paths and the like, where no two cases agree."""
+    given = list(filter(None, cells))
+    return question.kind == "single" and len(set(given)) == len(given) > MOST_RATINGS

@@ -1,0 +1,144 @@
+"""A store's cases with their answers, and which of them train."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from descriptors import InputError
+from gpsim.annotate.answers import read_sheet
+from gpsim.annotate.folds import FOLDS, draw_folds
+from gpsim.annotate.questions import Question, read_questions
+from gpsim.annotate.settings import Settings
+from gpsim.config import Conflict
+from gpsim.errors import some
+from gpsim.fitting import Fitted
+from gpsim.items import locate
+from gpsim.progress import log
+from gpsim.splits import group_codes, unit_codes
+from gpsim.store import Store
+from gpsim.views import View
+
+WORDS = "words"
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    store: Store
+    questions: list[Question]
+    answers: np.ndarray  # (case, question), with a row for each item of the store.
+    train: np.ndarray  # Row numbers.
+    test: np.ndarray  # Those marked so, and those with no answers.
+    _latest: dict[Any, Fitted] = field(default_factory=dict)
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """Codes for the cases that are held out together: groups, joined by identical training cases."""
+        groups = group_codes(self.store.items.groups)
+        units = groups + len(groups)
+        units[self.train] = unit_codes(groups[self.train], self.store.identical[self.train])
+        return units
+
+    @property
+    def has_test(self) -> bool:
+        return bool((self.answers[self.test] != "").any())
+
+    def fold(self, number: int, split_seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Training and held-out rows, none of them test rows. Each ten numbers are one round."""
+        count, kinds = self.n_folds, [question.kind != "number" for question in self.questions]
+        strata = np.where(kinds, self.answers[self.train], "")
+        held = draw_folds(strata, self.units[self.train], count, split_seed, number // count) == number % count
+        return self.train[~held], self.train[held]
+
+    @cached_property
+    def n_folds(self) -> int:
+        if (count := len(np.unique(self.units[self.train]))) < 3:
+            raise InputError(
+                f"The answered cases of {self.store.path} form only {count} groups, too few to cross-validate. "
+                "Add cases, let a group be one patient, or mark test rows in a split column."
+            )
+        return min(FOLDS, count)
+
+    def views(self, settings: Settings) -> list[View]:
+        """Set 1 is the store's tables of values, and set 2 has its visual words too."""
+        named = self.store.select(settings.descriptors)
+        usable = [view for view in named if view.metric and view.source != "text"]
+        if settings.descriptors and len(usable) < len(named):
+            raise InputError(
+                f"Annotation needs tables of values, and {some(v.name for v in named if v not in usable)} in "
+                f"{self.store.path} are distances or text. Name other descriptors."
+            )
+        if settings.feature_set == 2 and all(view.fitted != WORDS for view in usable):
+            raise Conflict(
+                f"Feature set 2 needs visual words, and the descriptors used from {self.store.path} have none. "
+                "Index it with slice_words, or use feature_set=1."
+            )
+        if not (views := [view for view in usable if view.fitted != WORDS or settings.feature_set != 1]):
+            raise InputError(f"{self.store.path} has no features to use. Index CT cases, or pass --features.")
+        return views
+
+    def fitted(self, views: Sequence[View], train: np.ndarray) -> Fitted:
+        """The codebooks of these rows. The latest are kept, as a sweep's methods take turns on a fold."""
+        words = [view for view in views if view.fitted == WORDS]
+        if not words:
+            return Fitted(self.store, [], train)
+        if (key := (train.tobytes(), *(view.name for view in words))) not in self._latest:
+            self._latest.clear()
+            self._latest[key] = Fitted(self.store, words, train)
+        return self._latest[key]
+
+    def families(self, views: Sequence[View], train: np.ndarray) -> dict[str, np.ndarray]:
+        """Every case's values, not yet cleaned or scaled."""
+        fitted = self.fitted(views, train)
+        return {v.name: dense((fitted if v.fitted == WORDS else self.store).vectors(v.name)) for v in views}
+
+    def digest(self) -> str:
+        content = list(map(asdict, self.questions)), self.answers.tolist()
+        return hashlib.sha256(repr(content).encode()).hexdigest()[:12]
+
+    def unseen(self) -> dict[str, list[str]]:
+        """By question, the allowed labels that no training case has."""
+        labels = (q.unseen(own) for q, own in zip(self.questions, self.answers[self.train].T, strict=True))
+        return {question.name: own for question, own in zip(self.questions, labels, strict=True) if own}
+
+
+def dense(vectors: Any) -> np.ndarray:
+    return vectors if isinstance(vectors, np.ndarray) else vectors.toarray()
+
+
+def read_cohort(store: Store, answers: Path, questions: Path | None, split: str = "split") -> Cohort:
+    sheet, items = read_sheet(answers), store.items
+    places = locate(sheet.ids, items.ids)
+    filled = np.array([any(cells[row] for cells in sheet.columns.values()) for row in range(len(places))])
+    if lost := [sheet.ids[row] for row in np.flatnonzero(filled & (places < 0))]:
+        raise InputError(
+            f"{answers} has answers for {some(lost)}, but {store.path} has no features for them. Its ids are "
+            f"like {some(items.ids, 2)}. Index those cases, correct their ids, or remove their rows."
+        )
+    marks = replace(items, labels=["answered"] * len(store)).marks(split)
+    if not (rows := np.flatnonzero((places >= 0) & (marks[places] != "test"))).size:
+        raise InputError(f"{answers} has no answers for the training cases of {store.path}. Add some.")
+    listed = sheet.questions(read_questions(questions) if questions else [], rows)
+    table = np.full((len(store), len(listed)), "", object)
+    table[places[places >= 0]] = sheet.spelled(listed)[places >= 0]
+    answered = (table != "").any(axis=1)
+    replace(items, labels=np.where(answered, "answered", "").tolist()).check()
+    training = answered & (marks != "test")
+    cohort = Cohort(store, listed, table, np.flatnonzero(training), np.flatnonzero(~training))
+    _warn(cohort, answered, marks == "test")
+    return cohort
+
+
+def _warn(cohort: Cohort, answered: np.ndarray, marked: np.ndarray) -> None:
+    ids, identical = np.array(cohort.store.items.ids, object), cohort.store.identical
+    if len(blank := ids[~answered & ~marked]):
+        log.warning(f"{len(blank)} cases have no answers, so they are annotated but not scored: {some(blank, 3)}.")
+    if len(twins := ids[marked & np.isin(identical, identical[cohort.train])]):
+        log.warning(f"These test cases are identical to training cases, which flatters the score: {some(twins)}.")
+    known = (cohort.answers[cohort.train] != "").any(axis=0)
+    if empty := [question.name for question, any_ in zip(cohort.questions, known, strict=True) if not any_]:
+        log.warning(f"No training case answers {some(empty)}, so the model leaves them empty.")

@@ -1,0 +1,77 @@
+"""`gpsim evaluate` on a file of answers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from descriptors import InputError
+from gpsim.annotate.answers import Sheet, read_sheet
+from gpsim.annotate.questions import Question, read_questions
+from gpsim.annotate.scores import commonest, measure
+from gpsim.errors import some
+from gpsim.items import locate
+from gpsim.layout import MODEL_FILE, PREDICTIONS_FILE, SPLIT_FILE, run_folder
+from gpsim.progress import log
+from gpsim.splits import folded
+
+CLASSES = {"predicted", "label", "class"}  # A table with such a column, and no other in common, classifies.
+USUAL = {"path", "group", "split", "text", "score", "decision", *CLASSES}
+
+
+def holds_answers(path: Path, truth: Path) -> bool:
+    """Whether the two are tables with a question in common, as predictions of classes never are."""
+    try:
+        given, true = read_sheet(_file(path)).columns.keys(), read_sheet(truth).columns.keys()
+    except InputError:
+        return False
+    return "predicted" not in given and not (true & CLASSES and not (given & true) - USUAL)
+
+
+def evaluate(path: Path, truth: Path, questions: Path | None, split: str = "split") -> dict[str, Any]:
+    """Score a file of answers, or a run's. A missing answer lowers the completeness."""
+    path = _file(path)
+    given, true = read_sheet(path), read_sheet(truth)
+    is_run = path.name == PREDICTIONS_FILE and all((path.parent / n).is_file() for n in (MODEL_FILE, SPLIT_FILE))
+    marks = read_sheet(path.parent / SPLIT_FILE) if is_run else true
+    scored = _scored(true, marks, "split" if is_run else split)
+    listed = true.questions(read_questions(questions) if questions else [], range(len(true.ids)))
+    actual, places = true.spelled(listed), locate(true.ids, given.ids)
+    if not (places[scored] >= 0).any() or not given.columns.keys() & {folded(q.name) for q in listed}:
+        raise InputError(
+            f"{path} answers none of the cases and questions to score in {truth}, such as "
+            f"{some(np.array(true.ids)[scored], 2)} and {listed[0].name!r}. Check that the two go together."
+        )
+    listed = [question.labelled(own) for question, own in zip(listed, actual.T, strict=True)]
+    answers = np.where(places[:, None] >= 0, given.spelled(listed, strict=False)[places], "")[scored]
+    _warn(path, listed, answers, np.array(true.ids)[scored & (places < 0)])
+    known = actual[~scored] if (actual[~scored] != "").any() else actual
+    return {
+        "kind": "answers",
+        "file": str(path),
+        "cases": int(scored.sum()),
+        "commonest_of": "the scored cases" if known is actual else "the other cases",
+        **measure(listed, actual[scored], answers, commonest(listed, known)),
+    }
+
+
+def _file(path: Path) -> Path:
+    return run_folder(path) / PREDICTIONS_FILE if path.is_dir() else path
+
+
+def _scored(true: Sheet, marks: Sheet, split: str) -> np.ndarray:
+    """A mask of the cases marked test that have answers, or else of all that have."""
+    answered = np.any([np.array(cells) != "" for name, cells in true.columns.items() if name not in USUAL], axis=0)
+    cells = marks.columns.get(folded(split), [""] * len(marks.ids))
+    test = np.array([cell.lower().startswith("test") for cell in cells] + [False])[locate(true.ids, marks.ids)]
+    return answered & test if np.any(answered & test) else answered & np.ones(len(test), bool)
+
+
+def _warn(path: Path, questions: Sequence[Question], answers: np.ndarray, missing: np.ndarray) -> None:
+    if len(missing):
+        log.warning(f"{path} has no row for {len(missing)} cases, which lowers its completeness: {some(missing, 3)}.")
+    for question, own in zip(questions, answers.T, strict=True):
+        labels = {label for answer in own for label in question.parts(answer)}
+        if question.labels and (strange := sorted(labels.difference(question.labels))):
+            log.warning(f"{path} answers {question.name!r} with the unknown labels {some(strange)}, which are wrong.")

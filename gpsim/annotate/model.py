@@ -1,0 +1,112 @@
+"""An annotation model: all that answering needs, and its file. See docs/formats.md."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from descriptors import InputError
+from descriptors.arrays import State
+from gpsim import hdf5
+from gpsim.annotate.cohort import WORDS, dense
+from gpsim.annotate.learning import Annotations, Learned
+from gpsim.annotate.questions import Question
+from gpsim.annotate.settings import Settings
+from gpsim.layout import MODEL_FILE, run_folder
+from gpsim.views import View
+
+KIND = "annotator"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    learned: Learned
+    views: list[View]  # Those with a value that cleaning kept.
+    widths: list[int]  # Of each, before cleaning.
+    codebooks: dict[str, State]
+    reference_ids: list[str]
+    pictures: list[bytes] = field(default_factory=list)  # The references' slices, or none.
+
+    # Only models of imported matrices have these, but `read_inputs` may ask.
+    columns: dict[int, np.ndarray] = field(default_factory=dict)
+    signature: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def annotate(self, values: Mapping[str, Any]) -> Annotations:
+        """For what `read_inputs` gives."""
+        families = {}
+        for view, width in zip(self.views, self.widths, strict=True):
+            own = values[view.name]
+            own = view.method.transform(self.codebooks[view.name], own) if view.fitted == WORDS else dense(own)
+            if own.shape[1] != width:
+                raise InputError(
+                    f"The new cases have {own.shape[1]} values in {view.name!r}, and the model was trained on "
+                    f"{width}. Give the same columns."
+                )
+            families[view.name] = own
+        return self.learned.annotate(families)
+
+    def describe(self) -> dict[str, Any]:
+        """What `gpsim inspect` shows."""
+        learned, names = self.learned, {view.name: view.features for view in self.views}
+        return {
+            "kind": KIND,
+            "settings": learned.settings.model_dump(),
+            "questions": [
+                {**asdict(question), "unseen": question.unseen(own)}
+                for question, own in zip(learned.questions, learned.answers.T, strict=True)
+            ],
+            "families": {name: values.shape[1] for name, values in learned.references.items()},
+            "formulas": {name: str(formula) for name, formula in learned.formulas().items()},
+            "selected": {
+                question: [f"{family}: {(own[i] if (own := names[family]) else i + 1)}" for family, i in chosen]
+                for question, chosen in learned.selected().items()
+            },
+            "references": self.reference_ids,
+        }
+
+    def save(self, path: Path) -> None:
+        learned = self.learned
+        header = {
+            "settings": learned.settings.model_dump(),
+            "views": list(map(asdict, self.views)),
+            "widths": self.widths,
+            "questions": list(map(asdict, learned.questions)),
+        }
+        with hdf5.create(path, KIND, force=False) as file:
+            file["header"], references = json.dumps(header), file.create_group("references")
+            hdf5.write_texts(references, "ids", self.reference_ids)
+            hdf5.write_texts(references, "answers", learned.answers.ravel())
+            references.create_group("vectors").update(learned.references)
+            references.create_group("pictures").update(
+                {str(i): np.frombuffer(picture, np.uint8) for i, picture in enumerate(self.pictures)}
+            )
+            hdf5.write_states(file, self.codebooks)
+            hdf5.write_states(file.create_group("cleaning"), learned.cleaning)
+            hdf5.write_states(file.create_group("questions"), {str(i): s for i, s in enumerate(learned.states)})
+
+
+def model_file(path: Path) -> Path:
+    return run_folder(path) / MODEL_FILE if path.is_dir() else path
+
+
+def load_model(path: Path) -> Model:
+    """Read a model file, a run folder or a sweep's folder."""
+    path = model_file(path)
+    with hdf5.open_own(path, KIND) as file, hdf5.reading(path):
+        header, references = json.loads(file["header"][()]), file["references"]
+        views, ids = [View(**view) for view in header["views"]], hdf5.read_texts(references["ids"])
+        questions = [Question(**question) for question in header["questions"]]
+        cleaning, states = hdf5.read_states(file["cleaning"]), hdf5.read_states(file["questions"])
+        learned = Learned(
+            Settings(**header["settings"]),
+            questions,
+            {view.name: cleaning[view.name] for view in views},
+            {view.name: references["vectors"][view.name][()].reshape(len(ids), -1) for view in views},
+            np.array(hdf5.read_texts(references["answers"]), object).reshape(len(ids), len(questions)),
+            [states[str(i)] for i in range(len(questions))],
+        )
+        pictures = [references["pictures"][str(i)][()].tobytes() for i in range(len(references["pictures"]))]
+        return Model(learned, views, header["widths"], hdf5.read_states(file), ids, pictures)

@@ -1,0 +1,81 @@
+"""Annotation's results as text for a terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gpsim.errors import some
+from gpsim.printing import table
+
+NOTICE = "This is a research tool. It is not for diagnosis."
+FIGURES = "completeness", "accuracy", "score", "balanced_accuracy"
+HEADER = "question", "completeness", "accuracy", "commonest", "balanced", "commonest", "tie rule"
+
+
+def summary(facts: dict[str, Any]) -> str:
+    """Of a model, and of its run if `facts` has the metrics."""
+    families, questions = facts["families"], facts["questions"]
+    parts = [
+        f"{facts['settings']['method']} answers {len(questions)} questions from {len(facts['references'])} cases, "
+        f"with {sum(families.values())} values in {len(families)} families."
+    ]
+    if "metrics" not in facts:
+        rows = ((q["name"], q["kind"], len(q["labels"]) or None, "yes" * bool(q["ratings"])) for q in questions)
+        parts.append(table(("question", "kind", "labels", "ordered"), rows, left=(0, 1, 3)))
+    if facts["formulas"]:
+        parts.append(table(("question", "formula"), facts["formulas"].items(), left=(0, 1)))
+    if chosen := [(name, ", ".join(features)) for name, features in facts["selected"].items()]:
+        parts.append(table(("question", "selected"), chosen, left=(0, 1)))
+    if unseen := [(q["name"], some(q["unseen"], 10)) for q in questions if q["unseen"]]:
+        parts.append(table(("question", "labels that no training case has"), unseen, left=(0, 1)))
+    if metrics := facts.get("metrics"):
+        parts += _scores(metrics, f"{metrics['method']}, judged by {metrics['evaluation']}")
+    return "\n\n".join([*parts, NOTICE])
+
+
+def evaluation(metrics: dict[str, Any]) -> str:
+    title = f"{metrics['file']}, beside the commonest answer of {metrics['commonest_of']}"
+    return "\n\n".join(_scores(metrics, title))
+
+
+def label_rows(metrics: dict[str, Any]) -> list[list[Any]]:
+    """The cells under HEADER."""
+    return [
+        [
+            name,
+            own["completeness"],
+            *(side[key] for key in ("accuracy", "balanced_accuracy") for side in (own, own["commonest"])),
+            own["tie_share"],
+        ]
+        for name, own in metrics["questions"].items()
+        if own["kind"] != "number"
+    ]
+
+
+def number_rows(metrics: dict[str, Any]) -> list[list[Any]]:
+    """Each numeric question's error, and the median's."""
+    return [
+        [name, own["mean_absolute_error"], own["commonest"]["mean_absolute_error"]]
+        for name, own in metrics["questions"].items()
+        if own["kind"] == "number"
+    ]
+
+
+def verdict(metrics: dict[str, Any]) -> str:
+    text = f"The lead over the commonest answer is {100 * metrics['lead']:+.1f} points"
+    text += ", which is within noise." if metrics["within_noise"] else "."
+    if metrics["tie_share"] is not None:
+        text += f" The tie rule gave {metrics['tie_share']:.1%} of the answers."
+    return text
+
+
+def _scores(metrics: dict[str, Any], title: str) -> Iterator[str]:
+    if rows := label_rows(metrics):
+        yield table(HEADER, rows)
+    if rows := number_rows(metrics):
+        yield table(("question", "mean absolute error", "of the median"), rows)
+    yield f"{title}, on {metrics['cases']} cases" + (":" if metrics["scored"] else ".")
+    if metrics["scored"]:
+        sides = {"these answers": metrics, "commonest answer": metrics["commonest"]}
+        totals = ([name, *map(side.get, FIGURES)] for name, side in sides.items())
+        yield table(("", "completeness", "accuracy", "score", "balanced"), totals)
+        yield verdict(metrics)

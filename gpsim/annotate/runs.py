@@ -1,0 +1,85 @@
+"""Training on a cohort, and the run folder that results. See docs/formats.md."""
+
+import json
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpsim.annotate import jobs, validation
+from gpsim.annotate.answers import format_answers
+from gpsim.annotate.cohort import Cohort
+from gpsim.annotate.model import Model
+from gpsim.annotate.settings import Settings
+from gpsim.annotate.validation import Outcome
+from gpsim.cluster.settings import Cluster
+from gpsim.config import format_yaml
+from gpsim.files import check_target, writing
+from gpsim.layout import METRICS_FILE, MODEL_FILE, PREDICTIONS_FILE, SETTINGS_FILE, SPLIT_FILE
+from gpsim.progress import log
+from gpsim.runs import resuming
+from gpsim.tables import format_csv
+from gpsim.work import Work
+
+
+def seconds(cohort: Cohort, settings: Settings) -> float:
+    return jobs.seconds(cohort, settings) * (1 + (0 if cohort.has_test else cohort.n_folds))
+
+
+def run(
+    cohort: Cohort, folder: Path, settings: Settings, cluster: Cluster, force: bool, thumbnails: bool = True
+) -> dict[str, Any]:
+    """Train and write the run, going on from the folds of an earlier try. Returns what `inspect` shows."""
+    check_target(folder, force, MODEL_FILE)
+    log.info(f"Cases: {len(cohort.train)} training, {len(cohort.test)} test. Questions: {len(cohort.questions)}.")
+
+    def facts() -> dict[str, Any]:
+        return {**settings.model_dump(), "store": cohort.store.digest(), "answers": cohort.digest()}
+
+    with resuming(folder, seconds(cohort, settings), facts, cluster, force) as work:
+        return write_run(cohort, settings, folder, work, force, thumbnails)
+
+
+def write_run(
+    cohort: Cohort, settings: Settings, folder: Path, work: Work, force: bool, thumbnails: bool = True
+) -> dict[str, Any]:
+    """The folder is written whole or not at all."""
+    model, outcome = _train(cohort, settings, work)
+    metrics = outcome.metrics | {"unseen_labels": cohort.unseen()}
+    facts = model.describe() | {"metrics": metrics}
+    parts = np.full(len(cohort.store), "test", object)
+    parts[cohort.train] = "train"
+    drawn = np.full(len(parts), None)
+    for number, (_, held) in enumerate(validation.folds(cohort, settings)):
+        drawn[held] = number
+    with writing(folder, force, MODEL_FILE) as draft:
+        model.save(draft / MODEL_FILE)
+        for name, text in {
+            PREDICTIONS_FILE: predictions(cohort, outcome),
+            METRICS_FILE: json.dumps(metrics, indent=2, ensure_ascii=False) + "\n",
+            SETTINGS_FILE: format_yaml(settings.model_dump(mode="json")),
+            SPLIT_FILE: format_csv(("id", "split", "fold"), zip(cohort.store.items.ids, parts, drawn, strict=True)),
+        }.items():
+            (draft / name).write_text(text, encoding="utf-8")
+    return facts
+
+
+def predictions(cohort: Cohort, outcome: Outcome) -> str:
+    ids = [cohort.store.items.ids[row] for row in outcome.rows]
+    return format_answers(ids, cohort.questions, outcome.annotations.answers, outcome.annotations.confidence)
+
+
+def _train(cohort: Cohort, settings: Settings, work: Work) -> tuple[Model, Outcome]:
+    views, train, test = cohort.views(settings), cohort.train, cohort.test
+    families, codebooks = cohort.families(views, train), cohort.fitted(views, train).states
+    final, parts = jobs.training(cohort, settings, families, train), []
+    for job, result in jobs.results(chain([final], validation.holdouts(cohort, settings, work)), work):
+        if job is final:
+            learned = result
+        else:
+            parts.append((job.train, job.held, result))
+    parts.append((train, test, learned.annotate(jobs.rows_of(families, test)).among(train)))
+    views = [view for view in views if view.name in learned.cleaning]
+    widths, ids = [families[view.name].shape[1] for view in views], [cohort.store.items.ids[row] for row in train]
+    return Model(learned, views, widths, codebooks, ids), validation.judge(cohort, settings, parts)

@@ -1,0 +1,51 @@
+"""Judging settings: on the test rows, or else by cross-validation with everything fitted inside each fold."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpsim.annotate import jobs
+from gpsim.annotate.cohort import Cohort
+from gpsim.annotate.learning import Annotations
+from gpsim.annotate.scores import commonest, measure
+from gpsim.annotate.settings import Settings
+from gpsim.work import Work
+
+Part = tuple[np.ndarray, np.ndarray, Annotations]  # Training rows, held-out rows, and the answers for those.
+
+
+class Outcome(NamedTuple):
+    """Answers for cases that had no part in their training."""
+
+    rows: np.ndarray  # In the store.
+    annotations: Annotations  # Its similar cases are rows of the store too.
+    metrics: dict[str, Any]
+
+
+def folds(cohort: Cohort, settings: Settings) -> list[tuple[np.ndarray, np.ndarray]]:
+    """None where test rows judge."""
+    return [] if cohort.has_test else [cohort.fold(i, settings.split_seed) for i in range(cohort.n_folds)]
+
+
+def holdouts(cohort: Cohort, settings: Settings, work: Work) -> Iterator[jobs.Holdout]:
+    return (jobs.holdout(cohort, settings, *fold, work.saved) for fold in folds(cohort, settings))
+
+
+def judge(cohort: Cohort, settings: Settings, parts: Iterable[Part]) -> Outcome:
+    """Each part's baseline is the commonest answer of its own training rows."""
+    shape = cohort.answers.shape
+    whole, baseline, done = Annotations.empty(*shape), np.full(shape, "", object), np.zeros(shape[0], bool)
+    for train, held, annotations in parts:
+        whole.put(held, annotations)
+        baseline[held], done[held] = commonest(cohort.questions, cohort.answers[train]), True
+    (rows,) = np.nonzero(done)
+    own = Annotations(*(values[rows] for values in whole))
+    truth, basis = cohort.answers[rows], "test rows" if cohort.has_test else f"{cohort.n_folds}-fold cross-validation"
+    metrics = {
+        "method": settings.method,
+        "evaluation": basis,
+        "cases": int((truth != "").any(axis=1).sum()),
+        **measure(cohort.questions, truth, own.answers, baseline[rows], own.tied, cohort.units[rows]),
+    }
+    return Outcome(rows, own, metrics)
