@@ -10,6 +10,7 @@ HISTORY_FILE = "history.csv"
 METRICS_FILE = "metrics.json"
 DETAILS_FILE = "details.json"
 REPORT_FILE = "report.html"
+CASES_FOLDER = "cases"
 
 CHECKPOINT_FILE = "checkpoints.sqlite"
 LOCK_FILE = "lock"
@@ -39,6 +40,11 @@ def is_sweep(folder: Path) -> bool:
 def run_folder(folder: Path) -> Path:
     """A sweep stands for the run of its best settings."""
     return folder / BEST_FOLDER if is_sweep(folder) else folder
+
+
+def model_file(path: Path) -> Path:
+    """A run or a sweep stands for its model."""
+    return run_folder(path) / MODEL_FILE if path.is_dir() else path
 
 
 def parts_folder(output: Path) -> Path:

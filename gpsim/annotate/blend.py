@@ -14,6 +14,7 @@ from descriptors.arrays import State
 from gpsim.annotate import experts
 from gpsim.annotate.experts import Lesson
 from gpsim.annotate.folds import draw_folds
+from gpsim.annotate.forest import neighbourhoods
 from gpsim.annotate.method import Pairs, Target, Verdict
 from gpsim.annotate.settings import Settings
 from gpsim.ridge import cross_entropy
@@ -21,6 +22,7 @@ from gpsim.ridge import cross_entropy
 INNER_FOLDS = 5
 FEW = 100  # With fewer cases, the inner cross-validation is done twice.
 EVENNESS = 10  # Pulls the weights together: few cases cannot tell which expert is best.
+LOOSE = 0.05  # Keeps the weights and biases finite where the held-out cases are all right.
 SMOOTHING = 0.1  # The prior's share in a forest's probabilities.
 
 
@@ -96,12 +98,15 @@ def _evidence(
     """(expert, query, label), about in logits and 0 where nothing is known, and the forest's weights."""
     means = values.mean(axis=0)
     centred = values - means
-    near = experts.forest(lesson, values if ratings is None else values @ (ratings[:, None] > ratings), seed)
+    # With an order, the trees split on "above each rating", so that a near miss costs less than a far one.
+    wanted = values if ratings is None else values @ (ratings[:, None] > ratings)
+    near = neighbourhoods(lesson.table, wanted, lesson.queries, lesson.prior, seed)
     found = experts.predictions(lesson, centred)
     if values.shape[1] == 1:
         return np.array([*found, near @ centred]), near
     prior = (values.sum(axis=0) + 0.5) / (len(values) + 0.5 * len(means))
-    evidence = [scores / (prior @ (1 - prior) * prior @ prior) for scores in found]
+    agreement = prior @ prior
+    evidence = [scores / (agreement * (1 - agreement)) for scores in found]
     evidence.append(np.log((1 - SMOOTHING) * (near @ values) / prior + SMOOTHING))
     if ratings is not None:
         rating = centred @ ratings[:, None]
@@ -144,6 +149,3 @@ def _weigh(
     bounds = [(0, None)] * count + [(None, None)] * len(start)
     point = minimize(cost, np.r_[np.full(count, 0.5 / count), 0 * start], jac=True, bounds=bounds).x
     return point[:count], start + point[count:]
-
-
-LOOSE = 0.05

@@ -1,14 +1,11 @@
-"""The predictors that `auto` blends. Each suits another kind of question, and none needs tuning."""
+"""The Gaussian processes that `auto` blends. Each weights the features in its own way, and none is tuned."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gpsim.annotate.forest import neighbourhoods
-
 RIDGES = np.geomspace(1e-3, 1e2, 16)
 MOST_STEPS = 8  # Of stepwise regression.
-EVEN_SHARE = 0.5  # Of a forest's features are drawn without regard to the answers.
 
 
 class Lesson(NamedTuple):
@@ -25,13 +22,6 @@ def predictions(lesson: Lesson, targets: np.ndarray) -> list[np.ndarray]:
     strength = relevance(table, targets)
     weightings = prior, prior * strength, prior * strength**4, stepwise(table, targets)
     return [_ridge(table, targets, queries, weights) for weights in weightings]
-
-
-def forest(lesson: Lesson, targets: np.ndarray, seed: int) -> np.ndarray:
-    """(query, case) weights, for thresholds and interactions."""
-    table, queries, prior = lesson
-    keen = prior * relevance(table, targets - targets.mean(axis=0)) ** 2
-    return neighbourhoods(table, targets, queries, EVEN_SHARE * prior + (1 - EVEN_SHARE) * keen / keen.sum(), seed)
 
 
 def relevance(table: np.ndarray, targets: np.ndarray) -> np.ndarray:

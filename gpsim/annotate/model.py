@@ -15,7 +15,7 @@ from gpsim.annotate.cohort import WORDS, dense
 from gpsim.annotate.learning import Annotations, Learned
 from gpsim.annotate.questions import Question
 from gpsim.annotate.settings import Settings
-from gpsim.layout import MODEL_FILE, run_folder
+from gpsim.layout import model_file
 from gpsim.views import View
 
 KIND = "annotator"
@@ -28,7 +28,8 @@ class Model:
     widths: list[int]  # Of each, before cleaning.
     codebooks: dict[str, State]
     reference_ids: list[str]
-    pictures: list[bytes] = field(default_factory=list)  # The references' slices, or none.
+    pictures: list[str]  # Thumbnails of the references' slices as data URLs, empty where there is none.
+    note: str = ""  # What every report must say about the training data.
 
     # Only models of imported matrices have these, but `read_inputs` may ask.
     columns: dict[int, np.ndarray] = field(default_factory=dict)
@@ -53,6 +54,7 @@ class Model:
         learned, names = self.learned, {view.name: view.features for view in self.views}
         return {
             "kind": KIND,
+            "note": self.note,
             "settings": learned.settings.model_dump(),
             "questions": [
                 {**asdict(question), "unseen": question.unseen(own)}
@@ -73,6 +75,7 @@ class Model:
             "settings": learned.settings.model_dump(),
             "views": list(map(asdict, self.views)),
             "widths": self.widths,
+            "note": self.note,
             "questions": list(map(asdict, learned.questions)),
         }
         with hdf5.create(path, KIND, force=False) as file:
@@ -80,16 +83,10 @@ class Model:
             hdf5.write_texts(references, "ids", self.reference_ids)
             hdf5.write_texts(references, "answers", learned.answers.ravel())
             references.create_group("vectors").update(learned.references)
-            references.create_group("pictures").update(
-                {str(i): np.frombuffer(picture, np.uint8) for i, picture in enumerate(self.pictures)}
-            )
+            hdf5.write_texts(references, "pictures", self.pictures)
             hdf5.write_states(file, self.codebooks)
             hdf5.write_states(file.create_group("cleaning"), learned.cleaning)
             hdf5.write_states(file.create_group("questions"), {str(i): s for i, s in enumerate(learned.states)})
-
-
-def model_file(path: Path) -> Path:
-    return run_folder(path) / MODEL_FILE if path.is_dir() else path
 
 
 def load_model(path: Path) -> Model:
@@ -108,5 +105,5 @@ def load_model(path: Path) -> Model:
             np.array(hdf5.read_texts(references["answers"]), object).reshape(len(ids), len(questions)),
             [states[str(i)] for i in range(len(questions))],
         )
-        pictures = [references["pictures"][str(i)][()].tobytes() for i in range(len(references["pictures"]))]
-        return Model(learned, views, header["widths"], hdf5.read_states(file), ids, pictures)
+        pictures = hdf5.read_texts(references["pictures"])
+        return Model(learned, views, header["widths"], hdf5.read_states(file), ids, pictures, header["note"])

@@ -8,16 +8,14 @@ from gpsim.printing import table
 
 NOTICE = "This is a research tool. It is not for diagnosis."
 FIGURES = "completeness", "accuracy", "score", "balanced_accuracy"
-HEADER = "question", "completeness", "accuracy", "commonest", "balanced", "commonest", "tie rule"
+TOTALS = "", "completeness", "accuracy", "score", "balanced"
+LABELS = "question", "completeness", "accuracy", "commonest", "score", "balanced", "commonest", "tie rule"
+NUMBERS = "question", "mean absolute error", "of the median"
 
 
 def summary(facts: dict[str, Any]) -> str:
     """Of a model, and of its run if `facts` has the metrics."""
-    families, questions = facts["families"], facts["questions"]
-    parts = [
-        f"{facts['settings']['method']} answers {len(questions)} questions from {len(facts['references'])} cases, "
-        f"with {sum(families.values())} values in {len(families)} families."
-    ]
+    questions, parts = facts["questions"], [scope(facts)]
     if "metrics" not in facts:
         rows = ((q["name"], q["kind"], len(q["labels"]) or None, "yes" * bool(q["ratings"])) for q in questions)
         parts.append(table(("question", "kind", "labels", "ordered"), rows, left=(0, 1, 3)))
@@ -25,8 +23,8 @@ def summary(facts: dict[str, Any]) -> str:
         parts.append(table(("question", "formula"), facts["formulas"].items(), left=(0, 1)))
     if chosen := [(name, ", ".join(features)) for name, features in facts["selected"].items()]:
         parts.append(table(("question", "selected"), chosen, left=(0, 1)))
-    if unseen := [(q["name"], some(q["unseen"], 10)) for q in questions if q["unseen"]]:
-        parts.append(table(("question", "labels that no training case has"), unseen, left=(0, 1)))
+    if lacking := [(name, some(labels, 10)) for name, labels in unseen(facts)]:
+        parts.append(table(("question", "labels that no training case has"), lacking, left=(0, 1)))
     if metrics := facts.get("metrics"):
         parts += _scores(metrics, f"{metrics['method']}, judged by {metrics['evaluation']}")
     return "\n\n".join([*parts, NOTICE])
@@ -37,13 +35,33 @@ def evaluation(metrics: dict[str, Any]) -> str:
     return "\n\n".join(_scores(metrics, title))
 
 
+def scope(facts: dict[str, Any]) -> str:
+    return (
+        f"Method: {facts['settings']['method']}. Questions: {len(facts['questions'])}. Training cases: "
+        f"{len(facts['references'])}. Values after cleaning: {sum(facts['families'].values())}."
+    )
+
+
+def unseen(facts: dict[str, Any]) -> list[tuple[str, list[str]]]:
+    return [(question["name"], question["unseen"]) for question in facts["questions"] if question["unseen"]]
+
+
+def total_rows(metrics: dict[str, Any]) -> list[list[Any]]:
+    sides = {"these answers": metrics, "commonest answer": metrics["commonest"]}
+    return [[name, *map(side.get, FIGURES)] for name, side in sides.items()]
+
+
 def label_rows(metrics: dict[str, Any]) -> list[list[Any]]:
-    """The cells under HEADER."""
+    """The cells under LABELS."""
     return [
         [
             name,
             own["completeness"],
-            *(side[key] for key in ("accuracy", "balanced_accuracy") for side in (own, own["commonest"])),
+            own["accuracy"],
+            own["commonest"]["accuracy"],
+            own["score"],
+            own["balanced_accuracy"],
+            own["commonest"]["balanced_accuracy"],
             own["tie_share"],
         ]
         for name, own in metrics["questions"].items()
@@ -70,12 +88,10 @@ def verdict(metrics: dict[str, Any]) -> str:
 
 def _scores(metrics: dict[str, Any], title: str) -> Iterator[str]:
     if rows := label_rows(metrics):
-        yield table(HEADER, rows)
+        yield table(LABELS, rows)
     if rows := number_rows(metrics):
-        yield table(("question", "mean absolute error", "of the median"), rows)
+        yield table(NUMBERS, rows)
     yield f"{title}, on {metrics['cases']} cases" + (":" if metrics["scored"] else ".")
     if metrics["scored"]:
-        sides = {"these answers": metrics, "commonest answer": metrics["commonest"]}
-        totals = ([name, *map(side.get, FIGURES)] for name, side in sides.items())
-        yield table(("", "completeness", "accuracy", "score", "balanced"), totals)
+        yield table(TOTALS, total_rows(metrics))
         yield verdict(metrics)

@@ -1,6 +1,7 @@
 """Training on a cohort, and the run folder that results. See docs/formats.md."""
 
 import json
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from gpsim.annotate import jobs, validation
 from gpsim.annotate.answers import format_answers
 from gpsim.annotate.cohort import Cohort
 from gpsim.annotate.model import Model
+from gpsim.annotate.report import Cases, slices, write_reports
 from gpsim.annotate.settings import Settings
 from gpsim.annotate.validation import Outcome
 from gpsim.cluster.settings import Cluster
@@ -18,8 +20,9 @@ from gpsim.config import format_yaml
 from gpsim.files import check_target, writing
 from gpsim.layout import METRICS_FILE, MODEL_FILE, PREDICTIONS_FILE, SETTINGS_FILE, SPLIT_FILE
 from gpsim.progress import log
-from gpsim.runs import resuming
+from gpsim.resuming import resuming
 from gpsim.tables import format_csv
+from gpsim.threads import cores
 from gpsim.work import Work
 
 
@@ -28,7 +31,7 @@ def seconds(cohort: Cohort, settings: Settings) -> float:
 
 
 def run(
-    cohort: Cohort, folder: Path, settings: Settings, cluster: Cluster, force: bool, thumbnails: bool = True
+    cohort: Cohort, folder: Path, settings: Settings, cluster: Cluster, force: bool, thumbnails: bool = True, note: str = ""
 ) -> dict[str, Any]:
     """Train and write the run, going on from the folds of an earlier try. Returns what `inspect` shows."""
     check_target(folder, force, MODEL_FILE)
@@ -38,14 +41,19 @@ def run(
         return {**settings.model_dump(), "store": cohort.store.digest(), "answers": cohort.digest()}
 
     with resuming(folder, seconds(cohort, settings), facts, cluster, force) as work:
-        return write_run(cohort, settings, folder, work, force, thumbnails)
+        return write_run(cohort, settings, folder, work, force, thumbnails, note)
 
 
 def write_run(
-    cohort: Cohort, settings: Settings, folder: Path, work: Work, force: bool, thumbnails: bool = True
+    cohort: Cohort, settings: Settings, folder: Path, work: Work, force: bool, thumbnails: bool = True, note: str = ""
 ) -> dict[str, Any]:
     """The folder is written whole or not at all."""
+    items, threads = cohort.store.items, min(work.workers.size, cores())
     model, outcome = _train(cohort, settings, work)
+    large, small = slices(items.ids, items.cases if thumbnails else (), threads)
+    model = replace(model, pictures=[small[row] for row in cohort.train], note=note)
+    rows = outcome.rows
+    cases = Cases([items.ids[row] for row in rows], [large[row] for row in rows], cohort.answers[rows])
     metrics = outcome.metrics | {"unseen_labels": cohort.unseen()}
     facts = model.describe() | {"metrics": metrics}
     parts = np.full(len(cohort.store), "test", object)
@@ -55,11 +63,12 @@ def write_run(
         drawn[held] = number
     with writing(folder, force, MODEL_FILE) as draft:
         model.save(draft / MODEL_FILE)
+        write_reports(draft, facts, cases, outcome.annotations, Cases(items.ids, small, cohort.answers))
         for name, text in {
             PREDICTIONS_FILE: predictions(cohort, outcome),
             METRICS_FILE: json.dumps(metrics, indent=2, ensure_ascii=False) + "\n",
             SETTINGS_FILE: format_yaml(settings.model_dump(mode="json")),
-            SPLIT_FILE: format_csv(("id", "split", "fold"), zip(cohort.store.items.ids, parts, drawn, strict=True)),
+            SPLIT_FILE: format_csv(("id", "split", "fold"), zip(items.ids, parts, drawn, strict=True)),
         }.items():
             (draft / name).write_text(text, encoding="utf-8")
     return facts
@@ -82,4 +91,4 @@ def _train(cohort: Cohort, settings: Settings, work: Work) -> tuple[Model, Outco
     parts.append((train, test, learned.annotate(jobs.rows_of(families, test)).among(train)))
     views = [view for view in views if view.name in learned.cleaning]
     widths, ids = [families[view.name].shape[1] for view in views], [cohort.store.items.ids[row] for row in train]
-    return Model(learned, views, widths, codebooks, ids), validation.judge(cohort, settings, parts)
+    return Model(learned, views, widths, codebooks, ids, []), validation.judge(cohort, settings, parts)

@@ -1,0 +1,32 @@
+"""`gpsim annotate predict`: filled-in reports for new cases."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gpsim.annotate.answers import format_answers
+from gpsim.annotate.model import Model
+from gpsim.annotate.report import Cases, slices, write_reports
+from gpsim.files import writing
+from gpsim.imports import Import
+from gpsim.inputs import read_inputs
+from gpsim.layout import REPORT_FILE
+
+
+def predict(
+    model: Model,
+    inputs: Sequence[Path],
+    files: Sequence[Import] = (),
+    workers: int | None = None,
+    reports: Path | None = None,
+    thumbnails: bool = True,
+) -> str:
+    """The answers as CSV. A page for each case replaces what is in the folder `reports`, if one is named."""
+    read = read_inputs(model, inputs, files, workers)
+    annotations, learned = model.annotate(read.values), model.learned
+    if reports:
+        cases = Cases(read.ids, slices(read.ids, read.cases if thumbnails else (), workers)[0])
+        pictures = model.pictures if thumbnails else [""] * len(model.pictures)
+        references = Cases(model.reference_ids, pictures, learned.answers)
+        with writing(reports, True, REPORT_FILE) as draft:
+            write_reports(draft, model.describe(), cases, annotations, references)
+    return format_answers(read.ids, learned.questions, annotations.answers, annotations.confidence)

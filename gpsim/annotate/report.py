@@ -1,0 +1,93 @@
+"""The report of a run, and a page for each case."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from descriptors import InputError
+from descriptors.volume.case import Case
+from gpsim.annotate import printing
+from gpsim.annotate.learning import Annotations
+from gpsim.annotate.questions import Question
+from gpsim.errors import some
+from gpsim.layout import CASES_FOLDER, REPORT_FILE
+from gpsim.progress import log, track
+from gpsim.report.page import picture, render
+from gpsim.threads import in_threads
+
+SIDE = 256  # Of a case's own slice. Supporting cases get thumbnails.
+
+
+class Cases(NamedTuple):
+    ids: Sequence[str]
+    pictures: Sequence[str]  # Data URLs, empty where there is none.
+    answers: np.ndarray | None = None  # The true ones, where they are known.
+
+
+def slices(ids: Sequence[str], cases: Sequence[Case], workers: int | None) -> tuple[list[str], list[str]]:
+    """Each case's slice, large and small. Both are empty if there are no cases or its files have gone."""
+    from descriptors.volume.slices import lesion_slice
+
+    def both(case: Case) -> tuple[str, str]:
+        try:
+            pixels = lesion_slice(case)
+        except InputError:
+            return "", ""
+        return picture(pixels, SIDE), picture(pixels)
+
+    if not cases:
+        return [""] * len(ids), [""] * len(ids)
+    large, small = zip(*track(in_threads(both, cases, workers), "Cutting slices", [1] * len(ids)), strict=True)
+    if lost := [name for name, found in zip(ids, large, strict=True) if not found]:
+        log.warning(f"The scans of {some(lost, 3)} cannot be read any more, so the reports lack their slices.")
+    return list(large), list(small)
+
+
+def write_reports(
+    folder: Path, facts: dict[str, Any], cases: Cases, annotations: Annotations, references: Cases
+) -> None:
+    """`facts` describe the model, and the similar cases are positions among the `references`."""
+    questions = [Question(q["name"], q["kind"]) for q in facts["questions"]]
+    shared = {"facts": facts, "notice": printing.NOTICE, "front": REPORT_FILE}
+    (folder / CASES_FOLDER).mkdir()
+    listed = []
+    for row, name in enumerate(cases.ids):
+        own = Annotations(*(values[row] for values in annotations))
+        truth = cases.answers[row] if cases.answers is not None else [""] * len(questions)
+        # The number keeps apart ids that differ only in case or in what a file name cannot hold.
+        file = f"{CASES_FOLDER}/{row + 1}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}.html"
+        fields, similar = _fields(questions, own, truth, references)
+        page = render("case.html", id=name, picture=cases.pictures[row], fields=fields, similar=similar, **shared)
+        (folder / file).write_text(page, encoding="utf-8")
+        marks = [field["right"] for field in fields if field["right"] is not None]
+        listed.append({"id": name, "file": file, "right": sum(marks), "scored": len(marks)})
+    page = render("annotation.html", cases=listed, printing=printing, **shared)
+    (folder / REPORT_FILE).write_text(page, encoding="utf-8")
+
+
+def _fields(
+    questions: Sequence[Question], own: Annotations, truth: Sequence[str], references: Cases
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """A row for each question, and each supporting case once, those that support most first."""
+    assert references.answers is not None
+    fields, similar = [], dict[int, dict[str, Any]]()
+    for column, (question, true, answer, confidence, tied, rows) in enumerate(zip(questions, truth, *own, strict=True)):
+        is_number, rows = question.kind == "number", rows[rows >= 0].tolist()
+        for row in rows:
+            card = {"row": row, "id": references.ids[row], "picture": references.pictures[row], "supports": []}
+            similar.setdefault(row, card)["supports"].append(question.name)
+        fields.append(
+            {
+                "question": question.name,
+                "answer": answer,
+                "confidence": None if np.isnan(confidence) else float(confidence),
+                "tied": tied,
+                "truth": true,
+                "right": answer == true if true and not is_number else None,
+                "similar": [(similar[row], references.answers[row, column] if is_number else "") for row in rows],
+            }
+        )
+    return fields, sorted(similar.values(), key=lambda card: -len(card["supports"]))
