@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from descriptors import InputError
+    from gpsim.annotate.estimators import AutoAnnotator, GPAnnotator, RetrievalAnnotator, SVMAnnotator
+    from gpsim.annotate.questions import Question, read_questions
     from gpsim.api import classify, index
     from gpsim.estimator import GPSimClassifier
     from gpsim.formula import Formula
@@ -12,9 +14,27 @@ if TYPE_CHECKING:
     from gpsim.store import Store
 
 __version__ = "0.1.0"
-__all__ = ["Formula", "GPSimClassifier", "InputError", "Store", "classify", "index", "load_model"]
+__all__ = [
+    "AutoAnnotator",
+    "Formula",
+    "GPAnnotator",
+    "GPSimClassifier",
+    "InputError",
+    "Question",
+    "RetrievalAnnotator",
+    "SVMAnnotator",
+    "Store",
+    "classify",
+    "index",
+    "load_model",
+    "read_questions",
+]
 
 _HOMES = {
+    **dict.fromkeys(
+        ("AutoAnnotator", "GPAnnotator", "RetrievalAnnotator", "SVMAnnotator"), "gpsim.annotate.estimators"
+    ),
+    **dict.fromkeys(("Question", "read_questions"), "gpsim.annotate.questions"),
     "Formula": "gpsim.formula",
     "GPSimClassifier": "gpsim.estimator",
     "InputError": "descriptors",

@@ -18,6 +18,7 @@ from gpsim.threads import repeating
 FORMAT_VERSION = 1
 LEASE_SECONDS = 20  # A lock from another host that stays untouched for this long has a dead owner.
 COMMIT_SECONDS = 1
+DIGESTS = {"store": "the store has changed", "answers": "the answers or the questions have changed"}
 
 
 class Checkpoints:
@@ -125,7 +126,7 @@ def open_checkpoints(folder: Path, facts: Mapping[str, Any], force: bool) -> Ite
 
 def _compare(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
     if changes := [
-        "the store has changed" if key == "store" else f"{key} was {old[key]} and is now {value}"
+        DIGESTS.get(key, f"{key} was {old[key]} and is now {value}")
         for key, value in new.items()
         if old.get(key, value) != value
     ]:

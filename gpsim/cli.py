@@ -16,6 +16,7 @@ from typer import Argument, Option
 
 from descriptors import InputError
 from gpsim import __version__, printing
+from gpsim.annotate import cli as annotate
 from gpsim.files import check_not_input, check_target, write_text
 from gpsim.layout import MODEL_FILE, run_folder
 from gpsim.options import (
@@ -30,6 +31,7 @@ from gpsim.options import (
     ModelPath,
     Output,
     Preset,
+    Questions,
     Scheduler,
     Similarities,
     StorePath,
@@ -47,6 +49,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(annotate.app, name="annotate")
 
 
 class Format(StrEnum):
@@ -245,12 +248,22 @@ def evaluate(
         Path, Option(metavar="FILE", help="True labels: a table, lines of 'id class', a folder or a store.")
     ],
     split: Annotated[str, Option(metavar="NAME", help="The column whose test rows are scored.")] = "split",
+    questions: Questions = None,
     as_json: Json = False,
 ) -> None:
-    """Score predictions against true labels. A missing prediction is wrong."""
+    """Score predictions against true labels, or answers against true answers.
+
+    A missing prediction is wrong, and a missing answer lowers the completeness.
+    """
+    from gpsim.annotate import evaluation
     from gpsim.predictions import evaluate
 
-    results = [evaluate(path, truth, split) for path in predictions]
+    results = [
+        evaluation.evaluate(path, truth, questions, split)
+        if questions or evaluation.holds_answers(path, truth)
+        else evaluate(path, truth, split)
+        for path in predictions
+    ]
     _show(
         results if len(results) > 1 else results[0],
         as_json,

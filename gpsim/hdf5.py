@@ -57,7 +57,7 @@ def open_file(path: Path) -> h5py.File:
 
 
 def open_own(path: Path, *kinds: str) -> h5py.File:
-    """Open one of gpsim's own files, which must be of one of the `kinds`: "store" or "model"."""
+    """Open one of gpsim's own files, which must be of one of the `kinds`: store, model or annotator."""
     file = open_file(path)
     with reading(path):
         kind, version = str(file.attrs.get("kind")), int(file.attrs.get("format_version", 0))
@@ -69,7 +69,8 @@ def open_own(path: Path, *kinds: str) -> h5py.File:
             f"{path} has format version {version}, newer than this gpsim's {FORMAT_VERSION}. Upgrade gpsim."
         )
     raise InputError(
-        f"{path} is not a gpsim {' or '.join(kinds)}. 'gpsim index' makes a store, and 'gpsim train' a model."
+        f"{path} is not a gpsim {' or '.join(kinds)}. 'gpsim index' makes a store, 'gpsim train' a model, "
+        "and 'gpsim annotate train' an annotator, for 'gpsim annotate predict'."
     )
 
 

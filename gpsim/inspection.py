@@ -10,7 +10,7 @@ import numpy as np
 from descriptors import InputError
 from gpsim import hdf5
 from gpsim.files import read_text
-from gpsim.layout import METRICS_FILE, is_sweep, parts_folder, run_folder
+from gpsim.layout import METRICS_FILE, is_sweep, model_file, parts_folder, run_folder
 from gpsim.model import Model, load_model
 from gpsim.store import Store
 
@@ -23,15 +23,18 @@ def inspect(path: Path) -> dict[str, Any]:
 
         status = read_status(path)
         return inspect(run_folder(path)) | status if status["state"] == "finished" else status
-    if path.is_dir():
-        summary = describe_model(load_model(path, vectors=False))
+    with hdf5.open_own(model_file(path), "model", "annotator", "store") as file:
+        kind = file.attrs["kind"]
+    if kind != "store":
+        summary = (
+            _describe_annotator(path)
+            if kind == "annotator"
+            else describe_model(load_model(path, vectors=False))
+        )
         if (path / METRICS_FILE).exists():
             with hdf5.reading(path / METRICS_FILE):
                 summary["metrics"] = json.loads(read_text(path / METRICS_FILE))
         return summary
-    with hdf5.open_own(path, "model", "store") as file:
-        if file.attrs["kind"] == "model":
-            return describe_model(load_model(path, vectors=False))
     with Store(path) as store:
         return _describe_store(store)
 
@@ -49,6 +52,12 @@ def describe_model(model: Model) -> dict[str, Any]:
         "settings": model.settings.model_dump(),
         "references": model.reference_ids,
     }
+
+
+def _describe_annotator(path: Path) -> dict[str, Any]:
+    from gpsim.annotate import model
+
+    return model.load_model(path).describe()
 
 
 def _describe_store(store: Store) -> dict[str, Any]:

@@ -37,3 +37,7 @@ Distances = Annotated[
 Similarities = Annotated[
     list[str] | None, Option(metavar="NAME=FILE[:VARIABLE]", help="A similarity matrix. Repeats.")
 ]
+Questions = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="The questions' labels, order and kind.", show_default="inferred"),
+]

@@ -52,6 +52,8 @@ def verdict(metrics: dict[str, Any], noun: str = "test items") -> str:
 
 
 def evaluation(metrics: dict[str, Any]) -> str:
+    if "questions" in metrics:
+        return summary(metrics)
     classes = table(
         ("class", "items", "recall", "precision", "F1"),
         ((label, *figures.values()) for label, figures in metrics["per_class"].items()),
@@ -82,6 +84,10 @@ def fitness(scores: dict[str, Any]) -> str:
 
 
 def summary(facts: dict[str, Any]) -> str:
+    if "questions" in facts:
+        from gpsim.annotate import printing
+
+        return printing.summary(facts)
     return {"model": _model, "store": _store, "sweep": _sweep}[facts["kind"]](facts)
 
 
@@ -156,13 +162,17 @@ def _sweep(facts: dict[str, Any]) -> str:
         lines.append("The same command goes on from here.")
     parts = ["\n".join(filter(None, lines))]
     if ranking := facts.get("ranking"):
-        hidden = {"mean", "sd"} | ({"split"} if ranking[0]["split"] == ranking[-1]["split"] else set())
+        hidden = {"mean", "sd", "commonest"} | (
+            {"split"} if ranking[0]["split"] == ranking[-1]["split"] else set()
+        )
         keys = [key for key in ranking[0] if key not in hidden]
         rows = ([*(str(row[key]) for key in keys), spread(row)] for row in ranking)
         parts.append(
             "The best settings on the search rows, as mean ± SD over seeds and folds.\n"
             f"The winner's figure is flattered by being chosen.\n\n{table([*keys, 'accuracy %'], rows)}"
         )
+        if baselines := {row["split"]: f"{row['commonest']:.1%}" for row in ranking if "commonest" in row}:
+            parts.append(f"The commonest answer gets {', '.join(baselines.values())} there.")
     for split, picks in facts.get("chosen", {}).items():
         if len(picks) > 1:
             parts.append(
@@ -182,11 +192,12 @@ def _sweep(facts: dict[str, Any]) -> str:
 def dry_run(facts: dict[str, Any]) -> str:
     settings, seconds, workers = facts["settings"], facts["seconds"], facts["workers"] or 1
     rows = ([number, *map(str, values.values())] for number, values in enumerate(settings, 1))
+    shared = f" Evolutions that they share: {facts['evolutions']}." if "evolutions" in facts else ""
     return (
         f"{table(['setting', *settings[0]], rows)}\n\n"
         f"Seeds: {', '.join(map(str, facts['seeds']))}. Folds: {facts['folds']}. Splits: "
         f"{', '.join(facts['splits'])}.\n"
-        f"Runs: {facts['runs']}. Evolutions that they share: {facts['evolutions']}.\n"
+        f"Runs: {facts['runs']}.{shared}\n"
         f"Estimated time: {duration(seconds)} on one core like this one"
         + (f", or {duration(seconds / workers)} on {workers}" if workers > 1 else "")
         + f".\nEstimated memory: {facts['bytes'] / 1e6:.0f} MB for each worker, and as much for the client."

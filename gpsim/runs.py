@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
 from functools import partial
 from operator import call
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from gpsim.baselines import judge, rivals
-from gpsim.checkpoints import discard, open_checkpoints
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.workers import HERE
 from gpsim.config import format_yaml
@@ -27,21 +25,21 @@ from gpsim.layout import (
     PREDICTIONS_FILE,
     SETTINGS_FILE,
     SPLIT_FILE,
-    parts_folder,
 )
 from gpsim.learning import train
 from gpsim.metrics import calibration_error
 from gpsim.model import Model
 from gpsim.predictions import Predictions
 from gpsim.problems import Problems
-from gpsim.progress import Progress, log
+from gpsim.progress import log
+from gpsim.resuming import resuming
 from gpsim.settings import Settings
 from gpsim.splits import Split, group_codes, make_split
 from gpsim.store import Store
 from gpsim.tables import format_csv
 from gpsim.threads import in_threads
 from gpsim.training import Outcome
-from gpsim.work import STEP_SECONDS, Work
+from gpsim.work import Work
 
 HISTORY = "class", "generation", "best", "validation", "mean", "mean_size", "new", "formula"
 
@@ -60,23 +58,14 @@ def run(
 ) -> tuple[Model, dict[str, Any]]:
     """Train and write the run, going on from the checkpoints of an earlier try."""
     check_target(folder, force, MODEL_FILE)
-    data, parts = store_data(store, settings), parts_folder(folder.absolute())
+    data = store_data(store, settings)
     log.info("Rows: {} training, {} validation, {} test.".format(*map(len, data.split)))
-    progress = Progress(seconds := data.size.seconds(settings))
-    try:
-        with ExitStack() as stack:
-            saved = None
-            if seconds > STEP_SECONDS or parts.exists():  # A short run is quicker to repeat.
-                facts = {**settings.model_dump(), "store": store.digest()}
-                saved = stack.enter_context(open_checkpoints(parts, facts, force))
-            with cluster.connect(seconds) as workers, progress.shown(lambda: "Training"):
-                work = Work(workers, saved, progress)
-                model, metrics = write_run(store, data, settings, folder, work, cluster.threads, force)
-        discard(parts)
-    finally:
-        with suppress(OSError):
-            parts.rmdir()
-    return model, metrics
+
+    def facts() -> dict[str, Any]:
+        return {**settings.model_dump(), "store": store.digest()}
+
+    with resuming(folder, data.size.seconds(settings), facts, cluster, force) as work:
+        return write_run(store, data, settings, folder, work, cluster.threads, force)
 
 
 def predict_test(data: Data, model: Model, threads: int | None = None) -> Predictions:

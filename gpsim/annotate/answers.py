@@ -38,8 +38,9 @@ class Sheet(NamedTuple):
         others = [name for name in more if is_about_rows(name) or _is_free(inferred[name], cells[name])]
         if others:
             log.warning(
-                f"These columns of {self.path} are not taken as questions: {some(map(self.names.get, others))}. "
-                "List them in a question file if they are. Training takes groups and splits from the store."
+                f"These columns of {self.path} are not taken as questions: "
+                f"{some(map(self.names.get, others))}. List them in a question file if they are. "
+                "Training takes groups and splits from the store."
             )
         added = [question for name, question in inferred.items() if name not in others]
         if listed and added:
@@ -49,7 +50,9 @@ class Sheet(NamedTuple):
             )
         questions = [question.typed(cells.get(name, ())) for name, question in known.items()] + added
         if not any(any(cells.get(folded(question.name), ())) for question in questions):
-            raise InputError(f"{self.path} has no answers. Give it an id column and a column for each question.")
+            raise InputError(
+                f"{self.path} has no answers. Give it an id column and a column for each question."
+            )
         return questions
 
     def spelled(self, questions: Sequence[Question], strict: bool = True) -> np.ndarray:
@@ -80,7 +83,9 @@ def format_answers(
     rated = [i for i, question in enumerate(questions) if question.kind != "number"]
     header = ["id", *(q.name for q in questions), *(questions[i].name + CONFIDENCE for i in rated)]
     figures = ([None if np.isnan(x) else round(x, 4) for x in row] for row in confidence[:, rated].tolist())
-    return format_csv(header, ([name, *own, *more] for name, own, more in zip(ids, answers, figures, strict=True)))
+    return format_csv(
+        header, ([name, *own, *more] for name, own, more in zip(ids, answers, figures, strict=True))
+    )
 
 
 def _is_free(question: Question, cells: Sequence[str]) -> bool:

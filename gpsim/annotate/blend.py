@@ -47,7 +47,9 @@ def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
 
 def judge(state: State, pairs: Pairs, target: Target, settings: Settings) -> Verdict:
     lesson, totals, nearness = _lesson(pairs, target), [], np.zeros(())
-    for (values, ratings), weights, biases in zip(_parts(target), state["weights"], state["biases"], strict=True):
+    for (values, ratings), weights, biases in zip(
+        _parts(target), state["weights"], state["biases"], strict=True
+    ):
         evidence, near = _evidence(lesson, values, ratings, settings.seed)
         totals.append(np.tensordot(weights, evidence, 1) + biases)
         nearness = nearness + near

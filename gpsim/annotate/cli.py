@@ -26,7 +26,9 @@ from gpsim.options import (
 from gpsim.progress import log
 
 app = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Fill in structured reports for CT cases. Not for diagnosis."
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    help="Fill in structured reports for CT cases. Not for diagnosis.",
 )
 
 
@@ -48,12 +50,18 @@ def demo(
 @app.command()
 def train(
     store: StorePath,
-    answers: Annotated[Path, Option(metavar="FILE", help="A table with an id column and one for each question.")],
+    answers: Annotated[
+        Path, Option(metavar="FILE", help="A table with an id column and one for each question.")
+    ],
     output: Annotated[Path, Option("--output", "-o", metavar="RUN", help="The folder to write.")],
     questions: Questions = None,
     method: Annotated[
         str | None,
-        Option(metavar="NAME", help="auto, gp, svm-linear, svm-rbf, retrieval or retrieval-select.", show_default="auto"),
+        Option(
+            metavar="NAME",
+            help="auto, gp, svm-linear, svm-rbf, retrieval or retrieval-select.",
+            show_default="auto",
+        ),
     ] = None,
     config: Config = None,
     assignments: Assignments = None,
@@ -84,9 +92,13 @@ def train(
 @app.command()
 def predict(
     model: ModelPath,
-    inputs: Annotated[list[Path] | None, Argument(metavar="INPUT...", help="Tables of cases, or a store.")] = None,
+    inputs: Annotated[
+        list[Path] | None, Argument(metavar="INPUT...", help="Tables of cases, or a store.")
+    ] = None,
     output: Output = None,
-    reports: Annotated[Path | None, Option(metavar="DIR", help="Also write a page for each case here.")] = None,
+    reports: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write a page for each case here.")
+    ] = None,
     features: Features = None,
     thumbnails: Thumbnails = True,
     workers: Workers = None,
@@ -109,5 +121,9 @@ def predict(
         write_text(output, text, force)
     else:
         print(text, end="")
-    pages = f"The pages start at {reports / REPORT_FILE}." if reports else "--reports DIR adds a page for each case."
+    pages = (
+        f"The pages start at {reports / REPORT_FILE}."
+        if reports
+        else "--reports DIR adds a page for each case."
+    )
     log.info(f"{pages} {printing.NOTICE}")

@@ -11,9 +11,9 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.annotate.answers import read_sheet
-from gpsim.annotate.folds import FOLDS, draw_folds
+from gpsim.annotate.folds import draw_folds
 from gpsim.annotate.questions import Question, read_questions
-from gpsim.annotate.settings import Settings
+from gpsim.annotate.settings import FOLDS, Settings
 from gpsim.config import Conflict
 from gpsim.errors import some
 from gpsim.fitting import Fitted
@@ -51,15 +51,17 @@ class Cohort:
         """Training and held-out rows, none of them test rows. Each ten numbers are one round."""
         count, kinds = self.n_folds, [question.kind != "number" for question in self.questions]
         strata = np.where(kinds, self.answers[self.train], "")
-        held = draw_folds(strata, self.units[self.train], count, split_seed, number // count) == number % count
+        held = (
+            draw_folds(strata, self.units[self.train], count, split_seed, number // count) == number % count
+        )
         return self.train[~held], self.train[held]
 
     @cached_property
     def n_folds(self) -> int:
         if (count := len(np.unique(self.units[self.train]))) < 3:
             raise InputError(
-                f"The answered cases of {self.store.path} form only {count} groups, too few to cross-validate. "
-                "Add cases, let a group be one patient, or mark test rows in a split column."
+                f"The answered cases of {self.store.path} form only {count} groups, too few to "
+                "cross-validate. Add cases, let a group be one patient, or mark test rows in a split column."
             )
         return min(FOLDS, count)
 
@@ -74,8 +76,8 @@ class Cohort:
             )
         if settings.feature_set == 2 and all(view.fitted != WORDS for view in usable):
             raise Conflict(
-                f"Feature set 2 needs visual words, and the descriptors used from {self.store.path} have none. "
-                "Index it with slice_words, or use feature_set=1."
+                f"Feature set 2 needs visual words, and the descriptors used from {self.store.path} have "
+                "none. Index it with slice_words, or use feature_set=1."
             )
         if not (views := [view for view in usable if view.fitted != WORDS or settings.feature_set != 1]):
             raise InputError(f"{self.store.path} has no features to use. Index CT cases, or pass --features.")
@@ -136,9 +138,13 @@ def read_cohort(store: Store, answers: Path, questions: Path | None, split: str 
 def _warn(cohort: Cohort, answered: np.ndarray, marked: np.ndarray) -> None:
     ids, identical = np.array(cohort.store.items.ids, object), cohort.store.identical
     if len(blank := ids[~answered & ~marked]):
-        log.warning(f"{len(blank)} cases have no answers, so they are annotated but not scored: {some(blank, 3)}.")
+        log.warning(
+            f"{len(blank)} cases have no answers, so they are annotated but not scored: {some(blank, 3)}."
+        )
     if len(twins := ids[marked & np.isin(identical, identical[cohort.train])]):
-        log.warning(f"These test cases are identical to training cases, which flatters the score: {some(twins)}.")
+        log.warning(
+            f"These test cases are identical to training cases, which flatters the score: {some(twins)}."
+        )
     known = (cohort.answers[cohort.train] != "").any(axis=0)
     if empty := [question.name for question, any_ in zip(cohort.questions, known, strict=True) if not any_]:
         log.warning(f"No training case answers {some(empty)}, so the model leaves them empty.")

@@ -47,7 +47,9 @@ def run(folder: Path | None, cluster: Cluster, force: bool) -> dict[str, Any]:
     with TemporaryDirectory() as scratch:
         folder = folder or Path(scratch)
         check_target(folder, force, STORE_FILE)
-        log.info("Drawing synthetic volumes. The first run also compiles the kernels, which later runs reuse.")
+        log.info(
+            "Drawing synthetic volumes. The first run also compiles the kernels, which later runs reuse."
+        )
         write_cohort(folder, CASES, TEST_CASES)
         indexing.index(read_source(folder / "cases.csv"), folder / STORE_FILE, cluster, force=force)
         with Store(folder / STORE_FILE) as store:
@@ -87,7 +89,10 @@ def _draw(random: np.random.Generator) -> tuple[dict[str, np.ndarray], dict[str,
     density, margin = random.choice(list(DENSITIES)), random.choice(list(MARGINS))
     shape, lobe = random.choice(["round", "ovoid"]), random.choice(["right", "left"], p=[0.65, 0.35])
     contents = [label for label in CONTENTS if random.random() < 0.3]
-    radius, centre = random.uniform(8, 14), random.uniform(-4, 4, 3) + np.array([0, 0, 15 if lobe == "left" else -15])
+    radius, centre = (
+        random.uniform(8, 14),
+        random.uniform(-4, 4, 3) + np.array([0, 0, 15 if lobe == "left" else -15]),
+    )
     liver = ellipsoid(0, np.array([27, 32, 39]) * random.uniform(0.9, 1, 3))
     vessels = liver & ellipsoid((0, 18, 0), (3, 3, 99))
     lesion = ellipsoid(centre, radius * np.array([1, 1, 1] if shape == "round" else [0.65, 1, 0.6]))
@@ -95,6 +100,11 @@ def _draw(random: np.random.Generator) -> tuple[dict[str, np.ndarray], dict[str,
     image += DENSITIES[density] * gaussian_filter(lesion * 1.0, MARGINS[margin] / np.array(SPACING))
     for label in contents:
         image[ellipsoid(centre + np.array([0, np.sign(CONTENTS[label]) * 3, 0]), 2.5)] = CONTENTS[label]
-    volumes = {"image": image + random.normal(0, 8, SHAPE), "lesion": lesion, "liver": liver, "vessels": vessels}
+    volumes = {
+        "image": image + random.normal(0, 8, SHAPE),
+        "lesion": lesion,
+        "liver": liver,
+        "vessels": vessels,
+    }
     answers = density, margin, shape, lobe, ";".join(contents) or "none", "false", round(2 * radius, 1)
     return volumes, dict(zip(dict.fromkeys(row[0] for row in QUESTIONS), answers, strict=True))

@@ -206,7 +206,9 @@ class AutoAnnotator(Annotator):
 
     _method = "auto"
 
-    def __init__(self, *, questions: Questions = None, families: Columns = None, random_state: Seed = 0) -> None:
+    def __init__(
+        self, *, questions: Questions = None, families: Columns = None, random_state: Seed = 0
+    ) -> None:
         self.questions = questions
         self.families = families
         self.random_state = random_state
@@ -215,11 +217,15 @@ class AutoAnnotator(Annotator):
 def _texts(y: Any) -> np.ndarray:
     cells = np.asarray(y, object)
     if cells.ndim not in (1, 2):
-        raise InputError(f"y has the shape {cells.shape}. Give it a row for each case and a column for each question.")
+        raise InputError(
+            f"y has the shape {cells.shape}. Give it a row for each case and a column for each question."
+        )
     texts = ["" if is_blank(cell) else str(cell).strip() for cell in cells.ravel()]
     return np.array(texts, object).reshape(len(cells), -1)
 
 
 def _spell(questions: Sequence[Question], texts: np.ndarray, strict: bool) -> np.ndarray:
     places = [f"Row {row} of y" for row in range(len(texts))]
-    return np.array([q.spell(own, places, strict) for q, own in zip(questions, texts.T, strict=True)], object).T
+    return np.array(
+        [q.spell(own, places, strict) for q, own in zip(questions, texts.T, strict=True)], object
+    ).T

@@ -33,7 +33,9 @@ def evaluate(path: Path, truth: Path, questions: Path | None, split: str = "spli
     """Score a file of answers, or a run's. A missing answer lowers the completeness."""
     path = _file(path)
     given, true = read_sheet(path), read_sheet(truth)
-    is_run = path.name == PREDICTIONS_FILE and all((path.parent / n).is_file() for n in (MODEL_FILE, SPLIT_FILE))
+    is_run = path.name == PREDICTIONS_FILE and all(
+        (path.parent / n).is_file() for n in (MODEL_FILE, SPLIT_FILE)
+    )
     marks = read_sheet(path.parent / SPLIT_FILE) if is_run else true
     scored = _scored(true, marks, "split" if is_run else split)
     listed = true.questions(read_questions(questions) if questions else [], range(len(true.ids)))
@@ -62,16 +64,24 @@ def _file(path: Path) -> Path:
 
 def _scored(true: Sheet, marks: Sheet, split: str) -> np.ndarray:
     """A mask of the cases marked test that have answers, or else of all that have."""
-    answered = np.any([np.array(cells) != "" for name, cells in true.columns.items() if name not in USUAL], axis=0)
+    answered = np.any(
+        [np.array(cells) != "" for name, cells in true.columns.items() if name not in USUAL], axis=0
+    )
     cells = marks.columns.get(folded(split), [""] * len(marks.ids))
-    test = np.array([cell.lower().startswith("test") for cell in cells] + [False])[locate(true.ids, marks.ids)]
+    test = np.array([cell.lower().startswith("test") for cell in cells] + [False])[
+        locate(true.ids, marks.ids)
+    ]
     return answered & test if np.any(answered & test) else answered & np.ones(len(test), bool)
 
 
 def _warn(path: Path, questions: Sequence[Question], answers: np.ndarray, missing: np.ndarray) -> None:
     if len(missing):
-        log.warning(f"{path} has no row for {len(missing)} cases, which lowers its completeness: {some(missing, 3)}.")
+        log.warning(
+            f"{path} has no row for {len(missing)} cases, which lowers its completeness: {some(missing, 3)}."
+        )
     for question, own in zip(questions, answers.T, strict=True):
         labels = {label for answer in own for label in question.parts(answer)}
         if question.labels and (strange := sorted(labels.difference(question.labels))):
-            log.warning(f"{path} answers {question.name!r} with the unknown labels {some(strange)}, which are wrong.")
+            log.warning(
+                f"{path} answers {question.name!r} with the unknown labels {some(strange)}, which are wrong."
+            )

@@ -59,5 +59,7 @@ def _ridge(table: np.ndarray, targets: np.ndarray, queries: np.ndarray, weights:
     kernel = dot + np.exp(dot - np.add.outer(lengths, lengths[: len(table)]) / 2)
     values, vectors = np.linalg.eigh(kernel[: len(table)])
     rotated, spectra = vectors.T @ targets, np.maximum(values, 0) + RIDGES[:, None]
-    costs = len(table) * np.log((1 / spectra) @ np.square(rotated).sum(axis=1) + 1e-12) + np.log(spectra).sum(axis=1)
+    costs = len(table) * np.log((1 / spectra) @ np.square(rotated).sum(axis=1) + 1e-12) + np.log(spectra).sum(
+        axis=1
+    )
     return kernel[len(table) :] @ (vectors @ (rotated / spectra[costs.argmin(), :, None]))

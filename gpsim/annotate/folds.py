@@ -4,8 +4,6 @@ import numpy as np
 
 from gpsim.splits import codes
 
-FOLDS = 10
-
 
 def draw_folds(answers: np.ndarray, units: np.ndarray, count: int, *stream: int) -> np.ndarray:
     """Each row's fold. Units stay whole, and each answer is spread as evenly as that allows.

@@ -24,7 +24,9 @@ def neighbourhoods(
 
 
 @jit
-def _grow(both: np.ndarray, targets: np.ndarray, columns: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _grow(
+    both: np.ndarray, targets: np.ndarray, columns: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
     """`both` has the training cases and then the queries. A node is a range of each in `order`."""
     n_cases, n_all = len(targets), len(both)
     weights, drawn = np.zeros((n_all - n_cases, n_cases)), np.empty((n_all, DRAWN), np.float32)

@@ -45,6 +45,7 @@ class Holdout:
     """Gives the answers for rows that training left out, and saves them so that no rerun repeats it."""
 
     name: str
+    settings: Settings
     train: np.ndarray
     held: np.ndarray
     seconds: float
@@ -88,7 +89,13 @@ def holdout(
     cohort: Cohort, settings: Settings, train: np.ndarray, held: np.ndarray, saved: Checkpoints | None
 ) -> Holdout:
     facts = settings.model_dump(), cohort.digest(), train.tolist(), held.tolist()
-    known = hashlib.sha256(repr(facts).encode()).hexdigest()[:32], train, held, seconds(cohort, settings)
+    known = (
+        hashlib.sha256(repr(facts).encode()).hexdigest()[:32],
+        settings,
+        train,
+        held,
+        seconds(cohort, settings),
+    )
     if saved and saved.load(known[0]):
         return Holdout(*known, None, {})
     families = cohort.families(cohort.views(settings), train)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,16 +36,19 @@ class Annotations(NamedTuple):
     @classmethod
     def empty(cls, *shape: int) -> "Annotations":
         return cls(
-            np.full(shape, "", object), np.full(shape, np.nan), np.zeros(shape, bool), np.full((*shape, SIMILAR), -1)
+            np.full(shape, "", object),
+            np.full(shape, np.nan),
+            np.zeros(shape, bool),
+            np.full((*shape, SIMILAR), -1),
         )
 
     def among(self, rows: np.ndarray) -> "Annotations":
         """With the similar cases numbered as in a table, of which the training cases were these rows."""
         return self._replace(similar=np.where(self.similar < 0, -1, rows[self.similar]))
 
-    def put(self, place: object, part: "Annotations") -> None:
+    def put(self, place: Any, part: "Annotations") -> None:
         for whole, values in zip(self, part, strict=True):
-            whole[place] = values  # type: ignore[index]
+            whole[place] = values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,7 +75,9 @@ class Learned:
                 pairs = _pairs({name: values[span] for name, values in cleaned.items()}, self.references)
                 for column, (target, state) in enumerate(zip(self.targets, self.states, strict=True)):
                     if not target.is_settled:
-                        result.put((span, column), _decide(method.judge(state, pairs, target, self.settings), target))
+                        result.put(
+                            (span, column), _decide(method.judge(state, pairs, target, self.settings), target)
+                        )
                     elif len(target.rows):
                         result.put((span, column), _decide(_unanimous(pairs, target), target))
         return result
@@ -100,7 +105,11 @@ def method_of(settings: Settings) -> ModuleType:
 
 
 def learn(
-    families: Families, questions: Sequence[Question], answers: np.ndarray, groups: np.ndarray, settings: Settings
+    families: Families,
+    questions: Sequence[Question],
+    answers: np.ndarray,
+    groups: np.ndarray,
+    settings: Settings,
 ) -> Learned:
     """`answers` are as `Question.spell` gives them, and `groups` are integer codes."""
     cleaning = {name: standard.fit(values) for name, values in families.items()}
@@ -113,7 +122,7 @@ def learn(
     questions = [question.labelled(own) for question, own in zip(questions, answers.T, strict=True)]
     pairs = _pairs(references, references)
     with one_blas_thread():
-        states = [
+        states: list[State] = [
             {} if target.is_settled else method.fit(pairs, target, settings)
             for target in _targets(questions, answers, groups)
         ]
@@ -157,7 +166,11 @@ def _decide(verdict: Verdict, target: Target) -> Annotations:
         given = np.array([[label in own for label in labels] for own in map(question.parts, answers)])
         scores, supports = np.nan_to_num(scores), answers[:, None] == target.answers
         # A set is as doubtful as the least sure of its labels, in it or out.
-        confidence = np.where(given, scores, 1 - scores).min(axis=1) if target.is_multiple else (given * scores).sum(axis=1)
+        confidence = (
+            np.where(given, scores, 1 - scores).min(axis=1)
+            if target.is_multiple
+            else (given * scores).sum(axis=1)
+        )
     order = np.lexsort((remoteness, ~supports))[:, :SIMILAR]
     similar = np.full((len(answers), SIMILAR), -1)
     similar[:, : order.shape[1]] = np.where(np.take_along_axis(supports, order, 1), target.rows[order], -1)

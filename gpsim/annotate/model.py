@@ -40,11 +40,13 @@ class Model:
         families = {}
         for view, width in zip(self.views, self.widths, strict=True):
             own = values[view.name]
-            own = view.method.transform(self.codebooks[view.name], own) if view.fitted == WORDS else dense(own)
+            own = (
+                view.method.transform(self.codebooks[view.name], own) if view.fitted == WORDS else dense(own)
+            )
             if own.shape[1] != width:
                 raise InputError(
-                    f"The new cases have {own.shape[1]} values in {view.name!r}, and the model was trained on "
-                    f"{width}. Give the same columns."
+                    f"The new cases have {own.shape[1]} values in {view.name!r}, and the model was "
+                    f"trained on {width}. Give the same columns."
                 )
             families[view.name] = own
         return self.learned.annotate(families)
@@ -63,7 +65,9 @@ class Model:
             "families": {name: values.shape[1] for name, values in learned.references.items()},
             "formulas": {name: str(formula) for name, formula in learned.formulas().items()},
             "selected": {
-                question: [f"{family}: {(own[i] if (own := names[family]) else i + 1)}" for family, i in chosen]
+                question: [
+                    f"{family}: {(own[i] if (own := names[family]) else i + 1)}" for family, i in chosen
+                ]
                 for question, chosen in learned.selected().items()
             },
             "references": self.reference_ids,
@@ -86,7 +90,9 @@ class Model:
             hdf5.write_texts(references, "pictures", self.pictures)
             hdf5.write_states(file, self.codebooks)
             hdf5.write_states(file.create_group("cleaning"), learned.cleaning)
-            hdf5.write_states(file.create_group("questions"), {str(i): s for i, s in enumerate(learned.states)})
+            hdf5.write_states(
+                file.create_group("questions"), {str(i): s for i, s in enumerate(learned.states)}
+            )
 
 
 def load_model(path: Path) -> Model:

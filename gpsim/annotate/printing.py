@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from gpsim import printing
 from gpsim.errors import some
 from gpsim.printing import table
 
@@ -14,10 +15,28 @@ NUMBERS = "question", "mean absolute error", "of the median"
 
 
 def summary(facts: dict[str, Any]) -> str:
+    return {"annotator": _model, "answers": _file, "sweep": _sweep}[facts["kind"]](facts)
+
+
+def _sweep(facts: dict[str, Any]) -> str:
+    """Of a finished sweep. One that is still running prints as any other does."""
+    search = printing.summary({key: facts[key] for key in facts.keys() - {"questions", "metrics", "test"}})
+    several = len(facts["chosen"]) > 1
+    rows = (
+        [row["method"] + f", {row['split']}" * several, *map(row.get, (*FIGURES, "tie_share"))]
+        for row in facts["test"]
+    )
+    title = f"Judged by {facts['metrics']['evaluation']}:"
+    return "\n\n".join([search, title, table((*TOTALS, "tie rule"), rows), NOTICE])
+
+
+def _model(facts: dict[str, Any]) -> str:
     """Of a model, and of its run if `facts` has the metrics."""
     questions, parts = facts["questions"], [scope(facts)]
     if "metrics" not in facts:
-        rows = ((q["name"], q["kind"], len(q["labels"]) or None, "yes" * bool(q["ratings"])) for q in questions)
+        rows = (
+            (q["name"], q["kind"], len(q["labels"]) or None, "yes" * bool(q["ratings"])) for q in questions
+        )
         parts.append(table(("question", "kind", "labels", "ordered"), rows, left=(0, 1, 3)))
     if facts["formulas"]:
         parts.append(table(("question", "formula"), facts["formulas"].items(), left=(0, 1)))
@@ -30,7 +49,7 @@ def summary(facts: dict[str, Any]) -> str:
     return "\n\n".join([*parts, NOTICE])
 
 
-def evaluation(metrics: dict[str, Any]) -> str:
+def _file(metrics: dict[str, Any]) -> str:
     title = f"{metrics['file']}, beside the commonest answer of {metrics['commonest_of']}"
     return "\n\n".join(_scores(metrics, title))
 

@@ -153,7 +153,11 @@ def read_questions(path: Path) -> list[Question]:
     labels = columns.get("answer") or columns.get("label", blank)
     rows: dict[str, list[tuple[str, ...]]] = {}
     for line, name, *cells in zip(
-        table.lines, columns["question"], labels, *(columns.get(c, blank) for c in ("rating", "kind")), strict=True
+        table.lines,
+        columns["question"],
+        labels,
+        *(columns.get(c, blank) for c in ("rating", "kind")),
+        strict=True,
     ):
         if not name:
             raise InputError(f"{path}, line {line}: the question is empty. Name it on each of its rows.")
@@ -177,7 +181,9 @@ def _question(rows: list[tuple[str, ...]]) -> Question:
         if label:
             ratings[label] = number(rating)
     if kind == "number" and ratings:
-        raise InputError(f"{place}: {name!r} is a number, but lists answers. Remove them, or change its kind.")
+        raise InputError(
+            f"{place}: {name!r} is a number, but lists answers. Remove them, or change its kind."
+        )
     if kind == "multiple" and (torn := [label for label in ratings if SEPARATOR in label]):
         raise InputError(
             f"{place}: {name!r} takes several labels, so {some(torn)} cannot hold a '{SEPARATOR}'. "

@@ -40,9 +40,13 @@ def slices(ids: Sequence[str], cases: Sequence[Case], workers: int | None) -> tu
 
     if not cases:
         return [""] * len(ids), [""] * len(ids)
-    large, small = zip(*track(in_threads(both, cases, workers), "Cutting slices", [1] * len(ids)), strict=True)
+    large, small = zip(
+        *track(in_threads(both, cases, workers), "Cutting slices", [1] * len(ids)), strict=True
+    )
     if lost := [name for name, found in zip(ids, large, strict=True) if not found]:
-        log.warning(f"The scans of {some(lost, 3)} cannot be read any more, so the reports lack their slices.")
+        log.warning(
+            f"The scans of {some(lost, 3)} cannot be read any more, so the reports lack their slices."
+        )
     return list(large), list(small)
 
 
@@ -60,7 +64,9 @@ def write_reports(
         # The number keeps apart ids that differ only in case or in what a file name cannot hold.
         file = f"{CASES_FOLDER}/{row + 1}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}.html"
         fields, similar = _fields(questions, own, truth, references)
-        page = render("case.html", id=name, picture=cases.pictures[row], fields=fields, similar=similar, **shared)
+        page = render(
+            "case.html", id=name, picture=cases.pictures[row], fields=fields, similar=similar, **shared
+        )
         (folder / file).write_text(page, encoding="utf-8")
         marks = [field["right"] for field in fields if field["right"] is not None]
         listed.append({"id": name, "file": file, "right": sum(marks), "scored": len(marks)})
@@ -74,10 +80,17 @@ def _fields(
     """A row for each question, and each supporting case once, those that support most first."""
     assert references.answers is not None
     fields, similar = [], dict[int, dict[str, Any]]()
-    for column, (question, true, answer, confidence, tied, rows) in enumerate(zip(questions, truth, *own, strict=True)):
+    for column, (question, true, answer, confidence, tied, rows) in enumerate(
+        zip(questions, truth, *own, strict=True)
+    ):
         is_number, rows = question.kind == "number", rows[rows >= 0].tolist()
         for row in rows:
-            card = {"row": row, "id": references.ids[row], "picture": references.pictures[row], "supports": []}
+            card = {
+                "row": row,
+                "id": references.ids[row],
+                "picture": references.pictures[row],
+                "supports": [],
+            }
             similar.setdefault(row, card)["supports"].append(question.name)
         fields.append(
             {
@@ -87,7 +100,9 @@ def _fields(
                 "tied": tied,
                 "truth": true,
                 "right": answer == true if true and not is_number else None,
-                "similar": [(similar[row], references.answers[row, column] if is_number else "") for row in rows],
+                "similar": [
+                    (similar[row], references.answers[row, column] if is_number else "") for row in rows
+                ],
             }
         )
     return fields, sorted(similar.values(), key=lambda card: -len(card["supports"]))

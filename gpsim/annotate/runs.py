@@ -31,11 +31,19 @@ def seconds(cohort: Cohort, settings: Settings) -> float:
 
 
 def run(
-    cohort: Cohort, folder: Path, settings: Settings, cluster: Cluster, force: bool, thumbnails: bool = True, note: str = ""
+    cohort: Cohort,
+    folder: Path,
+    settings: Settings,
+    cluster: Cluster,
+    force: bool,
+    thumbnails: bool = True,
+    note: str = "",
 ) -> dict[str, Any]:
     """Train and write the run, going on from the folds of an earlier try. Returns what `inspect` shows."""
     check_target(folder, force, MODEL_FILE)
-    log.info(f"Cases: {len(cohort.train)} training, {len(cohort.test)} test. Questions: {len(cohort.questions)}.")
+    log.info(
+        f"Cases: {len(cohort.train)} training, {len(cohort.test)} test. Questions: {len(cohort.questions)}."
+    )
 
     def facts() -> dict[str, Any]:
         return {**settings.model_dump(), "store": cohort.store.digest(), "answers": cohort.digest()}
@@ -45,7 +53,13 @@ def run(
 
 
 def write_run(
-    cohort: Cohort, settings: Settings, folder: Path, work: Work, force: bool, thumbnails: bool = True, note: str = ""
+    cohort: Cohort,
+    settings: Settings,
+    folder: Path,
+    work: Work,
+    force: bool,
+    thumbnails: bool = True,
+    note: str = "",
 ) -> dict[str, Any]:
     """The folder is written whole or not at all."""
     items, threads = cohort.store.items, min(work.workers.size, cores())
@@ -90,5 +104,8 @@ def _train(cohort: Cohort, settings: Settings, work: Work) -> tuple[Model, Outco
             parts.append((job.train, job.held, result))
     parts.append((train, test, learned.annotate(jobs.rows_of(families, test)).among(train)))
     views = [view for view in views if view.name in learned.cleaning]
-    widths, ids = [families[view.name].shape[1] for view in views], [cohort.store.items.ids[row] for row in train]
+    widths, ids = (
+        [families[view.name].shape[1] for view in views],
+        [cohort.store.items.ids[row] for row in train],
+    )
     return Model(learned, views, widths, codebooks, ids, []), validation.judge(cohort, settings, parts)

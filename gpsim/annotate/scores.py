@@ -13,7 +13,9 @@ from gpsim.metrics import compare
 
 def commonest(questions: Sequence[Question], answers: np.ndarray) -> np.ndarray:
     """The baseline: one answer for each question, from the training answers."""
-    return np.array([question.commonest(own) for question, own in zip(questions, answers.T, strict=True)], object)
+    return np.array(
+        [question.commonest(own) for question, own in zip(questions, answers.T, strict=True)], object
+    )
 
 
 def measure(
@@ -30,7 +32,11 @@ def measure(
     for i, question in enumerate(questions):
         true, ours, theirs = (answers[cells[:, i], i] for answers in (truth, given, baseline))
         figure = _error if question.kind == "number" else _figures
-        by_question[question.name] = {"kind": question.kind, **figure(true, ours), "commonest": figure(true, theirs)}
+        by_question[question.name] = {
+            "kind": question.kind,
+            **figure(true, ours),
+            "commonest": figure(true, theirs),
+        }
         by_question[question.name]["tie_share"] = None if tied is None else _mean(tied[cells[:, i], i])
     cells &= [question.kind != "number" for question in questions]
     parts = [figures for figures in by_question.values() if figures["kind"] != "number"]

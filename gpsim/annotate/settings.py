@@ -8,6 +8,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from gpsim.config import Lower, build, read_assignments, read_yaml, separated
 
+FOLDS = 10
+
 Method = Literal[
     "auto",
     "gp",

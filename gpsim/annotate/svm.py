@@ -42,7 +42,9 @@ def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
 
     everyone, options = np.ones(len(values), bool), {"kernel": "precomputed", "C": settings.cost}
     if target.is_number:
-        column = values.std() * machine(SVR(**options), everyone, (values[:, 0] - values.mean()) / values.std())
+        column = values.std() * machine(
+            SVR(**options), everyone, (values[:, 0] - values.mean()) / values.std()
+        )
         column[-1] += values.mean()
         machines = [column]
     else:

@@ -41,7 +41,10 @@ def judge(cohort: Cohort, settings: Settings, parts: Iterable[Part]) -> Outcome:
         baseline[held], done[held] = commonest(cohort.questions, cohort.answers[train]), True
     (rows,) = np.nonzero(done)
     own = Annotations(*(values[rows] for values in whole))
-    truth, basis = cohort.answers[rows], "test rows" if cohort.has_test else f"{cohort.n_folds}-fold cross-validation"
+    truth, basis = (
+        cohort.answers[rows],
+        "test rows" if cohort.has_test else f"{cohort.n_folds}-fold cross-validation",
+    )
     metrics = {
         "method": settings.method,
         "evaluation": basis,

@@ -24,7 +24,9 @@ def leading(scores: np.ndarray) -> np.ndarray:
 
 
 @jit
-def shares(base: np.ndarray, queries: np.ndarray, references: np.ndarray, values: np.ndarray, k: int) -> np.ndarray:
+def shares(
+    base: np.ndarray, queries: np.ndarray, references: np.ndarray, values: np.ndarray, k: int
+) -> np.ndarray:
     """The weighted mean of `values` (query, label, feature), were each feature added to the squared `base`.
 
     The k nearest have the weight c · s₁ / sᵢ, of which c · s₁ cancels in a share. Those at distance 0 decide

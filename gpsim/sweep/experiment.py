@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
+from pydantic.fields import FieldInfo
 
 from descriptors import InputError
+from gpsim.annotate import settings as annotation
 from gpsim.config import Lower, build, format_yaml, listed, naming, read_assignments, read_yaml, separated
 from gpsim.errors import unknown
 from gpsim.settings import Settings
 
 MOST_SETTINGS = 100_000
+PATHS = "store", "answers", "questions"
 OWN_KEYS = {"seed": "seeds", "split": "splits"}  # Settings that a sweep repeats over, and never ranks.
 
 
@@ -22,6 +25,8 @@ class Experiment(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     store: Path
+    answers: Path | None = None  # With these, it is a sweep of annotation.
+    questions: Path | None = None
     preset: Annotated[str, Lower] = "default"
     settings: dict[str, Any] = {}
     grid: dict[str, Any] = {}
@@ -32,7 +37,12 @@ class Experiment(BaseModel):
     seeds: Sequence[NonNegativeInt] = Field((0,), min_length=1)
     folds: int = Field(1, ge=1, le=1000)
     splits: Sequence[str] | None = Field(None, min_length=1)
-    protocol: Annotated[Literal["recod2011"] | None, Lower] = None
+    protocol: Annotated[Literal["recod2011", "bmet2014"] | None, Lower] = None
+
+    @property
+    def fields(self) -> dict[str, FieldInfo]:
+        """The settings that it can name."""
+        return (annotation.Settings if self.answers else Settings).model_fields
 
     @property
     def varied(self) -> tuple[str, ...]:
@@ -55,8 +65,8 @@ class Experiment(BaseModel):
     def _draw(self, key: str, number: int) -> float:
         """Depends on no other draw or range, so more of either leave it as it is."""
         share = random.Random(repr((self.draw_seed, key, number))).random()
-        low, high, logarithmic = _bounds(key, self.ranges[key])
-        whole = Settings.model_fields[key].annotation is int
+        low, high, logarithmic = _bounds(key, self.fields[key], self.ranges[key])
+        whole = self.fields[key].annotation is int
         value = (
             exp(log(low) + share * log((high + whole) / low))
             if logarithmic
@@ -77,21 +87,23 @@ def read_experiment(path: Path, assignments: Iterable[str]) -> Experiment:
             raise InputError(
                 "Random draws need both ranges and draws, the number to make. Give both or neither."
             )
-        if misplaced := sorted(content.keys() & Settings.model_fields):
+        if misplaced := sorted(content.keys() & (Settings.model_fields | annotation.Settings.model_fields)):
             home = OWN_KEYS.get(misplaced[0], "settings or grid")
             raise InputError(f"{misplaced[0]} cannot stand at the top level. Put it under {home}.")
         for key in OWN_KEYS.values():
             if isinstance(content.get(key), str):
                 raise InputError(f"{key} is a list. Write it in brackets, as in '{key}: [{content[key]}]'.")
         content = {key: value for key, value in content.items() if value is not None}
-        if isinstance(content.get("store"), str):
-            content["store"] = path.parent / Path(content["store"]).expanduser()
+        for key in PATHS:
+            if isinstance(content.get(key), str):
+                content[key] = path.parent / Path(content[key]).expanduser()
         own = {
             OWN_KEYS.get(key, key): separated(value) if OWN_KEYS.get(key, key) in OWN_KEYS.values() else value
             for key, value in changes.items()
             if key in Experiment.model_fields or key in OWN_KEYS
         }
-        experiment = build(Experiment, content | own, "key")
+        rounds = {"folds": annotation.FOLDS} if "answers" in content | own else {}
+        experiment = build(Experiment, rounds | content | own, "key")
         experiment = _with(experiment, {k: v for k, v in changes.items() if OWN_KEYS.get(k, k) not in own})
         _check(experiment)
     return experiment
@@ -106,7 +118,7 @@ def _with(experiment: Experiment, changes: dict[str, str]) -> Experiment:
     ranges = {key: bounds for key, bounds in experiment.ranges.items() if key not in fixed}
     return experiment.model_copy(
         update={
-            "store": experiment.store.expanduser().absolute(),
+            **{key: file.expanduser().absolute() for key in PATHS if (file := getattr(experiment, key))},
             "settings": experiment.settings | fixed,
             # The names in 'a,b' are one subset of descriptors.
             "grid": {key: listed(v if key == "descriptors" else separated(v)) for key, v in grid.items()},
@@ -120,9 +132,13 @@ def _with(experiment: Experiment, changes: dict[str, str]) -> Experiment:
 
 def _check(experiment: Experiment) -> None:
     varied, grid, ranges = experiment.varied, experiment.grid, experiment.ranges
+    if not experiment.answers and (experiment.questions or experiment.protocol == "bmet2014"):
+        raise InputError("A sweep of annotation needs the training answers. Name their file under answers.")
+    if experiment.answers and (experiment.preset != "default" or experiment.protocol == "recod2011"):
+        raise InputError("Presets and recod2011 are for classes, not for answers. Choose by method instead.")
     for key in (*experiment.settings, *varied):
-        if key not in Settings.model_fields:
-            raise unknown("setting", key, Settings.model_fields)
+        if key not in experiment.fields:
+            raise unknown("setting", key, experiment.fields)
         if key in OWN_KEYS:
             raise InputError(
                 f"A sweep repeats over each {key}. List them at the top level, under {OWN_KEYS[key]}."
@@ -139,7 +155,7 @@ def _check(experiment: Experiment) -> None:
         if grid.get(key) in ([], [None], [""]) and (key != "descriptors" or not grid[key]):
             raise InputError(f"The grid is empty for {key}. List its values, as in 'k: [1, 3, 5]'.")
     for key, bounds in ranges.items():
-        _bounds(key, bounds)
+        _bounds(key, experiment.fields[key], bounds)
     count = max(1, len(experiment.list)) * experiment.draws * prod(map(len, grid.values()))
     if count > MOST_SETTINGS:
         raise InputError(
@@ -148,8 +164,8 @@ def _check(experiment: Experiment) -> None:
         )
 
 
-def _bounds(key: str, given: Any) -> tuple[float, float, bool]:
-    kind = Settings.model_fields[key].annotation
+def _bounds(key: str, field: FieldInfo, given: Any) -> tuple[float, float, bool]:
+    kind = field.annotation
     try:
         low, high, *scale = separated(given)
         low, high, scale = kind(low), kind(high), [word.lower() for word in scale]  # type: ignore[misc]

@@ -7,12 +7,11 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from descriptors import InputError
 from gpsim.checkpoints import Checkpoints
 from gpsim.cluster.workers import Workers
 from gpsim.data import Data
 from gpsim.files import write_text
-from gpsim.layout import BEST_FOLDER, LATEX_FILE, RESULTS_FILE, RUNS_FOLDER, TEST_FILE
+from gpsim.layout import BEST_FOLDER, LATEX_FILE, RUNS_FOLDER, TEST_FILE
 from gpsim.learning import train
 from gpsim.predictions import Predictions
 from gpsim.printing import spread
@@ -48,8 +47,7 @@ def finish(
     scores: dict[tuple[str, str], dict[str, float]] = {}
     chosen = {}
     for split, name in enumerate(plan.splits):
-        if not (ranked := [candidate for candidate, _ in results.ranking(split)]):
-            raise InputError(f"Every run failed. The causes are in {folder / RESULTS_FILE}.")
+        ranked = results.ranked(split, folder)
         picks = protocol.choose(plan, ranked) if plan.experiment.protocol else ranked[:1]
         chosen[name] = list(map(plan.values, picks))
         for method, accuracy in _score(plan, split, picks, folder, workers, saved):

@@ -10,16 +10,35 @@ from typing import Any
 from gpsim import evolution
 from gpsim.cluster.settings import Cluster
 from gpsim.data import generation_seconds
-from gpsim.sweep import finals, trials
+from gpsim.sweep import trials
+from gpsim.sweep.grid import Grid
+from gpsim.sweep.kinds import kind_of, total_seconds
 from gpsim.sweep.plan import Plan
 from gpsim.threads import cores
 
 CLASSES, SECONDS = 6, 3  # At most, in a probe.
 
 
-def dry_run(plan: Plan, cluster: Cluster) -> dict[str, Any]:
+def dry_run(plan: Grid, cluster: Cluster) -> dict[str, Any]:
     import distributed  # noqa: F401  Its memory counts too.
 
+    pace, more = kind_of(plan.experiment).probe(plan)
+    return {
+        "settings": list(map(plan.values, range(len(plan.candidates)))),
+        "seeds": plan.experiment.seeds,
+        "folds": plan.experiment.folds,
+        "splits": plan.splits,
+        "runs": prod(plan.shape),
+        **more,
+        "seconds": total_seconds(plan) * pace,
+        "workers": cluster.workers or (cores() if cluster.is_local else None),
+        "bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        * (1 if sys.platform == "darwin" else 1024),
+    }
+
+
+def evolutions(plan: Plan) -> tuple[float, dict[str, Any]]:
+    """Evolve a few classes of a sweep over formulas."""
     trial = next(trials.trials(plan, lambda _: True))  # The longest, which weighs most in the total.
     problems, settings = trial.problems, max(trial.variants, key=lambda settings: settings.generations)
     layers = problems.layers(settings)
@@ -39,16 +58,4 @@ def dry_run(plan: Plan, cluster: Cluster) -> dict[str, Any]:
         evolution.advance(evolution.start(queries.size), score, len(layers), settings, generations)
         measured += time.perf_counter() - start
         estimated += each * generations
-    seconds = (trials.seconds(plan, lambda _: True) + finals.seconds(plan)) * measured / estimated
-    return {
-        "settings": list(map(plan.values, range(len(plan.candidates)))),
-        "seeds": plan.experiment.seeds,
-        "folds": plan.experiment.folds,
-        "splits": plan.splits,
-        "runs": prod(plan.shape),
-        "evolutions": prod(plan.shape) // len(plan.candidates) * len(plan.groups),
-        "seconds": seconds,
-        "workers": cluster.workers or (cores() if cluster.is_local else None),
-        "bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        * (1 if sys.platform == "darwin" else 1024),
-    }
+    return measured / estimated, {"evolutions": prod(plan.shape) // len(plan.candidates) * len(plan.groups)}

@@ -13,12 +13,22 @@ from gpsim.data import Data
 from gpsim.predictions import Predictions
 from gpsim.runs import store_data
 from gpsim.settings import Settings
+from gpsim.store import Store
+from gpsim.sweep.experiment import Experiment
 from gpsim.sweep.plan import Plan
 
 CHOSEN = 3
 
 
-def check(plan: Plan) -> None:
+def make_plan(experiment: Experiment, store: Store) -> Plan:
+    """The plan of a sweep over formulas, which must suit the protocol if it names that."""
+    made = Plan(experiment, store)
+    if experiment.protocol:
+        _check(made)
+    return made
+
+
+def _check(plan: Plan) -> None:
     if len(plan.groups) < CHOSEN:
         raise InputError(
             f"The protocol takes the best settings of {CHOSEN} different evolutions, and there are only "

@@ -8,16 +8,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from descriptors import InputError
 from gpsim.checkpoints import Checkpoints
 from gpsim.cluster.workers import ClusterError
 from gpsim.layout import RESULTS_FILE, SUMMARY_FILE, TIMES_FILE
 from gpsim.progress import log
-from gpsim.sweep.plan import Plan, Run, result_name
+from gpsim.sweep.grid import SCORE, Grid, Run, result_name
 from gpsim.tables import write_csv
 from gpsim.work import Job, Work, run_jobs
-
-SCORE = "search_accuracy"
-FIGURES = "decision", SCORE, "search_balanced_accuracy", "search_rows", "formula_size", "error"
 
 
 class Trial(Job, Protocol):
@@ -28,7 +26,7 @@ class Trial(Job, Protocol):
 
 
 class Results:
-    def __init__(self, plan: Plan, saved: Checkpoints) -> None:
+    def __init__(self, plan: Grid, saved: Checkpoints) -> None:
         self._plan, self._saved = plan, saved
         self._names = [result_name(plan.settings(candidate)) for candidate in range(len(plan.candidates))]
         self.scores = np.full(plan.shape, np.nan)  # Indexed by a Run. A run that failed is tried again.
@@ -68,7 +66,7 @@ class Results:
                         "split": self._plan.splits[split],
                         "rank": rank,
                         **self._plan.values(candidate),
-                        "decision": self._plan.settings(candidate).decision,
+                        **self._plan.beside(candidate, split),
                         "mean": float(means[candidate]),
                         "sd": round(float(scores[candidate].compressed().std(ddof=1)), 9)
                         if count > 1
@@ -77,14 +75,22 @@ class Results:
                     },
                 )
 
+    def ranked(self, split: int, folder: Path) -> list[int]:
+        """The candidates to choose from, best first."""
+        if not (candidates := [candidate for candidate, _ in self.ranking(split)]):
+            raise InputError(f"Every run failed. The causes are in {folder / RESULTS_FILE}.")
+        return candidates
+
     def write(self, folder: Path) -> None:
         plan = self._plan
         # Times differ from try to try, so they stay out of the file that must not.
-        for name, columns in ((TIMES_FILE, ["seconds"]), (RESULTS_FILE, FIGURES)):
+        for name, columns in ((TIMES_FILE, ["seconds"]), (RESULTS_FILE, [*plan.figures, "error"])):
             header = list(dict.fromkeys([*plan.varied, "split", "seed", "fold", *columns]))
             rows = (plan.values(run.candidate) | self._place(run) | figures for run, figures in self._load())
             write_csv(folder / name, header, (map(row.get, header) for row in rows))
-        header = list(dict.fromkeys(["split", "rank", *plan.varied, "decision", "mean", "sd", "runs"]))
+        header = list(
+            dict.fromkeys(["split", "rank", *plan.varied, *plan.beside(0, 0), "mean", "sd", "runs"])
+        )
         ranked = (row.values() for split in range(len(plan.splits)) for _, row in self.ranking(split))
         write_csv(folder / SUMMARY_FILE, header, ranked)
 

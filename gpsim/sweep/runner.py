@@ -20,9 +20,9 @@ from gpsim.files import check_target, read_text, write_text, writing
 from gpsim.printing import assignments
 from gpsim.progress import Progress, log
 from gpsim.store import Store
-from gpsim.sweep import finals, protocol, trials
-from gpsim.sweep.experiment import read_experiment
-from gpsim.sweep.plan import Plan
+from gpsim.sweep.experiment import PATHS, read_experiment
+from gpsim.sweep.grid import Grid
+from gpsim.sweep.kinds import kind_of, total_seconds
 from gpsim.sweep.results import Results
 from gpsim.sweep.status import REFRESH_SECONDS, write_status
 from gpsim.threads import repeating
@@ -32,20 +32,18 @@ SHOWN = 10  # Settings in a printed ranking.
 
 
 @contextmanager
-def planned(path: Path, changes: list[str]) -> Iterator[Plan]:
+def planned(path: Path, changes: list[str]) -> Iterator[Grid]:
     """Check everything that can be checked without evolving."""
     experiment = read_experiment(path, changes)
-    if not experiment.store.exists():
-        raise InputError(
-            f"{path}: its store, {experiment.store}, does not exist. "
-            "A path in the file is relative to the file. "
-            "Correct it, or pass --set store=PATH."
-        )
+    for key in PATHS:
+        if (file := getattr(experiment, key)) and not file.exists():
+            raise InputError(
+                f"{path}: its {key}, {file}, does not exist. A path in the file is relative to the file. "
+                f"Correct it, or pass --set {key}=PATH."
+            )
     with Store(experiment.store) as store:
         with naming(path):
-            plan = Plan(experiment, store)
-            if experiment.protocol:
-                protocol.check(plan)
+            plan = kind_of(experiment).plan(experiment, store)
         for cause, number in plan.skipped.items():
             log.warning(f"Skipped {number} impossible combinations, such as this one. {cause}")
         splits, settings, seeds, folds = plan.shape
@@ -58,12 +56,13 @@ def planned(path: Path, changes: list[str]) -> Iterator[Plan]:
 class Sweep:
     """A locked folder with its results so far."""
 
-    def __init__(self, plan: Plan, folder: Path, saved: Checkpoints) -> None:
+    def __init__(self, plan: Grid, folder: Path, saved: Checkpoints) -> None:
         self._plan, self._folder, self._saved = plan, folder, saved
         self._results = Results(plan, saved)
         self._next_tables = 0.0
-        total = trials.seconds(plan, lambda _: True)
-        self._progress = Progress(total, total - trials.seconds(plan, self._results.lacks))
+        self._kind = kind_of(plan.experiment)
+        total = self._kind.seconds(plan, lambda _: True)
+        self._progress = Progress(total, total - self._kind.seconds(plan, self._results.lacks))
 
     def run(self, workers: Workers) -> None:
         plan, results, folder = self._plan, self._results, self._folder
@@ -76,10 +75,10 @@ class Sweep:
             with repeating(lambda: self.report("running"), REFRESH_SECONDS):
                 with self._progress.shown(lambda: f"Runs {self.done}/{results.scores.size}", self._best):
                     results.gather(
-                        trials.trials(plan, results.lacks, workers),
+                        self._kind.trials(plan, results.lacks, workers),
                         Work(workers, self._saved, self._progress),
                     )
-                outcome = finals.finish(plan, results, folder, workers, self._saved)
+                outcome = self._kind.finish(plan, results, folder, workers, self._saved)
         except BaseException as error:
             with suppress(InputError):  # The first error is the one to tell.
                 self.report("stopped", error=str(error) if isinstance(error, Exception) else None)
@@ -114,17 +113,17 @@ class Sweep:
         return ""
 
 
-def run(plan: Plan, folder: Path, cluster: Cluster, force: bool) -> None:
+def run(plan: Grid, folder: Path, cluster: Cluster, force: bool) -> None:
     # In this order, a scheduler that cannot be reached leaves the folder as it was.
     with (
-        cluster.connect(trials.seconds(plan, lambda _: True) + finals.seconds(plan)) as workers,
+        cluster.connect(total_seconds(plan)) as workers,
         opened(plan, folder, force) as sweep,
     ):
         sweep.run(workers)
 
 
 @contextmanager
-def opened(plan: Plan, folder: Path, force: bool) -> Iterator[Sweep]:
+def opened(plan: Grid, folder: Path, force: bool) -> Iterator[Sweep]:
     check_target(folder, True, layout.STATUS_FILE)
     if not layout.is_sweep(folder):
         with writing(folder, False, layout.STATUS_FILE) as draft:

@@ -9,12 +9,12 @@ from gpsim.cluster.queues import Queue
 from gpsim.cluster.settings import Cluster
 from gpsim.config import format_yaml
 from gpsim.files import write_text
-from gpsim.sweep.plan import Plan
+from gpsim.sweep.grid import Grid
 from gpsim.sweep.runner import opened
 from gpsim.sweep.status import live_job, write_status
 
 
-def submit(plan: Plan, folder: Path, cluster: Cluster, force: bool) -> str:
+def submit(plan: Grid, folder: Path, cluster: Cluster, force: bool) -> str:
     """Return what the user should know. The job reads copies of both files, so they are free to edit."""
     if cluster.kind == "local":
         raise InputError(

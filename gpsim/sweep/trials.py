@@ -1,6 +1,6 @@
 """The trial of a sweep over formulas: one evolution per class, scored for every setting that shares it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -17,11 +17,11 @@ from gpsim.model import Model, leaves
 from gpsim.problems import Problems
 from gpsim.ridge import Kernels, fit_kernels
 from gpsim.settings import Settings
-from gpsim.sweep.plan import Fold, Plan, Run, envelope
+from gpsim.sweep.grid import Run, Wanted
+from gpsim.sweep.plan import Fold, Plan, envelope
 from gpsim.training import evolution_name
 from gpsim.work import Work
 
-Wanted = Callable[[Run], bool]
 Search = Shared[tuple[np.ndarray, list[str]]]  # The search rows' distances to the references, and labels.
 
 
