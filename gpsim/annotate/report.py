@@ -14,7 +14,7 @@ from gpsim.annotate.learning import Annotations
 from gpsim.annotate.questions import Question
 from gpsim.errors import some
 from gpsim.layout import CASES_FOLDER, REPORT_FILE
-from gpsim.progress import log, track
+from gpsim.progress import log
 from gpsim.report.page import picture, render
 from gpsim.threads import in_threads
 
@@ -40,9 +40,8 @@ def slices(ids: Sequence[str], cases: Sequence[Case], workers: int | None) -> tu
 
     if not cases:
         return [""] * len(ids), [""] * len(ids)
-    large, small = zip(
-        *track(in_threads(both, cases, workers), "Cutting slices", [1] * len(ids)), strict=True
-    )
+    log.info("Cutting slices for the reports.")
+    large, small = zip(*in_threads(both, cases, workers), strict=True)
     if lost := [name for name, found in zip(ids, large, strict=True) if not found]:
         log.warning(
             f"The scans of {some(lost, 3)} cannot be read any more, so the reports lack their slices."

@@ -1,0 +1,348 @@
+"""`gpsim annotate`, `evaluate`, `inspect` and `sweep` on a table of features, and on synthetic volumes."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import accuracy_score, balanced_accuracy_score, mean_absolute_error
+
+from descriptors.fitted import words
+from gpsim import AutoAnnotator, Store, read_questions
+from gpsim import index as index_store
+from gpsim.annotate import demo, jobs
+from gpsim.annotate.settings import Settings
+from tests import toys
+
+ROOT = Path(__file__).parents[2]
+TRAIN = "annotate train store.h5 --answers answers.csv"
+QUICK = f"{TRAIN} --method retrieval"
+IDS = toys.IDS[:40]
+QUESTIONS = """question,kind,rating,answer
+grade,,1,low
+grade,,2,None
+grade,,3,high
+grade,,,N/A
+tags,multiple,,NA
+tags,,,<b>=x
+same,,,false
+same,,,true
+size,number,,
+"""
+
+
+def read(path):
+    return pd.read_csv(path, dtype=str, keep_default_na=False, index_col="id")
+
+
+def index(gpsim, table, test=(), groups=None):
+    rows = [(name, (groups or IDS)[i], "test" * (i in test)) for i, name in enumerate(IDS)]
+    toys.write_csv(Path("items.csv"), [("id", "group", "split"), *rows])
+    for name, part in zip("ab", np.hsplit(table, 2), strict=True):
+        pd.DataFrame(part, pd.Index(IDS, name="id"), [f"{name}{i}" for i in range(3)]).to_csv(f"{name}.csv")
+    gpsim("index items.csv -o store.h5 --features a=a.csv --features b=b.csv --force")
+
+
+@pytest.fixture
+def table(gpsim):
+    """store.h5, answers.csv and questions.csv in the scratch folder."""
+    values = np.random.default_rng(0).normal(size=(40, 6)).astype(np.float32)
+    answers = {
+        "grade": np.array(["low", "None", "high"])[np.digitize(values[:, 0], [-0.5, 0.5])],
+        "tags": np.where(values[:, 3] > 0, "NA; <b>=x", "NA"),
+        "same": "false",
+        "size": (10 + 2 * values[:, 1]).round(1),
+    }
+    pd.DataFrame(answers, pd.Index(IDS, name="id")).to_csv("answers.csv")
+    Path("questions.csv").write_text(QUESTIONS)
+    index(gpsim, values)
+    return values
+
+
+def metrics(run="run"):
+    return json.loads(Path(run, "metrics.json").read_text())
+
+
+def test_cross_validation_is_scored_as_scikit_learn_would(gpsim, table):
+    answers = read("answers.csv")
+    answers.loc["item3", "grade"] = ""
+    answers.to_csv("answers.csv")
+    index(gpsim, table, groups=[f"p{i // 2}" for i in range(40)])
+    out = gpsim(f"{TRAIN} --questions questions.csv --method svm-rbf -o run").out
+    found, given, folds = metrics(), read("run/predictions.csv"), read("run/split.csv")["fold"].to_numpy()
+    assert found["evaluation"] == "10-fold cross-validation"
+    assert len(set(folds)) == 10
+    assert (folds[::2] == folds[1::2]).all()
+    truth, grades = (frame["grade"].drop("item3") for frame in (answers, given))
+    grade = found["questions"]["grade"]
+    assert grade["accuracy"] == pytest.approx(accuracy_score(truth, grades))
+    with pytest.warns(UserWarning, match="not in y_true"):
+        assert grade["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(truth, grades))
+    assert grade["tie_share"] == pytest.approx(np.mean(grades == "N/A"))
+    error = mean_absolute_error(answers["size"].astype(float), given["size"].astype(float))
+    assert found["questions"]["size"]["mean_absolute_error"] == pytest.approx(error)
+    assert (found["scored"], found["completeness"]) == (119, 1)
+    assert found["score"] == pytest.approx(found["accuracy"] ** 0.5)
+    assert found["unseen_labels"] == {"grade": ["N/A"], "same": ["true"]}
+    assert all(
+        words in out for words in ("commonest answer", "tie rule", "no training case", "not for diagnosis")
+    )
+    assert gpsim("inspect run").out == out
+    again = gpsim("evaluate run --truth answers.csv --json").json
+    assert (again["accuracy"], again["balanced_accuracy"]) == (found["accuracy"], found["balanced_accuracy"])
+
+
+def test_the_command_equals_the_estimator_and_its_model_stands_alone(gpsim, table):
+    index(gpsim, table, test=range(30, 40))
+    gpsim(f"{TRAIN} --questions questions.csv --seed 3 -o run")
+    annotator = AutoAnnotator(
+        questions=read_questions(Path("questions.csv")),
+        families={"a": slice(3), "b": slice(3, 6)},
+        random_state=3,
+    )
+    expected = annotator.fit(table[:30], read("answers.csv")[:30]).predict(table[30:])
+    tested = read("run/predictions.csv")
+    assert (tested.to_numpy()[:, :4] == expected).all()
+    assert (metrics()["evaluation"], metrics()["cases"]) == ("test rows", 10)
+    assert gpsim("evaluate run --truth answers.csv --json").json["commonest"] == metrics()["commonest"]
+    shutil.move("run/model.h5", "model.h5")
+    Path("store.h5").unlink()
+    predict = "annotate predict model.h5 --features a=a.csv --features b=b.csv -o new.csv"
+    gpsim(predict)
+    assert read("new.csv")[30:].equals(tested)
+    gpsim(predict, fails="already exists")
+    gpsim("classify model.h5 items.csv", fails="gpsim annotate predict")
+
+
+@pytest.mark.parametrize("method", ["svm-linear", "retrieval-select", "gp"])
+def test_test_rows_never_influence_a_model(gpsim, table, method):
+    models = []
+    for _ in range(2):
+        index(gpsim, table, test=range(30, 40))
+        gpsim(f"{TRAIN} --method {method} --set generations=2 -o run --force")
+        gpsim("annotate predict run store.h5 -o all.csv --force")
+        assert read("all.csv")[30:].equals(read("run/predictions.csv"))
+        models.append(Path("run/model.h5").read_bytes())
+        table[30:] *= 50
+        answers = read("answers.csv")
+        answers.iloc[30:] = ["other", "z", "true", "99"]
+        answers.to_csv("answers.csv")
+    assert models[0] == models[1]
+    facts = gpsim("inspect run/model.h5 --json").json
+    assert bool(facts["formulas"]) == (method == "gp")
+    assert facts["selected"].get("grade", ["a: a0"])[0] == "a: a0"
+
+
+@pytest.mark.parametrize("method", ["auto", "gp", "retrieval-select", "svm-linear"])
+def test_no_method_learns_shuffled_answers(gpsim, method):
+    """Selecting among 400 values before the folds were drawn would get most of these right."""
+    random = np.random.default_rng(0)
+    np.save("x.npy", random.normal(size=(40, 400)))
+    toys.write_csv(Path("items.csv"), [["id"], *([name] for name in IDS)])
+    answers = [random.permutation(["a", "b"] * 20) for _ in range(2)]
+    toys.write_csv(Path("answers.csv"), [("id", "p", "q"), *zip(IDS, *answers, strict=True)])
+    gpsim("index items.csv -o store.h5 --features x=x.npy")
+    gpsim(f"{TRAIN} --method {method} --set generations=2 -o run --workers 1")
+    assert metrics()["accuracy"] < 0.65
+
+
+def test_a_stopped_training_goes_on_and_workers_change_nothing(gpsim, table, monkeypatch):
+    command, learn, calls = f"{TRAIN} --method gp --set generations=2", jobs.learn, []
+    gpsim(f"{command} -o two --workers 2")
+
+    def failing(*arguments):
+        calls.append(0)
+        if len(calls) == 7:
+            raise MemoryError
+        return learn(*arguments)
+
+    monkeypatch.setattr("gpsim.resuming.STEP_SECONDS", 0)
+    monkeypatch.setattr(jobs, "learn", failing)
+    gpsim(f"{command} -o run --workers 1", fails="memory")
+    gpsim(f"{command} -o run --questions questions.csv", fails="the answers or the questions have changed")
+    gpsim(f"{command} -o run --workers 1")
+    assert len(calls) == 7 + 1 + 5
+    assert toys.contents("run") == toys.contents("two")
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "words"),
+    [
+        ("answers.csv", "item2,low", "item2,lwo", ["line 4", "'item2'", "'lwo'", "'grade'", "'high'"]),
+        ("answers.csv", "item2,", "stranger,", ["'stranger'", "no features"]),
+        ("answers.csv", "item2,", "item1,", ["'item1'", "more than once"]),
+        ("answers.csv", "item2,", ",", ["line 4", "id is empty"]),
+        ("answers.csv", r"false,[\d.]+", "false,12 mm", ["line 2", "'12 mm'", "not a plain number"]),
+        ("answers.csv", r"false,[\d.]+", 'false,"1,250"', ["line 2", "'1,250'"]),
+        ("answers.csv", "same", "GRADE", ["two columns named 'grade'"]),
+        ("questions.csv", "multiple", "many", ["line 6", "'many'"]),
+        ("questions.csv", "2,None", "two,None", ["line 3", "'two'"]),
+        ("questions.csv", "3,high", "3,LOW", ["line 4", "twice"]),
+        ("questions.csv", "number,,", "number,,7", ["'size'", "lists answers"]),
+        ("questions.csv", "question,", "name,", ["not a question file"]),
+    ],
+)
+def test_bad_tables_are_named(gpsim, table, file, old, new, words):
+    Path(file).write_text(re.sub(old, new, Path(file).read_text(), count=1))
+    gpsim(f"{QUICK} --questions questions.csv -o run", fails=[file, *words])
+    assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--method svm", "svm-linear"),
+        ("--set generatons=2", "generations"),
+        ("--set feature_set=2", "slice_words"),
+    ],
+)
+def test_bad_settings_are_named(gpsim, table, flags, words):
+    gpsim(f"{TRAIN} {flags} -o run", fails=words)
+
+
+def test_too_few_groups_and_a_group_on_both_sides(gpsim, table):
+    index(gpsim, table, groups=["p", "q"] * 20)
+    gpsim(f"{QUICK} -o run", fails="only 2 groups")
+    index(gpsim, table, test=[0], groups=["p", "q"] * 20)
+    gpsim(f"{QUICK} -o run", fails=["two sides", "'p'"])
+
+
+def test_unanswered_cases_questions_and_notes(gpsim, table):
+    answers = read("answers.csv").assign(notes=[f"seen by {name}" for name in IDS])
+    answers.drop(columns="same")[2:].to_csv("answers.csv", sep=";", decimal=",")
+    err = gpsim(f"{QUICK} --questions questions.csv -o run").err
+    assert all(words in err for words in ("'item0'", "'notes'", "No training case answers 'same'"))
+    given = read("run/predictions.csv")
+    assert (len(given), metrics()["cases"], set(given["same"])) == (40, 38, {""})
+
+
+def test_evaluate_by_hand(gpsim):
+    Path("truth.csv").write_text("id,a,b,mm\n1,N/A,x;y,1.5\n2,None,y,3\n3,N/A,,4\n4,false,x,\n")
+    Path("mine.csv").write_text("id,B,a,mm\n3,x,n/a,5\n2,x;y,,3\n1,y; x,NA,2\n")
+    result = gpsim("evaluate mine.csv --truth truth.csv --json")
+    found = result.json
+    assert (found["scored"], found["answered"], found["correct"]) == (7, 4, 2)
+    assert found["score"] == pytest.approx((4 / 7 * 2 / 4) ** 0.5)
+    assert found["commonest"]["accuracy"] == pytest.approx(3 / 7)
+    assert found["questions"]["mm"]["mean_absolute_error"] == pytest.approx(0.5)
+    assert "'4'" in result.err
+    assert "'NA'" in result.err
+    assert "commonest answer" in gpsim("evaluate mine.csv --truth truth.csv").out
+    Path("mine.csv").write_text("id,a\n9,N/A\n")
+    gpsim("evaluate mine.csv --truth truth.csv", fails="go together")
+
+
+def test_a_damaged_model_is_refused(gpsim, table):
+    gpsim(f"{TRAIN} --method retrieval-select -o run")
+    with h5py.File("run/model.h5", "r+") as file:
+        del file["questions/states/0"]
+    gpsim("annotate predict run store.h5", fails="damaged")
+
+
+def test_a_sweep_ranks_without_test_rows_and_goes_on(gpsim, table, monkeypatch):
+    index(gpsim, table, test=range(30, 40))
+    toys.write_yaml(
+        "e.yaml",
+        store="store.h5",
+        answers="answers.csv",
+        settings={"method": "retrieval"},
+        grid={"k": [1, 5]},
+    )
+    assert "Runs: 20." in gpsim("sweep e.yaml --dry-run").out
+    assert "commonest answer" in gpsim("sweep e.yaml -o one").out
+    gpsim(f"{TRAIN} --config one/best/settings.yaml -o run")
+    assert toys.contents("run") == toys.contents("one/best")
+    calls, learn = [], jobs.learn
+    monkeypatch.setattr(jobs, "learn", lambda *arguments: calls.append(0) or learn(*arguments))
+    gpsim("sweep e.yaml -o one --set k=1,5,9")
+    assert len(calls) == 10 + 1
+    gpsim("annotate predict one store.h5")
+    table[30:] *= -3
+    index(gpsim, table, test=range(30, 40))
+    gpsim("sweep e.yaml -o two --set k=1,5,9")
+    assert Path("one/results.csv").read_text() == Path("two/results.csv").read_text()
+    gpsim(
+        "sweep e.yaml -o two --set questions=questions.csv", fails="the answers or the questions have changed"
+    )
+    gpsim("sweep e.yaml -o two --set answers=lost.csv", fails="--set answers=PATH")
+    gpsim("sweep e.yaml -o two --set crossover=0.5", fails="no setting 'crossover'")
+
+
+@pytest.fixture(scope="module")
+def drawn(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("volumes")
+    demo.write_cohort(folder, 14, 3)
+    index_store(folder / "cases.csv", folder / "store.h5", "lesion_intensity,slice_words", workers=1)
+    return folder
+
+
+@pytest.fixture
+def volumes(gpsim, drawn, tmp_path):
+    """The same files as `table`, and cases.csv with its volumes."""
+    shutil.copytree(drawn, tmp_path, dirs_exist_ok=True)
+
+
+def test_the_papers_eight_runs_fit_a_codebook_in_each_fold(gpsim, volumes, monkeypatch):
+    sizes, fit = [], words.fit
+    monkeypatch.setattr(words, "fit", lambda bags: sizes.append(len(bags)) or fit(bags))
+    changes = "--set store=store.h5 --set answers=answers.csv --set folds=2 --workers 1"
+    gpsim(f"sweep -o out {changes}", ROOT / "experiments/liver2014.yaml")
+    assert sizes == [10, 10, 11]
+    results = pd.read_csv("out/results.csv")
+    assert (len(results), len(results.groupby(["method", "feature_set"]))) == (16, 8)
+    tested = pd.read_csv("out/test.csv")
+    assert tested["method"][8] == "run 8: method=retrieval-select feature_set=2"
+    again = gpsim("evaluate out/runs/run8.csv --truth answers.csv --questions questions.csv --json").json
+    assert again["accuracy"] == pytest.approx(tested["accuracy"][8])
+    assert "run 8" in gpsim("inspect out").out
+    kernels = gpsim(f"sweep --dry-run {changes}", ROOT / "experiments/liver2014-kernels.yaml").out
+    assert "svm-sigmoid" in kernels
+
+
+def test_reports_show_the_slice_the_answers_and_their_support(gpsim, volumes, browser):
+    nasty = "<img src=x onerror=alert(1)>"
+    Path("answers.csv").write_text(Path("answers.csv").read_text().replace("false", nasty))
+    gpsim(f"{QUICK} -o run")
+    Path("store.h5").unlink()
+    lines = Path("cases.csv").read_text().splitlines()
+    Path("new.csv").write_text(f"{lines[0]}\n{lines[-1].replace('synthetic14,', '../a <i>,')}\n")
+    gpsim("annotate predict run new.csv -o new-answers.csv --reports pages")
+    assert (read("new-answers.csv").iloc[0] == read("run/predictions.csv").iloc[-1]).all()
+    assert "commonest answer" in browser.open("run/report.html").text()
+    assert len(browser.all("#cases a")) == 3
+    browser.open("pages/report.html").all("#cases a")[0].click()
+    assert browser.text("h1") == "Case ../a <i>"
+    assert "not for diagnosis" in browser.text("#research")
+    assert nasty in browser.text("#answers")
+    assert browser.all("figure img")[0].get_property("naturalWidth") == 256
+    assert len(browser.all("#similar img")) >= 3
+    browser.open(next(Path("pages/cases").iterdir()), width=400)
+    gpsim("annotate predict run new.csv --reports pages --force --no-thumbnails")
+    assert not browser.open(next(Path("pages/cases").iterdir())).all("img")
+    gpsim("annotate predict run new.csv --reports run --force", fails="inputs")
+
+
+def test_no_thumbnails_keeps_slices_out_of_the_model_too(gpsim, volumes):
+    gpsim(f"{QUICK} -o run --no-thumbnails")
+    assert not any(b"data:image" in path.read_bytes() for path in Path("run").rglob("*.*"))
+    with Store("store.h5") as store:
+        assert gpsim("inspect run --json").json["families"].keys() == store.views.keys()
+
+
+def test_the_demo_says_that_it_is_synthetic(gpsim, monkeypatch):
+    monkeypatch.setattr(demo, "CASES", 16)
+    monkeypatch.setattr(demo, "TEST_CASES", 2)
+    assert "synthetic" in gpsim("annotate demo -o demo --workers 1").out
+    assert metrics("demo/run")["completeness"] == 1
+    assert all("volumes are synthetic" in page.read_text() for page in Path("demo/run").rglob("*.html"))
+
+
+def test_the_manual_lists_every_setting():
+    section = (
+        (ROOT / "docs/annotation.md").read_text(encoding="utf-8").split("## Settings")[1].split("\n## ")[0]
+    )
+    assert re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE) == list(Settings.model_fields)
