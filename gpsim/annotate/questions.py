@@ -141,9 +141,9 @@ def _key(label: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded(label))
 
 
-def read_questions(path: Path) -> list[Question]:
+def read_questions(path: str | Path) -> list[Question]:
     """A row for each allowed label, or one row for a question that lists none."""
-    table = read_table(path, is_known=is_known)
+    table = read_table(Path(path), is_known=is_known)
     columns, blank = table.columns, [""] * len(table.lines)
     if "question" not in columns or not columns.keys() & {"answer", "label", "kind"}:
         raise InputError(

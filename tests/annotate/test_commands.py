@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -346,3 +347,11 @@ def test_the_manual_lists_every_setting():
         (ROOT / "docs/annotation.md").read_text(encoding="utf-8").split("## Settings")[1].split("\n## ")[0]
     )
     assert re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE) == list(Settings.model_fields)
+
+
+def test_the_manuals_examples_work(tmp_path):
+    page = (ROOT / "docs/annotation.md").read_text(encoding="utf-8")
+    (tmp_path / "questions.csv").write_text(re.findall(r"```csv\n(.*?)```", page, re.DOTALL)[1])
+    assert [q.kind for q in read_questions(tmp_path / "questions.csv")] == [None, "multiple", "number"]
+    (tmp_path / "example.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    assert runpy.run_path(str(tmp_path / "example.py"))["found"].answers.shape == (5, 2)
