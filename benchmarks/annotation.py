@@ -163,7 +163,7 @@ def accuracy(arguments):
 
 
 def selection(_):
-    """scikit-learn would take hours, so it is timed on a sample of candidates and scaled to the same search."""
+    """scikit-learn would take hours, so it is timed on some candidates and scaled to the same search."""
     random = np.random.default_rng(0)
     values = random.normal(size=(CASES, VALUES))
     signals = values[:, random.integers(VALUES, size=(3, QUESTIONS))].sum(axis=1)

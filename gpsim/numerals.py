@@ -12,7 +12,7 @@ is_number = re.compile(r"(?ai)[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf|
 is_quantity = re.compile(
     r"[-+−–(<>≤≥~$€£]{0,2} ?[.,]?\d([.,'\s]?\d)*+\.?([eE][-+]?\d+)?[-)%]?(\s\S{1,4})?"
 ).fullmatch
-_is_thousands = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
+is_thousands = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
 
 Cell = tuple[int, str]  # With the number of its line.
 
@@ -35,10 +35,10 @@ def read_numbers(
         if "." in joined and not point:
             point = line, next(cell for cell in cells if "." in cell)
         if "," in joined:
-            if not comma or _is_thousands(comma[1]):
+            if not comma or is_thousands(comma[1]):
                 comma = (
                     line,
-                    min((cell for cell in cells if "," in cell), key=lambda c: bool(_is_thousands(c))),
+                    min((cell for cell in cells if "," in cell), key=lambda c: bool(is_thousands(c))),
                 )
             numbers = [cell.replace(",", ".") for cell in cells]
         try:
@@ -49,7 +49,7 @@ def read_numbers(
                 f"{place}, line {line}, column {column}: {cell[:80]!r} is not a number. "
                 "Write a plain one, as in -1234.5, or remove the column."
             ) from None
-    if comma and _is_thousands(comma[1]):
+    if comma and is_thousands(comma[1]):
         raise InputError(
             f"{place}, line {comma[0]}: {comma[1]!r} could be a decimal or thousands. "
             "Save it with decimal points only."

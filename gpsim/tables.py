@@ -42,7 +42,9 @@ class Header(NamedTuple):
     cells: list[str]
 
 
-def read_table(path: Path, headerless: Sequence[str] = (), is_known: Known = is_usual) -> Table:
+def read_table(
+    path: Path, headerless: Sequence[str] = (), is_known: Known = is_usual, example: str = "path,label"
+) -> Table:
     """Read a table by its header. A file without one has the columns `headerless`, if they are given.
 
     Of a workbook, this reads the first sheet among those whose header has the most known names.
@@ -54,7 +56,7 @@ def read_table(path: Path, headerless: Sequence[str] = (), is_known: Known = is_
     )
     if not header.cells:
         raise InputError(
-            f"{path} has no header that names an id, path or label column. Add one, as in 'path,label'."
+            f"{path} has no header with the columns that gpsim needs. Add one, as in {example!r}."
         )
     if unread := [other.name for other in sheets if other is not sheet]:
         log.warning(f"Reading the sheet {sheet.name!r} of {path}, and not {some(unread)}.")

@@ -63,7 +63,7 @@ class Sheet(NamedTuple):
 
 
 def read_sheet(path: Path) -> Sheet:
-    table = read_table(path, is_known="id".__eq__)
+    table = read_table(path, is_known="id".__eq__, example="id,margin,density")
     ids = table.columns["id"]
     if "" in ids:
         raise InputError(f"{path}, line {table.lines[ids.index('')]}: the id is empty. Fill it in.")

@@ -11,10 +11,10 @@ from typing import Literal, Self, cast
 import numpy as np
 
 from descriptors import InputError
-from gpsim.delimited import is_number, is_thousands
 from gpsim.errors import some
+from gpsim.numerals import is_number, is_quantity, is_thousands
 from gpsim.splits import folded
-from gpsim.tables import read_table
+from gpsim.tables import SPREADSHEET_ERRORS, read_table
 
 Kind = Literal["single", "multiple", "number"]
 
@@ -60,8 +60,8 @@ class Question:
         if self.kind:
             return self
         given = set(answers) - {""}
-        numbers = {number(answer) for answer in given if is_number(answer)} - {None}
-        measured = len(numbers) > MOST_RATINGS or any(x % 1 for x in cast(set[float], numbers))
+        numbers = [answer for answer in given if is_number(answer) or is_quantity(answer)]
+        measured = len(numbers) > MOST_RATINGS or any((number(answer) or 0) % 1 for answer in numbers)
         if any(SEPARATOR in answer for answer in given - set(self.labels)):
             return replace(self, kind="multiple")
         if not self.labels and measured and 2 * len(numbers) > len(given):
@@ -92,6 +92,10 @@ class Question:
             return spellings.setdefault(_key(part), part)
 
         def one(answer: str, place: str) -> str:
+            if answer in SPREADSHEET_ERRORS:
+                raise InputError(
+                    f"{place}: the answer to {self.name!r} is the error {answer}. Mend its formula."
+                )
             if self.kind != "number":
                 return SEPARATOR.join(sorted({label(part, place) for part in self.parts(answer)}))
             if (value := number(answer)) is None:
@@ -143,7 +147,7 @@ def _key(label: str) -> str:
 
 def read_questions(path: str | Path) -> list[Question]:
     """A row for each allowed label, or one row for a question that lists none."""
-    table = read_table(Path(path), is_known=is_known)
+    table = read_table(Path(path), is_known=is_known, example="question,answer")
     columns, blank = table.columns, [""] * len(table.lines)
     if "question" not in columns or not columns.keys() & {"answer", "label", "kind"}:
         raise InputError(
