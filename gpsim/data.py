@@ -51,6 +51,7 @@ class Data:
     vectors: Callable[[str], Any]  # Name → a row for each item.
     states: Callable[[], dict[str, Any]] = dict  # Of the fitted descriptors.
     fold: int = 0  # Random streams are named by seed, fold and class, and a single run has one fold.
+    paths: Sequence[str] = ()  # Of the images.
 
     def classes(self) -> list[Any]:
         """Those of the training rows, in the order of their first row, if they can be learned."""

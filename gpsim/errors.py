@@ -16,4 +16,4 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     known = list(known)
     close = get_close_matches(str(name).lower(), known, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    return InputError(f"There is no {kind} {name!r}.{hint} Choose from {some(known, 40)}.")
+    return InputError(f"There is no {kind} {name!r}.{hint} Choose from {some(known, 100)}.")

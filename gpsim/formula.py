@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Self, TypeVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from descriptors import InputError
 from gpsim.errors import unknown
-from gpsim.operators import OPERATORS, Operator, Tree, pack, unpack
+from gpsim.operators import DIVIDE, OPERATORS, Operator, Tree, pack, unpack
 
 T = TypeVar("T")
 
@@ -68,7 +68,36 @@ class Formula:
         return f"Formula.parse({str(self)!r})"
 
     def __reduce__(self) -> tuple[Callable[[str], Self], tuple[str]]:
-        return type(self).parse, (str(self),)  # For joblib and copy: operators hold lambdas.
+        return type(self).parse, (str(self),)  # For joblib and copy.
+
+    def _repr_latex_(self) -> str:
+        from gpsim.notation import latex
+
+        return f"${latex(self)}$"
+
+    def _repr_html_(self) -> str:
+        from gpsim.report.trees import formula_html
+
+        return formula_html(self)
+
+    def simplified(self) -> "Formula":
+        """A formula that is no longer, and ranks the same apart from rounding and overflow."""
+        from gpsim.simplification import simplify
+
+        return simplify(self)
+
+    def without(self, name: str) -> "Formula":
+        """With that descriptor at its mean. It is written x / x, so the kernel needs no layer for a 1."""
+        parts = ((DIVIDE, node, node) if node == name else (node,) for node in self.nodes)
+        return Formula(tuple(chain.from_iterable(parts)))
+
+    def parents(self) -> list[int]:
+        """The position of each node's parent, and -1 for the root."""
+        parents, open_places = [], [-1]
+        for i, node in enumerate(self.nodes):
+            parents.append(open_places.pop())
+            open_places += [i] * (node.arity if isinstance(node, Operator) else 0)
+        return parents
 
     def check(self, names: Sequence[str]) -> None:
         for name in self.descriptors:
@@ -96,9 +125,15 @@ def bind(formulas: Sequence[Formula], names: Sequence[str]) -> tuple[list[Tree],
     return [pack(codes[node] for node in formula.nodes) for formula in formulas], constants
 
 
+def node_name(node: Operator | str | float) -> str:
+    if isinstance(node, Operator):
+        return node.symbol
+    return node if isinstance(node, str) else repr(node).removesuffix(".0")
+
+
 def _print_leaf(leaf: str | float) -> str:
     if not isinstance(leaf, str):
-        return repr(leaf).removesuffix(".0")
+        return node_name(leaf)
     return leaf if re.fullmatch(NAME, leaf) and leaf not in SYMBOLS else f"`{leaf}`"
 
 

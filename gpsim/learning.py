@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from descriptors import InputError
+from gpsim.anatomy import candidates, importance
 from gpsim.cluster.workers import Shared
 from gpsim.data import CROSSFITS, Data, check_k
 from gpsim.decision import support
@@ -56,7 +57,11 @@ def train(data: Data, settings: Settings, work: Work, problems: Problems | None 
     widths = rows, np.delete(everything, data.split.test), everything
     model = replace(
         fit.model,
+        importance=importance(problems, fit.model.formulas),
+        candidates=candidates(problems, fit.outcomes),
         reference_ids=[data.ids[row] for row in rows],
+        reference_paths=[data.paths[row] for row in rows] if data.paths else [],
+        validation_ids=[data.ids[row] for row in np.setdiff1d(data.split.validation, rows)],
         columns={len(among): np.searchsorted(among, rows) for among in widths},
         vectors={view.name: data.vectors(view.name)[rows] for view in data.views if view.metric},
         states=data.states(),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ from gpsim.errors import unknown
 from gpsim.formula import Formula, bind
 from gpsim.layout import MODEL_FILE, run_folder
 from gpsim.settings import Decision, Settings
+from gpsim.splits import folded
 from gpsim.stack import Stack
 from gpsim.threads import in_threads, one_blas_thread, spans
 from gpsim.views import View
@@ -31,13 +32,19 @@ QUERIES = 64  # Classified at a time.
 Block = Callable[[slice], Any]
 
 
+class Candidate(NamedTuple):
+    formula: Formula
+    ffp4: float
+    validation_ffp4: float | None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     settings: Settings
     views: list[View]
     scales: np.ndarray  # Each descriptor's mean distance over training pairs.
     formulas: dict[Any, Formula]  # By class, in the order of each class's earliest reference.
-    fitness: dict[Any, tuple[float, float | None]]  # FFP4 in training and in validation.
+    fitness: dict[Any, tuple[float | None, float | None]]  # FFP4 in training and in validation.
     reference_classes: np.ndarray  # Positions in `formulas`.
     reference_ids: list[str] = field(default_factory=list)
     # For each width that a matrix without ids may have, the columns that are the references.
@@ -47,6 +54,11 @@ class Model:
     stack: Stack | None = None
     # Each descriptor's distances from the first reference to all, which show whether a store holds the same.
     signature: np.ndarray = field(default_factory=lambda: np.empty(0))
+    reference_paths: list[str] = field(default_factory=list)  # Only for showing the images.
+    validation_ids: list[str] = field(default_factory=list)  # Those that are no references.
+    # By class: the training fitness lost without each descriptor, and the formulas to choose from.
+    importance: dict[Any, dict[str, float]] = field(default_factory=dict)
+    candidates: dict[Any, list[Candidate]] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -55,6 +67,19 @@ class Model:
     def __repr__(self) -> str:
         counts = f"{len(self.formulas)} classes, {len(self.reference_ids)} references"
         return f"<gpsim model: {counts}, {', '.join(self.names)}>"
+
+    def _repr_html_(self) -> str:
+        from gpsim.report.trees import model_html
+
+        return model_html(self)
+
+    def label(self, name: object) -> Any:
+        """The class that a user means by this name."""
+        for spell in (str, folded):
+            for label in self.formulas:
+                if spell(label) == spell(name):
+                    return label
+        raise unknown("class", name, map(str, sorted(self.formulas)))
 
     def using(self, decision: str | None) -> Self:
         """The same model under another decision rule."""
@@ -132,7 +157,13 @@ class Model:
             "settings": self.settings.model_dump(),
             "views": [asdict(view) for view in self.views],
             "classes": [
-                {"label": label, "formula": str(formula), "fitness": self.fitness[label]}
+                {
+                    "label": label,
+                    "formula": str(formula),
+                    "fitness": self.fitness[label],
+                    "importance": self.importance.get(label, {}),
+                    "candidates": self.candidates.get(label, []),
+                }
                 for label, formula in self.formulas.items()
             ],
         }
@@ -140,6 +171,8 @@ class Model:
             file["header"], file["scales"] = json.dumps(header, default=str), self.scales
             references = file.create_group("references")
             hdf5.write_texts(references, "ids", self.reference_ids)
+            hdf5.write_texts(references, "paths", self.reference_paths)
+            hdf5.write_texts(file, "validation_ids", self.validation_ids)
             references["classes"], references["signature"] = self.reference_classes, self.signature
             references.create_group("columns").update({str(width): c for width, c in self.columns.items()})
             for name, vectors in self.vectors.items():
@@ -181,6 +214,13 @@ def load_model(path: str | Path, vectors: bool = True) -> Model:
             hdf5.read_states(file) if vectors else {},
             Stack(*(file["stack"][name][()] for name in Stack._fields)) if "stack" in file else None,
             references["signature"][()],
+            hdf5.read_texts(references["paths"]),
+            hdf5.read_texts(file["validation_ids"]),
+            {entry["label"]: entry["importance"] for entry in header["classes"]},
+            {
+                entry["label"]: [Candidate(Formula.parse(text), *rest) for text, *rest in entry["candidates"]]
+                for entry in header["classes"]
+            },
         )
     counts = {
         len(model.reference_ids),

@@ -10,7 +10,7 @@ WIDEST_CONFUSION = 20  # Classes. Past that a matrix is unreadable, and its larg
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)) -> str:
     """Aligned columns: to the left for those named, to the right for the rest."""
-    lines = [[_cell(value) for value in row] for row in (header, *rows)]
+    lines = [[shown(value) for value in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
         "  ".join(
@@ -21,7 +21,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequenc
     )
 
 
-def _cell(value: object) -> str:
+def shown(value: object) -> str:
     if value is None:
         return "-"
     text = f"{value:.3f}" if isinstance(value, float) else str(value)
@@ -73,7 +73,7 @@ def evaluation(metrics: dict[str, Any]) -> str:
             sorted(cells, key=lambda cell: -cell[2])[:WIDEST_CONFUSION],
             left=(0, 1),
         )
-    return f"{_cell(metrics['file'])}\n{verdict(metrics, 'items')}\n\n{classes}\n\n{confusion}"
+    return f"{shown(metrics['file'])}\n{verdict(metrics, 'items')}\n\n{classes}\n\n{confusion}"
 
 
 def fitness(scores: dict[str, Any]) -> str:
@@ -97,7 +97,7 @@ def _model(facts: dict[str, Any]) -> str:
     formulas = table(("class", "FFP4", "validation", "nodes", "formula"), rows, left=(0, 4))
     parts = [formulas]
     if weights := facts.get("weights"):
-        used = (f"{_cell(name)} {weight:.1f}" for name, weight in weights.items() if weight >= 0.05)
+        used = (f"{shown(name)} {weight:.1f}" for name, weight in weights.items() if weight >= 0.05)
         parts.append(f"The stack's weights: {', '.join(used)}.")
     if metrics := facts.get("metrics"):
         parts += [*_baselines(metrics), verdict(metrics)]

@@ -50,7 +50,8 @@ def store_data(store: Store, settings: Settings, fold: int | None = None) -> Dat
     split = make_split(labels, groups, store.identical, items.marks(settings.split), settings, fold)
     fitted = Fitted(store, views, split.train)
     parts = fitted.distances, fitted.vectors, lambda: fitted.states
-    return Data(views, items.ids, labels, groups, store.identical, split, settings.refit, *parts, fold or 0)
+    rest = fold or 0, list(map(str, items.paths))
+    return Data(views, items.ids, labels, groups, store.identical, split, settings.refit, *parts, *rest)
 
 
 def run(

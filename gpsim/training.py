@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -30,6 +30,7 @@ class Outcome(NamedTuple):
     fitness: tuple[float, float | None]
     history: list[Generation]
     validation: dict[Tree, float]
+    merit: Callable[[float, float], float]  # What it was chosen by, from training and validation fitness.
 
 
 class Record(NamedTuple):
@@ -42,15 +43,17 @@ class Record(NamedTuple):
     def select(self, settings: Settings, n_training: int, n_validation: int) -> Outcome:
         history = self.state.history[: settings.generations]
         kept = dict(entry for generation in history for entry in generation.kept)
-        # Validation's share of the say. Without such rows, training fitness is all there is to go by.
+        # Without validation rows, training fitness is all there is to go by.
         share = n_validation / (n_validation + n_training * (settings.selection == "pooled") or 1)
 
+        def merit(training: float, validation: float) -> float:
+            return share * validation + (1 - share) * training
+
         def worth(tree: Tree) -> tuple[float, int]:
-            fitness = share * self.validation.get(tree, 0) + (1 - share) * kept[tree]
-            return settings.discount(fitness, len(tree)), -len(tree)
+            return settings.discount(merit(kept[tree], self.validation.get(tree, 0)), len(tree)), -len(tree)
 
         best = max(kept, key=worth)
-        return Outcome(best, (kept[best], self.validation.get(best)), history, self.validation)
+        return Outcome(best, (kept[best], self.validation.get(best)), history, self.validation, merit)
 
     def encode(self) -> bytes:
         return zlib.compress(json.dumps(self).encode(), 1)

@@ -13,6 +13,7 @@ from gpsim.data import Data
 from gpsim.files import write_text
 from gpsim.layout import BEST_FOLDER, LATEX_FILE, RUNS_FOLDER, TEST_FILE
 from gpsim.learning import train
+from gpsim.notation import latex_text
 from gpsim.predictions import Predictions
 from gpsim.printing import spread
 from gpsim.progress import Progress
@@ -24,13 +25,6 @@ from gpsim.sweep.results import Results
 from gpsim.tables import write_csv
 from gpsim.threads import cores, in_threads
 from gpsim.work import Work
-
-LATEX = str.maketrans(
-    {sign: f"\\{sign}" for sign in "#$%&_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"[": "{[}", "*": "{*}"}  # At the start of a row, these would be options of the line break before.
-)
 
 
 def seconds(plan: Plan) -> float:
@@ -107,9 +101,7 @@ def _score(
 
 
 def _latex(rows: list[dict[str, Any]]) -> str:
-    cells = (
-        [row["method"].translate(LATEX), row["decision"], spread(row).replace("±", r"$\pm$")] for row in rows
-    )
+    cells = ([latex_text(row["method"]), row["decision"], spread(row).replace("±", r"$\pm$")] for row in rows)
     lines = [" & ".join(row) + r" \\" for row in cells]
     head = [r"\begin{tabular}{llr}", r"\hline", r"Method & Decision rule & Test accuracy (\%) \\", r"\hline"]
     return "\n".join([*head, *lines, r"\hline", r"\end{tabular}", ""])

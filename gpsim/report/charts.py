@@ -1,0 +1,134 @@
+"""Heat maps and plots."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import ceil, floor, log10
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from gpsim.report.svg import BLUE, FAINT, INK, LINE, ORANGE, drawing, short, tag, text, width_of
+
+Point = tuple[float, float]
+
+
+class Cell(NamedTuple):
+    row: int
+    column: int
+    label: str
+    strength: float  # From −1, orange, to 1, blue.
+    tip: str
+    opens: str = ""  # The id of an element.
+
+
+def heat_map(
+    rows: Sequence[str], columns: Sequence[str], cells: Iterable[Cell], titles: tuple[str, str], wide: int
+) -> Markup:
+    """Cells are `wide` pixels across. Those not given stay blank."""
+    high = min(wide, 26 if len(rows) < 40 else 18)
+    font = 11 if wide > 20 else 8
+    left, longest = (max(width_of(short(name)) for name in names) for names in (rows, columns))
+    upright = longest > wide - 4
+    left, top = left + 34, (longest if upright else 14) + 34
+    right, bottom = left + wide * len(columns), top + high * len(rows)
+    lines = [f"M{left:.1f} {top + high * i:.1f}H{right:.1f}" for i in range(len(rows) + 1)]
+    lines += [f"M{left + wide * j:.1f} {top:.1f}V{bottom:.1f}" for j in range(len(columns) + 1)]
+    parts = [
+        tag("path", d="".join(lines), stroke=LINE, stroke_width=0.6),
+        text(10, (top + bottom) / 2, titles[0], turn=90, fill=FAINT),
+        text((left + right) / 2, 10, titles[1], fill=FAINT),
+    ]
+    for i, name in enumerate(rows):
+        parts.append(tag("g", tag("title", name), text(left - 6, top + high * (i + 0.5), short(name), "end")))
+    for j, name in enumerate(columns):
+        x = left + wide * (j + 0.5)
+        label = text(x, top - 6, short(name), "start", 90) if upright else text(x, top - 12, short(name))
+        parts.append(tag("g", tag("title", name), label))
+    for cell in cells:
+        x, y, depth = left + wide * cell.column, top + high * cell.row, 0.1 + 0.9 * min(1, abs(cell.strength))
+        colour = BLUE if cell.strength >= 0 else ORANGE
+        parts.append(
+            tag(
+                "g",
+                tag("title", cell.tip),
+                tag("rect", x=x, y=y, width=wide, height=high, fill=colour, fill_opacity=depth),
+                text(
+                    x + wide / 2,
+                    y + high / 2,
+                    cell.label,
+                    font_size=font,
+                    fill="white" if depth > 0.7 else INK,
+                ),
+                **({"data_open": cell.opens, "tabindex": 0, "role": "button"} if cell.opens else {}),
+            )
+        )
+    return drawing(right + 16, bottom + 8, parts)
+
+
+class Plot:
+    """Axes that hold these points. With names for `categories`, x counts them from 0."""
+
+    LEFT, TOP, BELOW = 56, 26, 44
+
+    def __init__(
+        self, points: Sequence[Point], titles: tuple[str, str], size: Point, categories: Sequence[str] = ()
+    ) -> None:
+        xs, ys = (_ticks(values) for values in zip(*points, strict=True))
+        names = [short(name) for name in categories] or [f"{x:g}" for x in xs]
+        self.width, bottom = max(size[0], self.LEFT + 18 * len(names)), size[1] - self.BELOW
+        right, longest = self.width - 16, max(map(width_of, names))
+        upright = longest > (right - self.LEFT) / len(names)
+        self.height, self._legend = size[1] + upright * (longest - 12), float(self.LEFT)
+        self._x = _scale(*((-0.5, len(names) - 0.5) if categories else (xs[0], xs[-1])), self.LEFT, right)
+        self._y = _scale(ys[0], ys[-1], bottom, self.TOP)
+        self._parts = [
+            text((self.LEFT + right) / 2, self.height - 10, titles[0], fill=FAINT),
+            text(10, (self.TOP + bottom) / 2, titles[1], turn=90, fill=FAINT),
+        ]
+        for y in ys:
+            self._parts.append(tag("path", d=f"M{self.LEFT} {self._y(y):.1f}H{right}", stroke=LINE))
+            self._parts.append(text(self.LEFT - 6, self._y(y), f"{y:g}", "end", fill=FAINT))
+        for x, name in zip(map(self._x, range(len(names)) if categories else xs), names, strict=True):
+            self._parts.append(
+                text(x, bottom + 8, name, "end", 90) if upright else text(x, bottom + 14, name)
+            )
+
+    def line(self, points: Iterable[Point], colour: str, name: str = "", dashed: bool = False) -> None:
+        style = {"fill": "none", "stroke": colour, "stroke_width": 2, "stroke_linecap": "round"}
+        style |= {"stroke_dasharray": "4 4"} if dashed else {}
+        places = list(self._places(points))
+        self._parts.append(tag("path", d=f"M{places[0]}L{' '.join(places)}", **style))
+        self._name(name, tag("path", d=f"M{self._legend:.1f} 10h16", **style))
+
+    def dots(
+        self, points: Iterable[tuple[float, float, str]], colour: str, name: str = "", hollow: bool = False
+    ) -> None:
+        """The third part of a point is its tooltip."""
+        style = {"r": 3.5, "fill": "white" if hollow else colour, "stroke": colour, "stroke_width": 1.5}
+        for x, y, tip in points:
+            self._parts.append(tag("circle", tag("title", tip), cx=self._x(x), cy=self._y(y), **style))
+        self._name(name, tag("circle", cx=self._legend + 12, cy=10, **style))
+
+    def svg(self) -> Markup:
+        return drawing(self.width, self.height, self._parts)
+
+    def _places(self, points: Iterable[Point]) -> Iterator[str]:
+        return (f"{self._x(x):.1f} {self._y(y):.1f}" for x, y in points)
+
+    def _name(self, name: str, sample: Markup) -> None:
+        if name:
+            self._parts += [sample, text(self._legend + 22, 10, name, "start")]
+            self._legend += 34 + width_of(name)
+
+
+def _scale(low: float, high: float, start: float, stop: float) -> Callable[[float], float]:
+    return lambda value: start + (value - low) / (high - low) * (stop - start)
+
+
+def _ticks(values: Sequence[float]) -> list[float]:
+    """A few round numbers, from at or below the least value to at or above the greatest."""
+    low, high = min(values), max(values)
+    if high - low < 1e-6:
+        low, high = max(0, low - 1), high + 1
+    power = 10 ** floor(log10((high - low) / 4))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= (high - low) / 4)
+    return [round(i * step, 9) for i in range(floor(low / step), ceil(high / step) + 1)]
