@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from descriptors import InputError
     from gpsim.annotate.estimators import AutoAnnotator, GPAnnotator, RetrievalAnnotator, SVMAnnotator
     from gpsim.annotate.questions import Question, read_questions
-    from gpsim.api import classify, index
+    from gpsim.api import classify, explain, index, search
     from gpsim.estimator import GPSimClassifier
     from gpsim.formula import Formula
     from gpsim.model import load_model
@@ -25,9 +25,11 @@ __all__ = [
     "SVMAnnotator",
     "Store",
     "classify",
+    "explain",
     "index",
     "load_model",
     "read_questions",
+    "search",
 ]
 
 _HOMES = {
@@ -40,6 +42,8 @@ _HOMES = {
     "InputError": "descriptors",
     "Store": "gpsim.store",
     "classify": "gpsim.api",
+    "explain": "gpsim.api",
+    "search": "gpsim.api",
     "index": "gpsim.api",
     "load_model": "gpsim.model",
 }

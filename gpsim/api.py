@@ -1,8 +1,8 @@
-"""`gpsim index` and `gpsim classify` as Python functions, which see registered descriptors."""
+"""`gpsim index`, `classify` and `search` as Python functions, which see registered descriptors."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gpsim import indexing
 from gpsim.cluster.settings import read_cluster
@@ -13,6 +13,7 @@ from gpsim.sources import read_source
 if TYPE_CHECKING:
     from gpsim.model import Model
     from gpsim.predictions import Predictions
+    from gpsim.retrieval import Search
 
 Place = str | Path
 
@@ -48,7 +49,34 @@ def index(
 
 def classify(model: "Model | Place", *inputs: Place, workers: int | None = None) -> "Predictions":
     """The predictions for images, folders, tables or a store."""
-    from gpsim import classification, load_model
+    from gpsim import classification
 
-    model = load_model(model) if isinstance(model, str | Path) else model
-    return classification.classify(model, list(map(Path, inputs)), (), workers)
+    return classification.classify(_loaded(model), list(map(Path, inputs)), (), workers)
+
+
+def explain(model: "Model | Place", *inputs: Place, workers: int | None = None) -> list[dict[str, Any]]:
+    """What `classify --explain --json` prints."""
+    from gpsim import classification
+
+    return classification.explain(_loaded(model), list(map(Path, inputs)), (), workers)
+
+
+def search(
+    model: "Model | Place",
+    *queries: Place,
+    within: Place | None = None,
+    k: int = 10,
+    label: object = None,
+    workers: int | None = None,
+) -> "Search":
+    """The nearest references, or items of the store `within`. `label` names the class whose formula ranks."""
+    from gpsim import retrieval
+
+    store = Path(within) if within else None
+    return retrieval.search(_loaded(model), list(map(Path, queries)), store, k, label, (), workers)
+
+
+def _loaded(model: "Model | Place") -> "Model":
+    from gpsim import load_model
+
+    return load_model(model) if isinstance(model, str | Path) else model

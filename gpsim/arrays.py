@@ -124,8 +124,8 @@ def _cut_table(model: Model, X: Any) -> dict[str, Any]:
     return {view.name: table[:, view.columns] for view in model.views}
 
 
-def block_from(model: Model, values: Mapping[str, Any]) -> tuple[Block, int]:
-    """The block for each descriptor's vectors, inputs if it is fitted, or distances to the references."""
+def vectors_from(model: Model, values: Mapping[str, Any]) -> dict[str, Any]:
+    """From each descriptor's vectors, inputs if it is fitted, or distances to the references, which stay."""
     values = {
         view.name: view.method.transform(model.states[view.name], values[view.name])
         if view.fitted
@@ -143,12 +143,18 @@ def block_from(model: Model, values: Mapping[str, Any]) -> tuple[Block, int]:
                 f"The descriptor {name!r} has {values[name].shape[1]} values per item here, and "
                 f"{references.shape[1]} in the model. Give the same features as in training."
             )
+    return values
+
+
+def block_from(model: Model, values: Mapping[str, Any]) -> tuple[Block, int]:
+    """The block for what `vectors_from` takes, and the number of queries."""
+    values = vectors_from(model, values)
 
     def distances(view: View, span: slice) -> np.ndarray:
         given = values[view.name][span]
         return view.compare(given, model.vectors[view.name]) if view.metric else given
 
-    return lambda span: [distances(view, span) for view in model.views], max(counts.values())
+    return lambda span: [distances(view, span) for view in model.views], values[model.names[0]].shape[0]
 
 
 def positions(owner: str, columns: Any, header: list[str], width: int) -> list[int]:

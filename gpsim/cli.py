@@ -2,11 +2,10 @@
 
 import atexit
 import gc
-import json
 import logging
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,8 +16,8 @@ from typer import Argument, Option
 from descriptors import InputError
 from gpsim import __version__, printing
 from gpsim.annotate import cli as annotate
-from gpsim.files import check_not_input, check_target, write_text
-from gpsim.layout import MODEL_FILE, run_folder
+from gpsim.files import check_not_input, check_target, writing
+from gpsim.layout import MODEL_FILE, REPORT_FILE, run_folder
 from gpsim.options import (
     Assignments,
     ClusterFile,
@@ -35,8 +34,10 @@ from gpsim.options import (
     Scheduler,
     Similarities,
     StorePath,
+    Thumbnails,
     Workers,
 )
+from gpsim.outputs import Export, Listing, choose
 from gpsim.progress import log
 
 if TYPE_CHECKING:
@@ -147,6 +148,7 @@ def train(
     workers: DaskWorkers = None,
     cluster: ClusterFile = None,
     scheduler: Scheduler = None,
+    thumbnails: Thumbnails = True,
     force: Force = False,
 ) -> None:
     """Evolve a formula for each class, and classify the test rows."""
@@ -158,8 +160,10 @@ def train(
     from gpsim import Store, runs
 
     with Store(store) as opened:
-        _print_run(*runs.run(opened, output, settings, _cluster(cluster, workers, scheduler), force))
-    log.info(f"Wrote {output}.")
+        _print_run(
+            *runs.run(opened, output, settings, _cluster(cluster, workers, scheduler), force, thumbnails)
+        )
+    log.info(f"Wrote {output}. Open {output / REPORT_FILE} in a browser.")
 
 
 @app.command()
@@ -178,6 +182,7 @@ def sweep(
     workers: DaskWorkers = None,
     cluster: ClusterFile = None,
     scheduler: Scheduler = None,
+    thumbnails: Thumbnails = True,
     force: Annotated[bool, Option("--force", help="Discard the folder's saved work.")] = False,
 ) -> None:
     """Try many settings, rank them on held-out rows, and test the best."""
@@ -187,7 +192,7 @@ def sweep(
     if submit and not cluster and Path("cluster.yaml").exists():
         cluster = Path("cluster.yaml")
     place = _cluster(cluster, workers, scheduler)
-    with runner.planned(experiment, assignments or []) as plan:
+    with runner.planned(experiment, [*(assignments or []), *["thumbnails=false"] * (not thumbnails)]) as plan:
         if dry_run:
             print(printing.dry_run(probe.dry_run(plan, place)))
         elif not output:
@@ -215,6 +220,8 @@ def classify(
     decision: Annotated[
         str | None, Option(metavar="RULE", help="stack or vote.", show_default="as trained")
     ] = None,
+    explain: Annotated[bool, Option("--explain", help="Say why, in place of the table.")] = False,
+    as_json: Annotated[bool, Option("--json", help="With --explain, print JSON.")] = False,
     features: Features = None,
     distances: Distances = None,
     similarities: Similarities = None,
@@ -222,21 +229,75 @@ def classify(
     force: Force = False,
 ) -> None:
     """Predict the class of new items."""
-    from gpsim import classification, load_model
+    from gpsim import classification, listings, load_model
     from gpsim.imports import parse_imports
 
     inputs, files = inputs or [], parse_imports(features, distances, similarities)
-    if output:
-        check_target(output, force)
-        check_not_input(
-            output, [model, run_folder(model) / MODEL_FILE, *inputs, *(file.path for file in files)]
-        )
-    predictions = classification.classify(load_model(model).using(decision), inputs, files, workers)
-    text = predictions.csv() if form is Format.csv else predictions.imageclef()
-    if output:
-        write_text(output, text, force)
+    _check_output(output, force, model, *inputs, *(file.path for file in files))
+    if (as_json and not explain) or (explain and form is not Format.csv):
+        raise InputError("An explanation is text or --json, and predictions have a --format. Ask for one.")
+    arguments = load_model(model).using(decision), inputs, files, workers
+    if not explain:
+        predictions = classification.classify(*arguments)
+        text = predictions.csv() if form is Format.csv else predictions.imageclef()
+    elif as_json:
+        text = printing.format_json(classification.explain(*arguments))
     else:
-        print(text, end="")
+        text = "\n\n\n".join(map(listings.explanation, classification.explain(*arguments))) + "\n"
+    _emit([text], output, force)
+
+
+@app.command()
+def search(
+    model: ModelPath,
+    queries: Annotated[
+        list[Path] | None,
+        Argument(metavar="QUERY...", help="Images, folders, tables, a store, or ids of --in."),
+    ] = None,
+    within: Annotated[
+        Path | None, Option("--in", metavar="STORE", help="Where to search.", show_default="the references")
+    ] = None,
+    k: Annotated[int, Option("-k", min=1, help="Items to list for each query.")] = 10,
+    label: Annotated[
+        str | None,
+        Option("--class", metavar="NAME", help="Whose formula ranks.", show_default="as predicted"),
+    ] = None,
+    output: Output = None,
+    form: Annotated[
+        Listing | None, Option("--format", case_sensitive=False, show_default="by the output's name")
+    ] = None,
+    as_json: Json = False,
+    qrels: Annotated[Path | None, Option(metavar="FILE", help="Also write TREC's relevance file.")] = None,
+    thumbnails: Thumbnails = True,
+    features: Features = None,
+    distances: Distances = None,
+    similarities: Similarities = None,
+    workers: Workers = None,
+    force: Force = False,
+) -> None:
+    """List the items nearest to a query, under the formula of its class."""
+    from gpsim import listings, load_model, outputs, retrieval, trec
+    from gpsim.imports import parse_imports
+
+    queries, files = queries or [], parse_imports(features, distances, similarities)
+    form = choose(Listing, form, as_json, output)
+    for target in (output, qrels):
+        _check_output(target, force, model, within, *queries, *(file.path for file in files))
+    if output and qrels and output.resolve() == qrels.resolve():
+        raise InputError(f"{output} is named by both -o and --qrels. Give each a file of its own.")
+    found = retrieval.search(
+        load_model(model), queries, within, k, label, files, workers, form is Listing.trec
+    )
+    if qrels and not found.scored:
+        raise InputError(
+            f"There is nothing to write to {qrels}: no query has a class that the searched items have, and "
+            "is new to the model. Give a table, a folder of classes or a store, with labelled test items."
+        )
+    _emit(outputs.searched(found, form, thumbnails, workers), output, force)
+    if qrels:
+        _emit(trec.qrels_lines(found), qrels, force)
+    if verdict := listings.search_verdict(found.metrics):
+        print(verdict, file=sys.stdout if output or form is Listing.table else sys.stderr)
 
 
 @app.command()
@@ -293,11 +354,58 @@ def score(
 
 
 @app.command()
-def inspect(path: Annotated[Path, Argument(metavar="MODEL|STORE|RUN|SWEEP")], as_json: Json = False) -> None:
-    """Print a model's formulas, what a store holds, or a sweep's progress and ranking."""
-    from gpsim import inspection
+def inspect(
+    path: Annotated[Path, Argument(metavar="MODEL|STORE|RUN|SWEEP")],
+    labels: Annotated[
+        list[str] | None,
+        Option("--class", metavar="NAME", help="This class alone, with its tree and candidates. Repeats."),
+    ] = None,
+    output: Output = None,
+    form: Annotated[
+        Export | None,
+        Option(
+            "--format", case_sensitive=False, help="html is the report.", show_default="by the output's name"
+        ),
+    ] = None,
+    as_json: Json = False,
+    exact: Annotated[bool, Option("--exact", help="Show formulas as evolved, not simplified.")] = False,
+    thumbnails: Thumbnails = True,
+    force: Force = False,
+) -> None:
+    """Print or export a model's formulas, what a store holds, or a sweep's progress and ranking."""
+    from gpsim import outputs
 
-    _show(inspection.inspect(path), as_json, printing.summary)
+    form = choose(Export, form, as_json, output)
+    _check_output(output, force, path)
+    _emit([outputs.inspected(path, form, labels or [], exact, thumbnails)], output, force)
+
+
+@app.command()
+def edit(
+    model: ModelPath,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The model file to write.")],
+    formulas: Annotated[
+        list[str] | None, Option("--formula", metavar="CLASS=TEXT", help="A formula of your own. Repeats.")
+    ] = None,
+    candidates: Annotated[
+        list[str] | None,
+        Option("--candidate", metavar="CLASS=NUMBER", help="As 'inspect' lists them. Repeats."),
+    ] = None,
+    store: Annotated[
+        Path | None, Option("--store", metavar="STORE", help="The training store.", show_default="the run's")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Make a model with other formulas for some classes."""
+    from gpsim import editing, inspection, listings, load_model
+
+    store = store or editing.training_store(model)
+    _check_output(output, force, model, store)
+    chosen = editing.choices(old := load_model(model), formulas or [], candidates or [])
+    new = editing.edit(old, chosen, store)
+    new.save(output, force)
+    print(listings.classes(inspection.describe_model(new, list(chosen)), exact=True))
+    log.info(f"Wrote {output}.")
 
 
 def _cluster(path: Path | None, workers: int | None, scheduler: str | None) -> "Cluster":
@@ -313,7 +421,22 @@ def _print_run(model: Any, metrics: dict[str, Any]) -> None:
 
 
 def _show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
-    print(json.dumps(result, indent=2, ensure_ascii=False) if as_json else as_text(result))
+    print(printing.format_json(result) if as_json else as_text(result) + "\n", end="")
+
+
+def _check_output(output: Path | None, force: bool, model: Path, *inputs: Path | None) -> None:
+    """Before any work."""
+    if output:
+        check_target(output, force)
+        check_not_input(output, [model, run_folder(model) / MODEL_FILE, *inputs])
+
+
+def _emit(texts: Iterable[str], output: Path | None, force: bool) -> None:
+    if not output:
+        sys.stdout.writelines(texts)
+        return
+    with writing(output, force) as draft, draft.open("w", encoding="utf-8") as file:
+        file.writelines(texts)
 
 
 def _stop(number: int, _: object) -> None:

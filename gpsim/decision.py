@@ -3,21 +3,27 @@
 import numpy as np
 
 
+def ballots(neighbours: np.ndarray, n_classes: int) -> np.ndarray:
+    """The class that each formula names. `neighbours` holds class codes, shaped (query, formula, rank)."""
+    backing = np.take_along_axis(_tally(neighbours, n_classes), neighbours, axis=2)
+    # argmax takes the first of equals: the best-ranked neighbour of the tied classes.
+    return np.take_along_axis(neighbours, backing.argmax(axis=2, keepdims=True), axis=2)[..., 0]
+
+
+def standing(neighbours: np.ndarray, n_classes: int) -> np.ndarray:
+    """Each class's votes, plus a fraction that counts its neighbours over all formulas, to break ties."""
+    n_queries, n_formulas, k = neighbours.shape
+    backing = _tally(neighbours.reshape(n_queries, -1), n_classes)
+    return _tally(ballots(neighbours, n_classes), n_classes) + backing / (n_formulas * k + 1)
+
+
 def vote(neighbours: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
     """Each query's class and its share of the votes.
 
-    `neighbours` holds class codes, shaped (query, formula, rank). Classes are numbered in the
-    order of their earliest reference, which breaks the last tie.
+    Classes are numbered in the order of their earliest reference, which breaks the last tie.
     """
-    n_queries, n_formulas, k = neighbours.shape
-    backing = np.take_along_axis(_tally(neighbours, n_classes), neighbours, axis=2)
-    # argmax takes the first of equals: the best-ranked neighbour of the tied classes.
-    ballots = np.take_along_axis(neighbours, backing.argmax(axis=2, keepdims=True), axis=2)[..., 0]
-    votes = _tally(ballots, n_classes)
-    winners = (votes * (n_formulas * k + 1) + _tally(neighbours.reshape(n_queries, -1), n_classes)).argmax(
-        axis=1
-    )
-    return winners, votes.max(axis=1) / n_formulas
+    scores = standing(neighbours, n_classes)
+    return scores.argmax(axis=1), np.floor(scores.max(axis=1)) / neighbours.shape[1]
 
 
 def support(neighbours: np.ndarray) -> np.ndarray:

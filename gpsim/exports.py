@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from gpsim.formula import Formula, node_name
-from gpsim.model import Model
 from gpsim.notation import latex, latex_text
 from gpsim.operators import OPERATORS, Operator
 from gpsim.printing import shown
@@ -34,9 +33,8 @@ def formulas(distances):
 '''
 
 
-def python(model: Model, formulas: Formulas) -> str:
-    used = {name for formula in formulas.values() for name in formula.descriptors} or model.names[:1]
-    scales = dict(zip(model.names, model.scales.tolist(), strict=True))
+def python(formulas: Formulas, scales: dict[str, float]) -> str:
+    used = {name for formula in formulas.values() for name in formula.descriptors} or list(scales)[:1]
 
     def code(formula: Formula) -> str:
         return formula.fold(

@@ -46,9 +46,20 @@ class Trained(Protocol):
 
 class Inputs(NamedTuple):
     ids: list[str]
-    paths: list[Path]  # Empty unless every item has an image.
+    labels: list[str]  # This and the next have an empty string where nothing is said.
+    groups: list[str]
+    paths: Sequence[Path | str]  # Empty unless every item has an image.
     values: dict[str, Any]  # By descriptor: vectors, inputs if it is fitted, or distances to the references.
     cases: Sequence[Case] = ()  # Empty unless every item is a CT case.
+
+    def take(self, rows: np.ndarray) -> "Inputs":
+        def part(column: Sequence) -> list:
+            return [column[row] for row in rows] if column else []
+
+        values = {name: values[rows] for name, values in self.values.items()}
+        return Inputs(
+            part(self.ids), part(self.labels), part(self.groups), part(self.paths), values, part(self.cases)
+        )
 
 
 def read_inputs(
@@ -60,11 +71,15 @@ def read_inputs(
     if len(inputs) > 1 or files:
         raise InputError("A store is read on its own. Run the command once for it, and once for the rest.")
     with Store(inputs[0]) as store:
-        values = {view.name: _from_store(model, view, store) for view in model.views}
-        return Inputs(store.items.ids, store.items.paths, values, store.items.cases)
+        return from_store(model, store)
 
 
-def _from_store(model: Trained, view: View, store: Store) -> Any:
+def from_store(model: Trained, store: Store) -> Inputs:
+    items, values = store.items, {view.name: _values_in(model, view, store) for view in model.views}
+    return Inputs(items.ids, items.labels, items.groups, items.paths, values, items.cases)
+
+
+def _values_in(model: Trained, view: View, store: Store) -> Any:
     own = store.views.get(view.name)
     if view.source == "text" and not store.items.texts:
         raise InputError(f"The model needs text, and {store.path} has none. Index {TEXT_TABLE}")
@@ -96,6 +111,7 @@ def _from_files(
     model: Trained, inputs: Sequence[Path], files: Sequence[Import], workers: int | None
 ) -> Inputs:
     ids, paths, texts, cases = list[str](), list[Path](), list[str](), list[Case]()
+    labels, groups = dict[str, str](), dict[str, str]()
     for path in inputs:
         if is_image(path):
             ids.append(str(path))
@@ -105,7 +121,9 @@ def _from_files(
         else:
             items = from_folder(path) if path.is_dir() else from_table(path)
             prefix = f"{path}/" if path.is_dir() and len(inputs) > 1 else ""
-            ids += [prefix + name for name in items.ids]
+            ids += (own := [prefix + name for name in items.ids])
+            labels.update(zip(own, items.labels, strict=True))
+            groups.update(zip(own, items.groups, strict=True))
             paths += items.paths
             texts += items.texts
             cases += items.cases
@@ -128,7 +146,8 @@ def _from_files(
     if families := [descriptor_of(view, "The model") for view in model.views if view.source == "volume"]:
         check_new_cases(families, cases)
         values.update(extract(cases, families, Cluster(workers=workers)))
-    return Inputs(ids, paths if len(paths) == len(ids) else [], values, cases)
+    given = [labels.get(name, "") for name in ids], [groups.get(name, "") for name in ids]
+    return Inputs(ids, *given, paths if len(paths) == len(ids) else [], values, cases)
 
 
 def _imported(model: Trained, files: Sequence[Import], ids: list[str]) -> tuple[list[str], dict[str, Any]]:

@@ -1,11 +1,10 @@
 """What `gpsim inspect` says about a model, a run, a sweep or a store, as plain data."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from descriptors import InputError
 from gpsim import hdf5
@@ -15,21 +14,22 @@ from gpsim.model import Model, load_model
 from gpsim.store import Store
 
 
-def inspect(path: Path) -> dict[str, Any]:
+def inspect(path: Path, labels: Sequence[str] = ()) -> dict[str, Any]:
+    """Of a model, only the classes that `labels` name, if any."""
     if not path.exists() and parts_folder(path).is_dir():
         raise InputError(f"{path} is not finished. If its command has stopped, run it again to go on.")
     if is_sweep(path):
         from gpsim.sweep.status import read_status
 
         status = read_status(path)
-        return inspect(run_folder(path)) | status if status["state"] == "finished" else status
+        return inspect(run_folder(path), labels) | status if status["state"] == "finished" else status
     with hdf5.open_own(model_file(path), "model", "annotator", "store") as file:
         kind = file.attrs["kind"]
     if kind != "store":
         summary = (
             _describe_annotator(path)
             if kind == "annotator"
-            else describe_model(load_model(path, vectors=False))
+            else describe_model(load_model(path, vectors=False), labels)
         )
         if (path / METRICS_FILE).exists():
             with hdf5.reading(path / METRICS_FILE):
@@ -39,14 +39,23 @@ def inspect(path: Path) -> dict[str, Any]:
         return _describe_store(store)
 
 
-def describe_model(model: Model) -> dict[str, Any]:
-    classes = sorted(model.formulas)
+def describe_model(model: Model, labels: Sequence[str] = ()) -> dict[str, Any]:
+    classes = list(map(model.label, labels)) or sorted(model.formulas)
     return {
         "kind": "model",
         "formulas": {str(label): str(model.formulas[label]) for label in classes},
+        "simplified": {str(label): str(model.formulas[label].simplified()) for label in classes},
         "sizes": {str(label): len(model.formulas[label]) for label in classes},
         "ffp4": {str(label): model.fitness[label][0] for label in classes},
         "validation_ffp4": {str(label): model.fitness[label][1] for label in classes},
+        "importance": {str(label): model.importance[label] for label in classes},
+        "candidates": {
+            str(label): [
+                c._asdict() | {"formula": str(c.formula), "size": len(c.formula)}
+                for c in model.candidates[label]
+            ]
+            for label in classes
+        },
         "scales": dict(zip(model.names, model.scales.tolist(), strict=True)),
         "weights": model.stack.named_weights(model.names) if model.stack else None,
         "settings": model.settings.model_dump(),
@@ -61,7 +70,9 @@ def _describe_annotator(path: Path) -> dict[str, Any]:
 
 
 def _describe_store(store: Store) -> dict[str, Any]:
-    items = store.items
+    items, twins = store.items, defaultdict[int, list[str]](list)
+    for name, first in zip(items.ids, store.identical.tolist(), strict=True):
+        twins[first].append(name)
     return {
         "kind": "store",
         "items": len(store),
@@ -74,5 +85,6 @@ def _describe_store(store: Store) -> dict[str, Any]:
         "descriptors": {
             view.name: {"source": view.source, "metric": view.metric} for view in store.views.values()
         },
-        "duplicates": int((store.identical != np.arange(len(store))).sum()),
+        "duplicates": len(store) - len(twins),
+        "identical": [ids for ids in twins.values() if len(ids) > 1],
     }

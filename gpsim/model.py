@@ -112,6 +112,12 @@ class Model:
         """Their classes."""
         return self.reference_classes[self.nearest(scaled)]
 
+    def ranked(self, label: Any, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The order of some items under a class's formula, and their values, from one query's `leaves`."""
+        values = self.formulas[label](dict(zip(self.names, scaled, strict=True)))
+        values = np.broadcast_to(np.fmin(values, np.inf), scaled.shape[1:])  # NaN ties with infinity.
+        return np.argsort(values, kind="stable"), values
+
     def probabilities(self, block: Block, n_queries: int, workers: int | None = 1) -> np.ndarray:
         """The stack's, with a column for each class in the order of `formulas`."""
         stack = cast(Stack, self.using("stack").stack)

@@ -1,14 +1,20 @@
 """Results as text for a terminal."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from gpsim.progress import duration
 
+MOST_TWINS = 10
 WIDEST_CONFUSION = 20  # Classes. Past that a matrix is unreadable, and its largest cells are listed.
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)) -> str:
+def format_json(content: object) -> str:
+    return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+
+
+def table(header: Sequence[str], rows: Iterable[Iterable[object]], left: Sequence[int] = (0,)) -> str:
     """Aligned columns: to the left for those named, to the right for the rest."""
     lines = [[shown(value) for value in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -83,19 +89,24 @@ def fitness(scores: dict[str, Any]) -> str:
     return f"{scores['formula']}\n\n{table(('class', 'training FFP4', 'validation FFP4'), rows)}"
 
 
-def summary(facts: dict[str, Any]) -> str:
+def summary(facts: dict[str, Any], exact: bool = True) -> str:
     if "questions" in facts:
         from gpsim.annotate import printing
 
         return printing.summary(facts)
-    return {"model": _model, "store": _store, "sweep": _sweep}[facts["kind"]](facts)
+    if facts["kind"] == "model":
+        return _model(facts, exact)
+    return {"store": _store, "sweep": _sweep}[facts["kind"]](facts)
 
 
-def _model(facts: dict[str, Any]) -> str:
-    columns = "ffp4", "validation_ffp4", "sizes", "formulas"
-    rows = ((label, *(facts[column][label] for column in columns)) for label in facts["formulas"])
-    formulas = table(("class", "FFP4", "validation", "nodes", "formula"), rows, left=(0, 4))
-    parts = [formulas]
+def _model(facts: dict[str, Any], exact: bool) -> str:
+    def row(label: str) -> list[object]:
+        figures = (facts[column][label] for column in ("ffp4", "validation_ffp4", "sizes"))
+        leading = [name for name, loss in facts["importance"][label].items() if loss > 0][:3]
+        return [label, *figures, ", ".join(leading), facts["formulas" if exact else "simplified"][label]]
+
+    header = "class", "FFP4", "validation", "nodes", "rests most on", "formula" + ", simplified" * (not exact)
+    parts = [table(header, map(row, facts["formulas"]), left=(0, 4, 5))]
     if weights := facts.get("weights"):
         used = (f"{shown(name)} {weight:.1f}" for name, weight in weights.items() if weight >= 0.05)
         parts.append(f"The stack's weights: {', '.join(used)}.")
@@ -116,10 +127,16 @@ def _baselines(metrics: dict[str, Any]) -> Iterator[str]:
         lead = f"{100 * other['lead']:+.1f}"
         rows.append(row(other["method"], other, lead, "within noise" * other["within_noise"]))
     yield table(("method", "decision", "accuracy", "95% interval", "model's lead", ""), rows, left=(0, 1, 5))
-    plain = next(other for other in others if other["decision"] == "stack")
-    if plain["within_noise"] or plain["lead"] < 0:
-        result = "differs from it only within noise" if plain["within_noise"] else "does better"
-        yield f"The formulas add nothing to this model's accuracy: the {plain['method']} {result}."
+    yield from filter(None, [worth(metrics)])
+
+
+def worth(metrics: dict[str, Any]) -> str:
+    """A warning where the formulas do not earn the accuracy."""
+    for plain in metrics["baselines"]:
+        if plain["decision"] == "stack" and (plain["within_noise"] or plain["lead"] < 0):
+            result = "differs from it only within noise" if plain["within_noise"] else "does better"
+            return f"The formulas add nothing to this model's accuracy: the {plain['method']} {result}."
+    return ""
 
 
 def _store(facts: dict[str, Any]) -> str:
@@ -131,6 +148,11 @@ def _store(facts: dict[str, Any]) -> str:
         f"{name}: {', '.join(f'{n} {part}' for part, n in parts.items())}"
         for name, parts in facts["splits"].items()
     ]
+    if twins := facts["identical"]:
+        lines += ["Identical items:", *(f"  {' = '.join(map(shown, ids[:6]))}" for ids in twins[:MOST_TWINS])]
+        lines += [f"  And {len(twins) - MOST_TWINS} more sets, which --json lists."] * (
+            len(twins) > MOST_TWINS
+        )
     descriptors = ((name, *view.values()) for name, view in facts["descriptors"].items())
     tables = (
         table(("descriptor", "source", "metric"), descriptors, left=(0, 1, 2)),
@@ -148,7 +170,7 @@ def spread(row: dict[str, Any]) -> str:
     return f"{100 * row['mean']:.1f}" + ("" if row["sd"] is None else f" ± {100 * row['sd']:.1f}")
 
 
-def _sweep(facts: dict[str, Any]) -> str:
+def sweep_state(facts: dict[str, Any]) -> str:
     state = f"{facts['state'].capitalize()}: {facts['done']} of {facts['runs']} runs are done"
     state += f", with about {duration(left)} left." if (left := facts.get("seconds_left")) else "."
     lines = [state, facts.get("error"), facts.get("job")]
@@ -160,7 +182,11 @@ def _sweep(facts: dict[str, Any]) -> str:
         lines.append(f"{facts['skipped']} impossible combinations were skipped.")
     if facts["state"] == "stopped":
         lines.append("The same command goes on from here.")
-    parts = ["\n".join(filter(None, lines))]
+    return "\n".join(filter(None, lines))
+
+
+def _sweep(facts: dict[str, Any]) -> str:
+    parts = [sweep_state(facts)]
     if ranking := facts.get("ranking"):
         hidden = {"mean", "sd", "commonest"} | (
             {"split"} if ranking[0]["split"] == ranking[-1]["split"] else set()

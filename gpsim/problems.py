@@ -1,10 +1,10 @@
 """From labelled items and their split to each class's fitness problems."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from gpsim.cluster.workers import HERE, Shared, Workers
 from gpsim.data import Data
 from gpsim.errors import some
 from gpsim.fitness import Problem, ffp4, hits
+from gpsim.formula import Formula, bind
 from gpsim.model import leaves
 from gpsim.operators import Tree, pack
 from gpsim.progress import log
@@ -76,6 +77,14 @@ class Problems:
                 "These classes have validation rows but no training rows, so they get no formula: "
                 f"{some(self._strays)}."
             )
+
+    def fitness(self, formulas: Mapping[Any, Formula]) -> dict[Any, tuple[float, float | None]]:
+        """By class, in training and in validation. The formulas' constants must be this object's."""
+        trees, result = bind(list(formulas.values()), [view.name for view in self.views])[0], {}
+        for label, tree in zip(formulas, trees, strict=True):
+            own, held = (part[self.classes.index(label)] for part in (self.training, self.validation))
+            result[label] = own.ffp4([tree])[0], held.ffp4([tree])[0] if held.size else None
+        return result
 
     def layers(self, settings: Settings) -> list[int]:
         """The positions of the descriptors that the settings use."""

@@ -1,6 +1,5 @@
 """Training on a store, and the run folder that results. See docs/formats.md."""
 
-import json
 from collections.abc import Callable, Iterator
 from functools import partial
 from operator import call
@@ -14,15 +13,18 @@ from gpsim.cluster.settings import Cluster
 from gpsim.cluster.workers import HERE
 from gpsim.config import format_yaml
 from gpsim.data import Data
+from gpsim.details import details
 from gpsim.errors import some
 from gpsim.files import check_target, writing
 from gpsim.fitting import Fitted
 from gpsim.formula import Formula, bind
 from gpsim.layout import (
+    DETAILS_FILE,
     HISTORY_FILE,
     METRICS_FILE,
     MODEL_FILE,
     PREDICTIONS_FILE,
+    REPORT_FILE,
     SETTINGS_FILE,
     SPLIT_FILE,
 )
@@ -30,8 +32,10 @@ from gpsim.learning import train
 from gpsim.metrics import calibration_error
 from gpsim.model import Model
 from gpsim.predictions import Predictions
+from gpsim.printing import format_json
 from gpsim.problems import Problems
 from gpsim.progress import log
+from gpsim.report.run import report
 from gpsim.resuming import resuming
 from gpsim.settings import Settings
 from gpsim.splits import Split, group_codes, make_split
@@ -55,7 +59,7 @@ def store_data(store: Store, settings: Settings, fold: int | None = None) -> Dat
 
 
 def run(
-    store: Store, folder: Path, settings: Settings, cluster: Cluster, force: bool
+    store: Store, folder: Path, settings: Settings, cluster: Cluster, force: bool, thumbnails: bool = True
 ) -> tuple[Model, dict[str, Any]]:
     """Train and write the run, going on from the checkpoints of an earlier try."""
     check_target(folder, force, MODEL_FILE)
@@ -63,10 +67,10 @@ def run(
     log.info("Rows: {} training, {} validation, {} test.".format(*map(len, data.split)))
 
     def facts() -> dict[str, Any]:
-        return {**settings.model_dump(), "store": store.digest()}
+        return {**settings.model_dump(), "store": store.digest}
 
     with resuming(folder, data.size.seconds(settings), facts, cluster, force) as work:
-        return write_run(store, data, settings, folder, work, cluster.threads, force)
+        return write_run(store, data, settings, folder, work, cluster.threads, force, thumbnails)
 
 
 def predict_test(data: Data, model: Model, threads: int | None = None) -> Predictions:
@@ -76,7 +80,14 @@ def predict_test(data: Data, model: Model, threads: int | None = None) -> Predic
 
 
 def write_run(
-    store: Store, data: Data, settings: Settings, folder: Path, work: Work, threads: int | None, force: bool
+    store: Store,
+    data: Data,
+    settings: Settings,
+    folder: Path,
+    work: Work,
+    threads: int | None,
+    force: bool,
+    thumbnails: bool,
 ) -> tuple[Model, dict[str, Any]]:
     """Train, classify the test rows, and write the folder whole or not at all."""
     problems = Problems(data)
@@ -107,7 +118,8 @@ def write_run(
         model.save(draft / MODEL_FILE)
         for name, text in {
             PREDICTIONS_FILE: predictions.csv(label=truth.tolist()),
-            METRICS_FILE: json.dumps(metrics, indent=2, ensure_ascii=False) + "\n",
+            METRICS_FILE: format_json(metrics),
+            DETAILS_FILE: format_json(details(store, data, model, predictions)),
             SETTINGS_FILE: format_yaml(model.settings.model_dump(mode="json")),
             HISTORY_FILE: format_csv(HISTORY, _history(outcomes, model.names)),
             SPLIT_FILE: format_csv(
@@ -116,6 +128,7 @@ def write_run(
             ),
         }.items():
             (draft / name).write_text(text, encoding="utf-8")
+        (draft / REPORT_FILE).write_text(report(draft, thumbnails, threads), encoding="utf-8")
     return model, metrics
 
 
@@ -154,10 +167,8 @@ def _history(outcomes: dict[Any, Outcome], names: list[str]) -> Iterator[tuple]:
 def score(store: Store, formula: Formula, settings: Settings) -> dict[str, Any]:
     """A formula's fitness for each class, on the rows that `run` would use."""
     data = store_data(store, settings)
-    trees, constants = bind([formula], [view.name for view in data.views])
-    problems = Problems(data, constants)
+    problems = Problems(data, bind([formula], [view.name for view in data.views])[1])
     problems.warn()
-    training, validation = {}, {}
-    for label, own, held in zip(problems.classes, problems.training, problems.validation, strict=True):
-        training[label], validation[label] = own.ffp4(trees)[0], held.ffp4(trees)[0] if held.size else None
+    fitness = problems.fitness(dict.fromkeys(problems.classes, formula))
+    training, validation = ({label: pair[i] for label, pair in fitness.items()} for i in range(2))
     return {"formula": str(formula), "ffp4": training, "validation_ffp4": validation}

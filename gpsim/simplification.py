@@ -4,6 +4,7 @@ Values are never negative, but may be 0, and x / 0 is 1. So x / x is 1, yet (x *
 """
 
 from collections import Counter
+from contextlib import suppress
 from functools import reduce
 from math import sqrt
 
@@ -18,13 +19,13 @@ SMALLEST, LARGEST = 1e-30, 1e30  # Of a coefficient. Past these, float32 would n
 
 
 def simplify(formula: Formula) -> Formula:
-    shortest = formula
-    try:
-        while len(shorter := _core(_build(_rank_only(shortest.fold(_leaf, _operate))))) < len(shortest):
-            shortest = shorter
-    except OverflowError:
-        pass
-    return shortest
+    with suppress(OverflowError):
+        while True:
+            size, tidied = len(formula), _core(_build(_rank_only(formula.fold(_leaf, _operate))))
+            formula = min(tidied, formula, key=len)
+            if len(formula) == size:
+                break
+    return formula
 
 
 def _leaf(leaf: str | float) -> Sum:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -57,6 +58,7 @@ class Store:
     def close(self) -> None:
         self._file.close()
 
+    @cached_property
     def digest(self) -> str:
         """Changes with the file's content, and not with its name or date."""
         with self.path.open("rb") as file:

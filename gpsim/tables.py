@@ -183,6 +183,13 @@ def _write(file: TextIO, header: Sequence[str], rows: Iterable[Iterable[object]]
     writer.writerows([f"'{x}" if isinstance(x, str) and is_active(x) else x for x in row] for row in rows)
 
 
+def read_records(path: Path) -> Iterator[dict[str, str]]:
+    """The rows of a file that gpsim itself wrote."""
+    with path.open(encoding="utf-8", newline="") as file:
+        for record in csv.DictReader(file):
+            yield {name: unguard(cell) for name, cell in record.items()}
+
+
 def unguard(cell: str) -> str:
     """Undo what `format_csv` does to text that looks like a formula."""
     return cell[1:] if cell.startswith("'") and is_active(cell[1:]) else cell

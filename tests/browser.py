@@ -42,6 +42,7 @@ class Browser:
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
         self.driver.get_log("performance")
         self.driver.get(Path(path).absolute().as_uri())
+        assert self.all("footer")
         self.check()
         assert self.driver.execute_script("return document.documentElement.scrollWidth") <= width
         return self

@@ -15,6 +15,7 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 QUICK = "--preset paper --set population=20 --set generations=3"
+AWKWARD = ["<script>", "=1+1", "a_b%", '"x"', "\\N&amp;${"]
 IDS = [f"item{i}" for i in range(60)]
 
 
@@ -57,6 +58,15 @@ def write_matrices(folder):
     np.save(folder / "a.npy", matrices[..., 0])
     np.save(folder / "b.npy", matrices[..., 1])
     return matrices, labels
+
+
+def write_awkward(folder, gpsim):
+    """store.h5, in which labels, ids and descriptors are named like code."""
+    matrices, _ = distances(classes=len(AWKWARD), spread=1)
+    write_items(folder, np.resize(AWKWARD, 60), [f'<img src="{i}"> %' for i in range(60)])
+    for i in range(2):
+        np.save(folder / f"{i}.npy", matrices[..., i])
+    gpsim("index items.csv -o store.h5", "--distances=<i> 8%=0.npy", "--distances=it's\\=1.npy")
 
 
 def write_images(folder, per_class=8):

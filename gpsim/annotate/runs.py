@@ -46,7 +46,7 @@ def run(
     )
 
     def facts() -> dict[str, Any]:
-        return {**settings.model_dump(), "store": cohort.store.digest(), "answers": cohort.digest()}
+        return {**settings.model_dump(), "store": cohort.store.digest, "answers": cohort.digest()}
 
     with resuming(folder, seconds(cohort, settings), facts, cluster, force) as work:
         return write_run(cohort, settings, folder, work, force, thumbnails, note)

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from gpsim.report.svg import BLUE, FAINT, INK, LINE, ORANGE, drawing, short, tag, text, width_of
 
 Point = tuple[float, float]
+Dot = tuple[float, float, str]  # With its tooltip.
 
 
 class Cell(NamedTuple):
@@ -99,10 +100,7 @@ class Plot:
         self._parts.append(tag("path", d=f"M{places[0]}L{' '.join(places)}", **style))
         self._name(name, tag("path", d=f"M{self._legend:.1f} 10h16", **style))
 
-    def dots(
-        self, points: Iterable[tuple[float, float, str]], colour: str, name: str = "", hollow: bool = False
-    ) -> None:
-        """The third part of a point is its tooltip."""
+    def dots(self, points: Iterable[Dot], colour: str, name: str = "", hollow: bool = False) -> None:
         style = {"r": 3.5, "fill": "white" if hollow else colour, "stroke": colour, "stroke_width": 1.5}
         for x, y, tip in points:
             self._parts.append(tag("circle", tag("title", tip), cx=self._x(x), cy=self._y(y), **style))

@@ -38,6 +38,7 @@ class Experiment(BaseModel):
     folds: int = Field(1, ge=1, le=1000)
     splits: Sequence[str] | None = Field(None, min_length=1)
     protocol: Annotated[Literal["recod2011", "bmet2014"] | None, Lower] = None
+    thumbnails: bool = True
 
     @property
     def fields(self) -> dict[str, FieldInfo]:
@@ -60,7 +61,9 @@ class Experiment(BaseModel):
     def as_yaml(self) -> str:
         """A file that names the same runs from any folder."""
         content = self.model_dump(mode="json", exclude=set() if self.ranges else {"draws"})
-        return format_yaml({key: value for key, value in content.items() if value and value != [{}]})
+        return format_yaml(
+            {key: value for key, value in content.items() if (value and value != [{}]) or value is False}
+        )
 
     def _draw(self, key: str, number: int) -> float:
         """Depends on no other draw or range, so more of either leave it as it is."""

@@ -81,7 +81,8 @@ def _score(
             folder / f"{BEST_FOLDER}{suffix}",
             work,
             min(workers.size, cores()),
-            force=True,
+            True,
+            plan.experiment.thumbnails,
         )[1]
 
     def predict(data: Data, settings: Settings) -> Predictions:

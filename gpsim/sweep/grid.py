@@ -97,7 +97,7 @@ class Grid(ABC, Generic[S]):
         """What may not change while results are being gathered."""
         return {
             **self.settings(0).model_dump(exclude={*self.varied, *OWN_KEYS, "reproduction"}),
-            "store": self.store.digest(),
+            "store": self.store.digest,
         }
 
 

@@ -19,6 +19,7 @@ from gpsim.config import naming
 from gpsim.files import check_target, read_text, write_text, writing
 from gpsim.printing import assignments
 from gpsim.progress import Progress, log
+from gpsim.report.sweep import report
 from gpsim.store import Store
 from gpsim.sweep.experiment import PATHS, read_experiment
 from gpsim.sweep.grid import Grid
@@ -84,6 +85,7 @@ class Sweep:
                 self.report("stopped", error=str(error) if isinstance(error, Exception) else None)
             raise
         self.report("finished", **outcome)
+        write_text(folder / layout.REPORT_FILE, report(folder))
 
     def report(self, state: str, **more: Any) -> None:
         results, start = self._results, time.monotonic()
@@ -135,7 +137,13 @@ def opened(plan: Grid, folder: Path, force: bool) -> Iterator[Sweep]:
 def _set_aside(folder: Path) -> None:
     """The models and test scores of another experiment must not pass for this one's, nor be lost."""
     folders = layout.BEST_FOLDER, layout.RUNS_FOLDER
-    patterns = layout.TEST_FILE, layout.LATEX_FILE, *folders, *(f"{name}_split*" for name in folders)
+    patterns = (
+        layout.REPORT_FILE,
+        layout.TEST_FILE,
+        layout.LATEX_FILE,
+        *folders,
+        *(f"{name}_split*" for name in folders),
+    )
     if outputs := [path for pattern in patterns for path in folder.glob(pattern)]:
         target = next(p for n in count(1) if not (p := folder / layout.EARLIER_FOLDER / str(n)).exists())
         target.mkdir(parents=True)

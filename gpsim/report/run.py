@@ -1,0 +1,131 @@
+"""The report of a run, from its folder alone. Only thumbnails need the images."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+
+from gpsim import hdf5, layout, printing
+from gpsim.files import read_text
+from gpsim.model import Model, load_model
+from gpsim.notation import mathml
+from gpsim.report import page
+from gpsim.report.charts import Cell, Plot, heat_map
+from gpsim.report.svg import BLUE, ORANGE
+from gpsim.report.trees import tree
+from gpsim.tables import read_records
+
+# These keep a report of any run at a few megabytes.
+MOST_PICTURES, MOST_LISTED, MOST_POINTS = 1500, 200, 200
+
+Record = dict[str, str]
+
+
+def report(folder: Path, thumbnails: bool, workers: int | None = None) -> str:
+    model = load_model(folder, vectors=False)
+    with hdf5.reading(folder):
+        metrics, details = (
+            json.loads(read_text(folder / f)) for f in (layout.METRICS_FILE, layout.DETAILS_FILE)
+        )
+        history, cells = (
+            defaultdict[str, list[Record]](list),
+            defaultdict[tuple[str, str], list[Record]](list),
+        )
+        for record in read_records(folder / layout.HISTORY_FILE):
+            history[record["class"]].append(record)
+        predictions = {record["id"]: record for record in read_records(folder / layout.PREDICTIONS_FILE)}
+        for record in sorted(predictions.values(), key=lambda record: -float(record["score"])):
+            if record["label"]:
+                cells[record["label"], record["predicted"]].append(record)
+        labels = {
+            name: list(model.formulas)[c]
+            for name, c in zip(model.reference_ids, model.reference_classes, strict=True)
+        }
+        mistakes = [
+            (predictions[name], [(n, labels[n]) for n in near]) for name, near in details["mistakes"].items()
+        ]
+    paths = details["images"] | dict(zip(model.reference_ids, model.reference_paths, strict=False))
+    wanted = [name for name in _pictured(details["mistakes"], cells) if name in paths][
+        :MOST_PICTURES
+    ] * thumbnails
+    pictures = page.thumbnails(map(paths.get, wanted), workers)
+    order = metrics.get("confusion", {}).get("labels", [])
+    panels = {cell: f"cell-{order.index(cell[0])}-{order.index(cell[1])}" for cell in cells}
+    return page.render(
+        "run.html",
+        model=model,
+        metrics=metrics,
+        details=details,
+        verdict=printing.verdict(metrics),
+        worth=printing.worth(metrics),
+        confusion=_confusion(order, metrics, cells, panels) if cells else None,
+        cells=[(panels[cell], *cell, records[:MOST_LISTED], len(records)) for cell, records in cells.items()],
+        importance=_importance(model),
+        classes=[_about(model, label, history[label]) for label in sorted(model.formulas)],
+        mistakes=mistakes,
+        pictures={name: pictures[paths[name]] for name in wanted},
+        lost=sum(picture is None for picture in pictures.values()),
+    )
+
+
+def _pictured(mistakes: dict[str, list[str]], cells: dict[tuple[str, str], list[Record]]) -> Iterator[str]:
+    """Ids, the most telling first: the worst mistakes, and then each cell in turn."""
+    turns = sorted(
+        (i, a == b, r["id"]) for (a, b), records in cells.items() for i, r in enumerate(records[:MOST_LISTED])
+    )
+    names = [name for item, near in mistakes.items() for name in (item, *near)] + [turn[2] for turn in turns]
+    return iter(dict.fromkeys(names))
+
+
+def _confusion(
+    order: list[str],
+    metrics: dict[str, Any],
+    cells: dict[tuple[str, str], list[Record]],
+    panels: dict[tuple[str, str], str],
+) -> Markup:
+    def cell(true: str, predicted: str) -> Cell:
+        count = len(cells[true, predicted])
+        share = count / metrics["per_class"][true]["support"]
+        strength = share if true == predicted else -(share**0.5)  # So that a rare mistake still shows.
+        tip = f"{count} of {true} taken for {predicted}"
+        return Cell(
+            order.index(true), order.index(predicted), str(count), strength, tip, panels[true, predicted]
+        )
+
+    wide = 48 if len(order) < 8 else 27 if len(order) < 36 else 14
+    return heat_map(
+        order, order, (cell(*pair) for pair in sorted(cells)), ("True class", "Predicted class"), wide
+    )
+
+
+def _importance(model: Model) -> Markup:
+    classes, cells = sorted(model.formulas), []
+    for row, label in enumerate(classes):
+        for name, loss in model.importance[label].items():
+            share = loss / (model.fitness[label][0] or 1)
+            tip = f"Without {name}, {label} loses {loss:.2f} FFP4"
+            cells.append(Cell(row, model.names.index(name), str(round(100 * share)), 2 * share, tip))
+    return heat_map(classes, model.names, cells, ("Class", "Descriptor"), 48 if len(model.names) < 8 else 34)
+
+
+def _about(model: Model, label: str, history: list[Record]) -> dict[str, Any]:
+    history = history[:: -(len(history) // MOST_POINTS + 1)][::-1]
+    training, validation = (
+        [(float(record["generation"]), float(record[column])) for record in history if record[column]]
+        for column in ("best", "validation")
+    )
+    plot = Plot(training + validation, ("Generation", "FFP4 of its best tree"), (330, 210))
+    plot.line(training, BLUE, "training")
+    if validation:
+        plot.line(validation, ORANGE, "validation", dashed=True)
+    simplified = model.formulas[label].simplified()
+    return {
+        "label": label,
+        "simplified": simplified,
+        "maths": Markup(mathml(simplified)),
+        "tree": tree(simplified),
+        "curves": plot.svg(),
+    }

@@ -1,0 +1,181 @@
+"""The report of a sweep, from the tables in its folder, which it rewrites as it runs."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from math import hypot, isnan, nan, sqrt
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+
+from gpsim import hdf5, layout, printing
+from gpsim.metrics import Z
+from gpsim.report import page
+from gpsim.report.charts import Dot, Plot
+from gpsim.report.svg import BLUE, FAINT, ORANGE
+from gpsim.splits import FOLDS
+from gpsim.sweep.status import read_status
+from gpsim.tables import read_records
+
+MOST_ROWS, MOST_POINTS, MOST_VALUES = 200, 2000, 12
+SCORE = "search_accuracy"
+
+Setting = tuple[str, ...]  # The values of the varied keys.
+
+
+class Column(NamedTuple):
+    """One figure of one split's runs."""
+
+    keys: list[str]
+    settings: list[Setting]
+    repeats: list[tuple[str, str]]  # Seeds and folds.
+    values: np.ndarray  # (setting, repeat), with NaN for a run that is not done.
+
+
+def report(folder: Path) -> str:
+    status, splits = read_status(folder), []
+    if (folder / layout.RESULTS_FILE).exists():
+        with hdf5.reading(folder):
+            scores, rows = (_read(folder / layout.RESULTS_FILE, name) for name in (SCORE, "search_rows"))
+            times, ranked = _read(folder / layout.TIMES_FILE, "seconds"), defaultdict[str, list](list)
+            for record in read_records(folder / layout.SUMMARY_FILE):
+                if len(ranked[record["split"]]) < MOST_ROWS:
+                    ranked[record["split"]].append(record)
+            # A running sweep may have rewritten one table and not yet the next.
+            for name in (name for name in ranked if name in scores and name in rows and name in times):
+                splits.append(_split(name, ranked[name], scores[name], rows[name], times[name]))
+    return page.render(
+        "sweep.html", status=status, state=printing.sweep_state(status), splits=splits, spread=printing.spread
+    )
+
+
+def _read(path: Path, figure: str) -> dict[str, Column]:
+    keys, found = list[str](), defaultdict[str, Any](lambda: ({}, {}, array("d")))
+    for record in read_records(path):
+        if record[figure]:
+            keys = list(record)[: list(record).index("split")]
+            settings, repeats, entries = found[record["split"]]
+            row = settings.setdefault(tuple(record[key] for key in keys), len(settings))
+            entries.extend(
+                [
+                    row,
+                    repeats.setdefault((record["seed"], record["fold"]), len(repeats)),
+                    float(record[figure]),
+                ]
+            )
+    columns = {}
+    for split, (settings, repeats, entries) in found.items():
+        rows, places, figures = np.reshape(entries, (-1, 3)).T
+        columns[split] = Column(
+            keys, list(settings), list(repeats), np.full((len(settings), len(repeats)), nan)
+        )
+        columns[split].values[rows.astype(int), places.astype(int)] = figures
+    return columns
+
+
+def _split(
+    name: str, ranked: list[dict[str, str]], scores: Column, rows: Column, times: Column
+) -> dict[str, Any]:
+    keys, runs = scores.keys, dict(zip(scores.settings, scores.values, strict=True))
+    seconds = dict(zip(times.settings, np.nanmedian(times.values, axis=1).tolist(), strict=True))
+    # Later rounds of folds, like seeds, meet the same rows again.
+    n_rows = round(np.nanmean(rows.values) * min(FOLDS, len({fold for _, fold in scores.repeats})))
+    settings = [tuple(record[key] for key in keys) for record in ranked]
+    table = [
+        {
+            **record,
+            "seconds": seconds.get(setting),
+            "verdict": noise(runs[settings[0]], runs[setting], n_rows),
+        }
+        for record, setting in zip(ranked, settings, strict=True)
+        if {setting, settings[0]} <= runs.keys()
+    ]
+    return {
+        "name": name,
+        "varied": keys,
+        "table": table,
+        "count": len(runs),
+        "rows": n_rows,
+        "effects": dict(_effects(scores)),
+        "cost": _cost(scores, seconds),
+    }
+
+
+def noise(best: np.ndarray, other: np.ndarray, n_rows: int) -> str:
+    """Whether a gap in accuracy stands out, at 5%, from what seeds and the draw of the rows would give."""
+    from scipy.special import stdtrit
+
+    gaps = (best - other)[~np.isnan(best - other)]
+    if not len(gaps):
+        return "too few runs"
+    # Runs that share a seed and a fold are a pair. A single pair says nothing about seeds.
+    seeds = stdtrit(len(gaps) - 1, 0.975) * gaps.std(ddof=1) / sqrt(len(gaps)) if len(gaps) > 1 else nan
+    if abs(gaps.mean()) <= seeds:
+        return "within seed noise"
+    accuracy = np.nanmean([best, other])
+    margin = hypot(0 if isnan(seeds) else seeds, Z * sqrt(accuracy * (1 - accuracy) / n_rows))
+    return (
+        "within row noise" if abs(gaps.mean()) <= margin else "worse" if gaps.mean() > 0 else "better so far"
+    )
+
+
+def _effects(scores: Column) -> Iterator[tuple[str, Markup]]:
+    """On one scale, so that a large effect looks large."""
+    effects = [_effect(scores, position) for position in range(len(scores.keys))]
+    extent = [dot[:2] for _, _, dots in effects for dot in dots]
+    for key, (names, means, dots) in zip(scores.keys, effects, strict=True):
+        plot = Plot(extent, (key, "Search accuracy, %"), (350, 240), names)
+        plot.dots(means, BLUE, "mean")
+        plot.dots(dots, FAINT, "each seed", hollow=True)
+        yield key, plot.svg()
+
+
+def _effect(scores: Column, position: int) -> tuple[list[str], list[Dot], list[Dot]]:
+    """One key's values, with their accuracy over the other keys and the folds: in all, and for each seed."""
+    names, members = _bins([setting[position] for setting in scores.settings])
+    seeds, means, dots = np.array([seed for seed, _ in scores.repeats]), list[Dot](), list[Dot]()
+    for x, name in enumerate(names):
+        own = 100 * scores.values[members == x]
+        means.append((x, np.nanmean(own), f"{name}: {np.nanmean(own):.1f}%"))
+        for seed in dict.fromkeys(seeds[~np.isnan(own).all(axis=0)][:MOST_ROWS]):
+            dots.append((x + 0.12, np.nanmean(own[:, seeds == seed]), f"{name}, seed {seed}"))
+    return names, means, dots
+
+
+def _bins(values: list[str]) -> tuple[list[str], np.ndarray]:
+    """The distinct values and each one's place among them. Many numbers, as draws give, fall into ranges."""
+    with suppress(ValueError):
+        numbers = np.array(values, float)
+        distinct = np.unique(numbers)
+        bins = np.array_split(distinct, len(distinct) if len(distinct) <= MOST_VALUES else 5)
+        names = [f"{own[0]:g}" + f" to {own[-1]:g}" * (len(own) > 1) for own in bins]
+        return names, np.searchsorted([own[-1] for own in bins], numbers)
+    places = {name: i for i, name in enumerate(dict.fromkeys(values))}
+    return list(places), np.array([places[value] for value in values])
+
+
+def _cost(scores: Column, seconds: dict[Setting, float]) -> Markup:
+    points = [
+        (
+            seconds[setting],
+            mean,
+            f"{printing.assignments(dict(zip(scores.keys, setting, strict=True)))}: {mean:.1f}%",
+        )
+        for setting, mean in zip(scores.settings, 100 * np.nanmean(scores.values, axis=1), strict=True)
+        if setting in seconds
+    ]
+    front: list[Dot] = []
+    for point in sorted(points, key=lambda point: (point[0], -point[1])):
+        if not front or point[1] > front[-1][1]:
+            front.append(point)
+    plot = Plot(
+        [point[:2] for point in points],
+        ("Seconds of evolution on one core", "Search accuracy, %"),
+        (560, 320),
+    )
+    plot.dots(points[:: len(points) // MOST_POINTS + 1], BLUE, "a setting", hollow=True)
+    plot.dots(front, ORANGE, "beats all quicker ones")
+    return plot.svg()

@@ -1,0 +1,168 @@
+"""The reports, in Chromium."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from scipy.stats import ttest_rel
+
+from gpsim.report.sweep import noise
+from gpsim.tables import read_records
+from tests import toys
+from tests.toys import AWKWARD, QUICK
+
+
+@pytest.fixture
+def pictured(gpsim, images):
+    images[0].rename(images[-1].with_name("odd.png"))  # Red among the blue, to be mistaken.
+    paths = sorted(Path("images").rglob("*.png"))
+    rows = [(p, p.parent.name, "test" if p.stem.endswith(("odd", "1")) else "train") for p in paths]
+    toys.write_csv(Path("items.csv"), [("path", "label", "split"), *rows])
+    gpsim("index items.csv -o store.h5 --descriptors gch,bic")
+
+
+def test_the_report_of_a_run(gpsim, pictured, browser):
+    gpsim("train store.h5 -o run --set population=20 --set generations=3")
+    metrics = json.loads(Path("run/metrics.json").read_text())
+    browser.open("run/report.html", width=360).open("run/report.html")
+    assert browser.text().startswith("This file holds thumbnails")
+    assert browser.text(".verdict").startswith("75.0% accuracy on 4 test items (95% interval 30.1% to 95.4%)")
+    assert len(browser.all("#baselines tr")) == 2 + len(metrics["baselines"])
+    assert len(browser.all(".class math")) == 3
+    assert "blue taken for red" in browser.text()
+
+    def showing():
+        return [card.get_attribute("title") for card in browser.all(".panels .card") if card.is_displayed()]
+
+    assert showing() == []
+    right, wrong = browser.all("[data-open]")[:2]
+    wrong.click()
+    assert showing() == ["images/blue/odd.png"]
+    right.send_keys("\n")
+    assert showing() == ["images/blue/blue.1.png"]
+    assert {image.get_property("naturalWidth") for image in browser.all("img")} == {32}
+    browser.all("[data-save]")[0].click()
+    toys.until((saved := browser.downloads / "confusion.svg").exists, 20)
+    assert "Predicted class" in "".join(ElementTree.parse(saved).getroot().itertext())
+    browser.check()
+
+
+@pytest.mark.parametrize(
+    "options", [f"{QUICK} --seed 3 --set descriptors=gch", "--set generations=2 --set mutation=0.1"]
+)
+def test_the_reports_command_makes_the_same_run(gpsim, pictured, browser, options):
+    gpsim(f"train store.h5 -o run {options}")
+    gpsim(*shlex.split(browser.open("run/report.html").text("#command"))[1:])
+    assert toys.contents("rerun") == toys.contents("run")
+
+
+def test_thumbnails_can_be_left_out_and_images_can_move(gpsim, pictured):
+    gpsim(f"train store.h5 -o with {QUICK}")
+    gpsim(f"train store.h5 -o without {QUICK} --no-thumbnails")
+    page = Path("without/report.html").read_text()
+    assert "base64" not in page and "holds thumbnails" not in page and "odd.png" in page
+    toys.write_yaml("grid.yaml", store="store.h5", preset="paper", grid={"generations": [1, 2]})
+    gpsim("sweep grid.yaml -o sweep --no-thumbnails")
+    assert "base64" not in Path("sweep/best/report.html").read_text()
+    assert "thumbnails: false" in Path("sweep/experiment.yaml").read_text()
+    shutil.rmtree("images/blue")
+    gpsim(f"train store.h5 -o moved {QUICK}")
+    assert "images have moved" in (moved := Path("moved/report.html").read_text()) and "base64" in moved
+    Path("store.h5").unlink()
+    assert gpsim("inspect with --format html --no-thumbnails").out == page
+
+
+def test_names_stay_text(gpsim, tmp_path, browser):
+    toys.write_awkward(tmp_path, gpsim)
+    gpsim(f"train store.h5 -o run {QUICK}")
+    gpsim("search run store.h5 -o sheet.html")
+    assert gpsim("evaluate run --truth items.csv --json").json["confusion"]["labels"] == sorted(AWKWARD)
+    assert {row["label"] for row in read_records(Path("run/predictions.csv"))} == set(AWKWARD)
+    assert not any(
+        row["label"][0] == "=" for row in toys.read_csv(gpsim("search run store.h5 --format csv").out)
+    )
+    for page in "run/report.html", "sheet.html":
+        browser.open(page, width=360)
+        assert all(label in browser.text() for label in AWKWARD)
+        assert (len(browser.all("script")), browser.all("img")) == (1, [])
+
+
+def test_a_run_without_test_rows(gpsim, images, browser):
+    gpsim("index images -o store.h5 --descriptors gch")
+    gpsim("train store.h5 -o run --set test=0 --set validation=0 --set generations=1")
+    assert "no accuracy to report" in browser.open("run/report.html").text(".verdict")
+    assert len(browser.all(".class svg")) == 6
+
+
+def test_seventy_classes_fit_a_phone(gpsim, tmp_path, browser):
+    table, labels = toys.features(350, 70)
+    toys.write_csv(
+        tmp_path / "items.csv", [("id", "label"), *((f"i{i}", f"{c}-" * 12) for i, c in enumerate(labels))]
+    )
+    np.save("f.npy", table)
+    gpsim("index items.csv -o store.h5 --features f=f.npy")
+    gpsim(f"train store.h5 -o run {QUICK}")
+    assert len(browser.open("run/report.html", width=360).all(".class")) == 70
+
+
+def test_the_contact_sheet(gpsim, pictured, browser):
+    gpsim(f"train store.h5 -o run {QUICK}")
+    command = "search run images/blue/odd.png -k 4"
+    gpsim(f"{command} -o sheet.html")
+    ids = [hit["id"] for hit in gpsim(f"{command} --json").json["hits"]]
+    browser.open("sheet.html")
+    assert [card.get_attribute("title") for card in browser.all(".card")] == ["images/blue/odd.png", *ids]
+    assert len(browser.all("img")) == 5 and browser.all("#pictures")
+    assert "base64" not in gpsim(f"{command} --format html --no-thumbnails").out
+
+
+def test_the_report_of_a_sweep(gpsim, matrices, browser):
+    grid = {"descriptors": ["a", "b"], "generations": [2, 4]}
+    toys.write_yaml("grid.yaml", store="store.h5", preset="paper", grid=grid, seeds=[0, 1], folds=5)
+    gpsim("sweep grid.yaml -o sweep")
+    browser.open("sweep/report.html", width=360).open("sweep/report.html")
+    rows, summary = (
+        [row.text for row in browser.all(".ranking tr")[1:]],
+        read_records(Path("sweep/summary.csv")),
+    )
+    for row, record in zip(rows, summary, strict=True):
+        assert row.startswith(
+            "{rank} {descriptors} {generations} ".format(**record) + f"{float(record['mean']):.1%}"
+        )
+    assert "noise" in rows[1] and "worse" in rows[2]
+    assert "on 45 search rows" in browser.text()
+    saved = [button.get_attribute("data-save") for button in browser.all("[data-save]")]
+    assert saved == ["effect-descriptors.svg", "effect-generations.svg", "accuracy-against-time.svg"]
+    times = {
+        (r["generations"], r["descriptors"], r["seed"], r["fold"]): float(r["seconds"])
+        for r in read_records(Path("sweep/times.csv"))
+    }
+    assert all(0 < times["2", *key[1:]] < times["4", *key[1:]] for key in times)
+
+
+def test_a_running_sweep_has_a_report(gpsim, start, browser):
+    ranges = {"mutation": [0, 0.2]}
+    toys.write_yaml("long.yaml", store="store.h5", preset="paper", ranges=ranges, draws=5000, seeds=[0, 1])
+    sweep = start("sweep long.yaml -o sweep --workers 1")
+    toys.until(
+        lambda: Path("sweep/summary.csv").exists() and len(list(read_records(Path("sweep/summary.csv")))) > 14
+    )
+    gpsim("inspect sweep -o now.html")
+    assert sweep.poll() is None
+    assert browser.open("now.html").text(".notice").startswith("Running")
+    assert len(browser.all(".ranking tr")) > 14 and " to " in browser.text("figure")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_seed_noise_is_the_paired_t_test(seed):
+    best, other = np.random.default_rng(seed).normal([[0.81], [0.8]], 0.008, (2, 5))
+    assert (noise(best, other, 100) == "within seed noise") == (ttest_rel(best, other).pvalue > 0.05)
+
+
+def test_few_rows_hide_a_gap_that_seeds_agree_on():
+    best, other = np.array([0.80, 0.81, 0.80]), np.array([0.77, 0.78, np.nan])
+    assert [noise(best, other, rows) for rows in (100, 10_000)] == ["within row noise", "worse"]
