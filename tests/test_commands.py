@@ -19,7 +19,7 @@ def test_images_in_predictions_out(gpsim, images, tmp_path):
     formulas = gpsim("inspect run --json").json["formulas"]
     assert set(formulas) == {"red", "green", "blue"}
     assert all(text in printed for text in formulas.values())
-    assert gpsim("inspect run").out == printed
+    assert gpsim("inspect run --exact").out == printed
     assert json.loads((tmp_path / "run/metrics.json").read_text())["accuracy"] == 1
     assert len(toys.read_csv((tmp_path / "run/history.csv").read_text())) == 3 * 3
     gpsim("classify run store.h5 -o all.csv")
