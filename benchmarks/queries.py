@@ -48,7 +48,10 @@ def main():
     paths = list(json.loads((run / "details.json").read_text())["images"].values())[:200]
     times = zip(*([timed(step, path)[0] for step in steps.values()] for path in paths), strict=True)
     medians = list(map(median, times))
-    rows = ((name, f"{1e3 * own:.1f}", f"{own / medians[0]:.2f}x") for name, own in zip(steps, medians, strict=True))
+    rows = (
+        (name, f"{1e3 * own:.1f}", f"{own / medians[0]:.2f}x")
+        for name, own in zip(steps, medians, strict=True)
+    )
     print(table(("one image", "median ms", "cost"), rows))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from descriptors import InputError
 from gpsim import printing
-from gpsim.layout import METRICS_FILE, is_sweep
+from gpsim.layout import DETAILS_FILE, is_sweep
 from gpsim.progress import log
 
 if TYPE_CHECKING:
@@ -66,8 +66,10 @@ def _report(path: Path, thumbnails: bool) -> str:
 
     if is_sweep(path):
         return sweep.report(path)
-    if not (path / METRICS_FILE).is_file():
-        raise InputError(f"{path} is not the folder of a run or a sweep, which a report needs. Give one.")
+    if not (path / DETAILS_FILE).is_file():
+        raise InputError(
+            f"{path} is not a folder of 'gpsim train' or 'gpsim sweep'. Give one to make its report."
+        )
     return run.report(path, thumbnails)
 
 

@@ -92,7 +92,7 @@ def test_a_changed_store_does_not_measure_an_edit(gpsim, run):
         ("inspect run -o run/model.h5 --format text --force", "inputs"),
         ("inspect run -o run/report.html", "--force"),
         ("inspect store.h5 --format latex", "no class formulas"),
-        ("inspect run/model.h5 --format html", "folder of a run"),
+        ("inspect run/model.h5 --format html", "not a folder of"),
         ("edit run -o new.h5", "--formula"),
         ("edit run -o new.h5 --formula a+b", "CLASS=a+b"),
         ("edit run -o new.h5 --formula c9=a", "'c0', 'c1', 'c2'"),

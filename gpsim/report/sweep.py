@@ -17,11 +17,11 @@ from gpsim.report import page
 from gpsim.report.charts import Dot, Plot
 from gpsim.report.svg import BLUE, FAINT, ORANGE
 from gpsim.splits import FOLDS
+from gpsim.sweep.grid import SCORE
 from gpsim.sweep.status import read_status
 from gpsim.tables import read_records
 
 MOST_ROWS, MOST_POINTS, MOST_VALUES = 200, 2000, 12
-SCORE = "search_accuracy"
 
 Setting = tuple[str, ...]  # The values of the varied keys.
 
@@ -96,6 +96,7 @@ def _split(
     return {
         "name": name,
         "varied": keys,
+        "beside": [key for key in ranked[0] if key not in ("split", "rank", *keys, "mean", "sd", "runs")],
         "table": table,
         "count": len(runs),
         "rows": n_rows,
