@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from datetime import datetime, time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 DELIMITERS = "\t;,| "
 MAX_CELLS = 30_000_000  # Of a sheet, from its first filled cell to its last.
+
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)  # Around a table that was copied from Markdown.
 
 
 class Sheet(NamedTuple):
@@ -29,7 +32,7 @@ def is_workbook(path: Path) -> bool:
 def read_sheets(path: Path) -> list[Sheet]:
     """The visible sheets that hold anything, and at least one."""
     if not is_workbook(path):
-        return [Sheet("", read_text(path), DELIMITERS)]
+        return [Sheet("", _FENCE.sub("", read_text(path)), DELIMITERS)]
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     require_file(path)

@@ -161,7 +161,8 @@ def split_rows(text: str, delimiter: str) -> Iterator[Row]:
 
 
 def column_names(header: Sequence[str]) -> list[str]:
-    names = [cell.lower() for cell in header]
+    """In lower case, and with 'Split 2' as split_2."""
+    names = [re.sub(r"\b[ -]\b", "_", cell.lower()) for cell in header]
     return [SYNONYMS[name] if name in SYNONYMS and SYNONYMS[name] not in names else name for name in names]
 
 

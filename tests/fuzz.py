@@ -96,14 +96,28 @@ def images(folder):
 def tables(folder):
     import pandas as pd
 
+    from gpsim.annotate.answers import read_sheet
+    from gpsim.annotate.questions import read_questions
     from gpsim.predictions import evaluate
     from gpsim.sources import read_source
+
+    def read_answers(path):
+        sheet = read_sheet(path)
+        sheet.spelled(sheet.questions([], range(len(sheet.ids))))
 
     frame = pd.DataFrame({"id": toys.IDS[:4], "label": ["CT", "MR"] * 2, "group": range(4), "split": "test"})
     frame.assign(path="C:\\a\\b.png", text="A scan, axial").to_csv(folder / "a.csv", index=False)
     frame.to_excel(folder / "a.xlsx", index=False)
     (folder / "run.txt").write_text("item0 CT 0.5\nitem1 CT 1\n")
+    (folder / "cases.csv").write_text(
+        "id,image,lesion,lesion_label,x0,y0,z0,x1,y1,z1\na,a.nii,b.nii,2,0,0,0,5,5,5\n"
+    )
+    (folder / "answers.csv").write_text("id,margin,size,segments\na,N/A,1.5,I;II\nb,ill,2,II\n")
+    (folder / "questions.csv").write_text("question,answer,rating,kind\nmargin,ill,1,single\nsize,,,number\n")
     return {
+        folder / "cases.csv": read_source,
+        folder / "answers.csv": read_answers,
+        folder / "questions.csv": read_questions,
         folder / "a.csv": read_source,
         folder / "a.xlsx": read_source,
         folder / "run.txt": lambda path: evaluate(path, folder / "a.csv"),

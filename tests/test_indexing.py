@@ -120,6 +120,7 @@ CLEAN = "path,label,group\na/1.png,CT,p 1\na/2.png,MR,p 2\n"
         CLEAN.replace("label", "class"),
         CLEAN.replace("/", "\\"),
         CLEAN.replace("a/2", "path,label,group\na/2"),
+        f"```csv\n{CLEAN}```\n",
         "The path and label of each group\nExported, by me\n\n" + CLEAN,
         ',path,note,label,group\n0,a/1.png,"two\nlines",CT,p 1\n1,a/2.png,,MR,p 2',
     ],

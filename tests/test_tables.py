@@ -89,6 +89,10 @@ def test_every_command_takes_workbooks(gpsim):
     assert gpsim("evaluate p.xlsx --truth all.xlsx --json").json["accuracy"] == pytest.approx(1 / 3)
 
 
+def test_headings_written_as_words():
+    assert list(read_table(text_file("Figure ID,Split 2\na,test")).columns) == ["id", "split_2"]
+
+
 def test_labels_that_look_alike_are_never_two_classes():
     accents = "".join(f"{form},{unicodedata.normalize(form, 'fígado')}\n" for form in ("NFC", "NFD"))
     assert read_source(text_file("id,label\n" + accents)).labels == ["fígado"] * 2
