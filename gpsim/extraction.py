@@ -21,7 +21,7 @@ from gpsim import __version__, hdf5
 from gpsim.cluster.settings import Cluster
 from gpsim.errors import some
 from gpsim.progress import log, track
-from gpsim.threads import in_threads
+from gpsim.threads import in_threads, one_blas_thread
 
 CHUNK, CHUNK_CASES, CHUNK_BYTES = 64, 8, 1 << 24
 SECONDS_PER_IMAGE = 0.007  # Roughly; used only to tell whether starting workers pays.
@@ -131,7 +131,8 @@ def _results(
     work, seconds = partial(_describe, descriptors), sum(map(len, tasks)) * each
     # Threads start at once but share the GIL, so a long job gets processes.
     if cluster.is_local and min(cluster.processes(seconds), Cluster().processes(seconds)) == 1:
-        yield from in_threads(work, tasks, cluster.threads)
+        with one_blas_thread():  # As on a worker. Its own threads would only fight these.
+            yield from in_threads(work, tasks, cluster.threads)
         return
     with cluster.connect(seconds) as workers:
         read = (list(map(_with_contents, task)) for task in tasks)

@@ -99,8 +99,9 @@ def search(
         queries = _read_queries(model, inputs, files, workers, items if store else None)
         block, count = block_from(model, queries.values)
         among = _distances_in(store, model, queries, items) if store else None
-        classes = np.split(codes(map(folded, [*queries.labels, *items.labels])), [count])
-        groups = np.split(group_codes([*queries.groups, *items.groups]), [count])
+        if any(queries.labels):
+            classes = np.split(codes(map(folded, [*queries.labels, *items.labels])), [count])
+            groups = np.split(group_codes([*queries.groups, *items.groups]), [count])
         validation = set(model.validation_ids)
 
         def rank(query: int, formula: Any, seen: bool, scaled: np.ndarray) -> Ranking:
