@@ -65,6 +65,9 @@ def main():
             victims = harass(arguments, kills, 2.5, options.seed)
             seconds = time.perf_counter() - begun
             files = [path.relative_to(first) for path in first.rglob("*.*") if path.suffix != ".sqlite"]
+            files = [
+                path for path in files if str(path) not in ("times.csv", "report.html")
+            ]  # They hold times.
             same, different, missing = cmpfiles(first, folder, files, shallow=False)
             print(
                 f"{workers} workers, kills {dict(victims)}: {seconds:.1f} s, "
