@@ -8,8 +8,10 @@ from descriptors import InputError
 from descriptors.contract import Descriptor
 from descriptors.volume.case import ROLES, Case
 from gpsim.errors import some
+from gpsim.numerals import integer
+from gpsim.paths import find_files
 from gpsim.progress import log
-from gpsim.tables import Table
+from gpsim.tables import Table, column_names
 
 BOX = "x0", "y0", "z0", "x1", "y1", "z1"
 COLUMNS = frozenset([*ROLES, *BOX, "lesion_label"])
@@ -18,7 +20,8 @@ TABLE = "a table with the columns id, image, and lesion or x0,y0,z0,x1,y1,z1"
 
 def take_cases(path: Path, table: Table) -> tuple[list[Case], Table]:
     """The cases, if it is a table of them, and the table without their columns."""
-    own = [(name.lower(), cells) for name, cells in table.others if name.lower() in COLUMNS]
+    others = list(zip(column_names([name for name, _ in table.others]), table.others, strict=True))
+    own = [(name, cells) for name, (_, cells) in others if name in COLUMNS]
     columns = dict(own)
     if "path" in table.columns or "image" not in columns or len(columns) == 1:
         return [], table
@@ -26,16 +29,17 @@ def take_cases(path: Path, table: Table) -> tuple[list[Case], Table]:
         raise InputError(f"{path} repeats one of the columns {some(columns, 11)}. Rename or remove one.")
     if "id" not in table.columns:
         raise InputError(f"{path} has no id column. Add one that names each case.")
-    cases = []
+    named = list({cell: None for name, cells in own if name in ROLES for cell in cells if cell})
+    cases, files = [], dict(zip(named, find_files(path, named), strict=True))
     for row, (line, name) in enumerate(zip(table.lines, table.columns["id"], strict=True)):
         try:
-            cases.append(_case(name, {key: cells[row] for key, cells in own if cells[row]}, path.parent))
+            cases.append(_case(name, {key: cells[row] for key, cells in own if cells[row]}, files))
         except InputError as error:
             raise InputError(f"{path}, line {line}: case {name!r} {error}") from None
-    return cases, table._replace(others=[other for other in table.others if other[0].lower() not in COLUMNS])
+    return cases, table._replace(others=[other for name, other in others if name not in COLUMNS])
 
 
-def _case(name: str, cells: dict[str, str], folder: Path) -> Case:
+def _case(name: str, cells: dict[str, str], files: dict[str, Path]) -> Case:
     if "image" not in cells:
         raise InputError("has no image. Fill it in.")
     box = tuple(_whole(cells, key) for key in BOX if key in cells)
@@ -49,7 +53,7 @@ def _case(name: str, cells: dict[str, str], folder: Path) -> Case:
         raise InputError(
             f"has the lesion_label {label}. Give a value above 0, and a lesion mask that has it."
         )
-    paths = {role: folder / cells[role].replace("\\", "/") for role in ROLES if role in cells}
+    paths = {role: files[cells[role]] for role in ROLES if role in cells}
     case = Case(name, box=box or None, lesion_label=label, **paths)
     if not case.parts:
         raise InputError("has no mask and no box. Give it a lesion, a box or a liver.")
@@ -58,7 +62,7 @@ def _case(name: str, cells: dict[str, str], folder: Path) -> Case:
 
 def _whole(cells: dict[str, str], key: str) -> int:
     """A column with empty cells often comes out of pandas as 12.0."""
-    if not (found := re.fullmatch(r"([0-9]{1,9})([.,]0*)?", cells[key])):
+    if not (found := re.fullmatch(r"([0-9]{1,9})(,0*)?", integer(cells[key]))):
         raise InputError(f"has the {key} {cells[key]!r}. Write a whole number from 0 up, or nothing.")
     return int(found[1])
 

@@ -130,7 +130,7 @@ def build(model: type[M], values: Mapping[str, Any], noun: str) -> M:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str) -> Iterator[None]:
     """Put the file's name in front of what is wrong with it."""
     try:
         yield

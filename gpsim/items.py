@@ -54,7 +54,7 @@ class Items:
     def check_labels(self) -> None:
         spellings: dict[str, str] = {}
         for label in dict.fromkeys(self.labels):
-            other = spellings.setdefault(folded(label), label)
+            other = spellings.setdefault(folded(label).rstrip(".") or label, label)
             if other != label:
                 raise InputError(
                     f"{self.origin} has both the labels {other!r} and {label!r}. "

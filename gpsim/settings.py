@@ -1,12 +1,13 @@
 """The one settings object behind YAML files, `--set` and the estimator."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from gpsim.config import Lower, build, read_assignments, read_yaml, separated
+from gpsim.config import Lower, build, naming, read_assignments, read_yaml, separated
 from gpsim.errors import unknown
 
 Decision = Literal["vote", "stack"]
@@ -85,8 +86,9 @@ def make_settings(preset: str, changes: Mapping[str, Any]) -> Settings:
     return build(Settings, {**PRESETS[preset], **changes}, "setting")
 
 
-def read_settings(preset: str | None, config: Path | None, assignments: Iterable[str]) -> Settings:
+def read_settings(preset: str | None, config: Path | None, assignments: Sequence[str]) -> Settings:
     """Settings from the command line: `KEY=VALUE` wins over the file, and the file over the preset."""
     changes = (read_yaml(config) if config else {}) | read_assignments(assignments)
     named = str(changes.pop("preset", "default"))
-    return make_settings((preset or named).lower(), changes)
+    with naming(f"{config}{' or --set' * bool(assignments)}") if config else nullcontext():
+        return make_settings((preset or named).lower(), changes)

@@ -81,11 +81,9 @@ class Experiment(BaseModel):
 def read_experiment(path: Path, assignments: Iterable[str]) -> Experiment:
     content, changes = read_yaml(path), read_assignments(assignments)
     with naming(path):
-        for key in ("grid", "list", "ranges"):
+        for key in ("preset", "grid", "list", "ranges"):
             if key in content and not content[key]:
-                raise InputError(
-                    f"Its {key} is empty. Fill it in, or remove it to try only the fixed settings."
-                )
+                raise InputError(f"Its {key} is empty. Fill it in, or remove it.")
         if ("ranges" in content) != ("draws" in content):
             raise InputError(
                 "Random draws need both ranges and draws, the number to make. Give both or neither."
