@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from descriptors import InputError
-from gpsim.annotate.questions import MOST_RATINGS, Question
+from gpsim.annotate.questions import MOST_RATINGS, Question, name_key
 from gpsim.errors import some
 from gpsim.items import check_ids
 from gpsim.progress import log
-from gpsim.splits import folded
 from gpsim.tables import format_csv, read_table
 
 CONFIDENCE = ":confidence"  # Ends the name of a question's second column in gpsim's own answers.
@@ -26,12 +25,12 @@ class Sheet(NamedTuple):
     path: Path
     ids: list[str]
     places: list[str]  # For each row, how an error names it.
-    names: dict[str, str]  # The columns' own spellings, by folded name.
-    columns: dict[str, list[str]]  # By folded name.
+    names: dict[str, str]  # The columns' own spellings, by `name_key`.
+    columns: dict[str, list[str]]  # By `name_key`.
 
     def questions(self, listed: Sequence[Question], rows: Sequence[int] | np.ndarray) -> list[Question]:
         """Those listed, then the other columns'. Kinds that are not stated are inferred from these rows."""
-        known = {folded(question.name): question for question in listed}
+        known = {name_key(question.name): question for question in listed}
         more = [name for name in self.columns if name not in known and not name.endswith(CONFIDENCE)]
         cells = {name: [own[row] for row in rows] for name, own in self.columns.items()}
         inferred = {name: Question(self.names[name]).typed(cells[name]) for name in more}
@@ -49,7 +48,7 @@ class Sheet(NamedTuple):
                 "so their kinds and labels are inferred."
             )
         questions = [question.typed(cells.get(name, ())) for name, question in known.items()] + added
-        if not any(any(cells.get(folded(question.name), ())) for question in questions):
+        if not any(any(cells.get(name_key(question.name), ())) for question in questions):
             raise InputError(
                 f"{self.path} has no answers. Give it an id column and a column for each question."
             )
@@ -58,7 +57,7 @@ class Sheet(NamedTuple):
     def spelled(self, questions: Sequence[Question], strict: bool = True) -> np.ndarray:
         """(case, question), checked. A question without a column has no answers."""
         blank = [""] * len(self.ids)
-        own = (q.spell(self.columns.get(folded(q.name), blank), self.places, strict) for q in questions)
+        own = (q.spell(self.columns.get(name_key(q.name), blank), self.places, strict) for q in questions)
         return np.array(list(own), object).T
 
 
@@ -68,12 +67,12 @@ def read_sheet(path: Path) -> Sheet:
     if "" in ids:
         raise InputError(f"{path}, line {table.lines[ids.index('')]}: the id is empty. Fill it in.")
     check_ids(path, ids)
-    names = [folded(name) for name, _ in table.others]
+    names = [name_key(name) for name, _ in table.others]
     if repeated := [name for i, name in enumerate(names) if name in names[:i]]:
         raise InputError(f"{path} has two columns named {repeated[0]!r}. Rename or remove one.")
     places = [f"{path}, line {line}, case {name!r}" for line, name in zip(table.lines, ids, strict=True)]
-    written = {folded(name): name for name, _ in table.others}
-    return Sheet(path, ids, places, written, {folded(name): cells for name, cells in table.others})
+    written = {name_key(name): name for name, _ in table.others}
+    return Sheet(path, ids, places, written, {name_key(name): cells for name, cells in table.others})
 
 
 def format_answers(

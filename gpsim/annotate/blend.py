@@ -64,11 +64,12 @@ def judge(state: State, pairs: Pairs, target: Target, settings: Settings) -> Ver
 
 
 def _lesson(pairs: Pairs, target: Target) -> Lesson:
-    """A family's say grows only with the root of its size, so that 1,000 words do not drown 10 shapes."""
-    sizes = np.array([family.stop - family.start for family in pairs.families])
-    prior = 1 / np.sqrt(sizes.repeat(sizes))
-    queries, references = pairs.normal
-    return Lesson(references[target.rows], queries, prior / prior.sum())
+    (queries, references), families = pairs.normal, pairs.families
+    if target.is_number:  # A measurement is often linear in a feature as it came.
+        width = references.shape[1]
+        queries, references = np.hstack([queries, pairs.queries]), np.hstack([references, pairs.references])
+        families = families + [slice(family.start + width, family.stop + width) for family in families]
+    return Lesson(references[target.rows], queries, families)
 
 
 def _parts(target: Target) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
@@ -102,7 +103,8 @@ def _evidence(
     centred = values - means
     # With an order, the trees split on "above each rating", so that a near miss costs less than a far one.
     wanted = values if ratings is None else values @ (ratings[:, None] > ratings)
-    near = neighbourhoods(lesson.table, wanted, lesson.queries, lesson.prior, seed)
+    chances = experts.promise(lesson, wanted - wanted.mean(axis=0))
+    near = neighbourhoods(lesson.table, wanted, lesson.queries, chances, seed)
     found = experts.predictions(lesson, centred)
     if values.shape[1] == 1:
         return np.array([*found, near @ centred]), near

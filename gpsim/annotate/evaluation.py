@@ -8,13 +8,13 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.annotate.answers import Sheet, read_sheet
-from gpsim.annotate.questions import Question, read_questions
+from gpsim.annotate.questions import Question, name_key, read_questions
 from gpsim.annotate.scores import commonest, measure
 from gpsim.errors import some
 from gpsim.items import locate
 from gpsim.layout import MODEL_FILE, PREDICTIONS_FILE, SPLIT_FILE, run_folder
 from gpsim.progress import log
-from gpsim.splits import folded
+from gpsim.sources import MARKS
 
 CLASSES = {"predicted", "label", "class"}  # A table with such a column, and no other in common, classifies.
 USUAL = {"path", "group", "split", "text", "score", "decision", *CLASSES}
@@ -36,11 +36,17 @@ def evaluate(path: Path, truth: Path, questions: Path | None, split: str = "spli
     is_run = path.name == PREDICTIONS_FILE and all(
         (path.parent / n).is_file() for n in (MODEL_FILE, SPLIT_FILE)
     )
-    marks = read_sheet(path.parent / SPLIT_FILE) if is_run else true
-    scored = _scored(true, marks, "split" if is_run else split)
-    listed = true.questions(read_questions(questions) if questions else [], range(len(true.ids)))
+    stated = read_questions(questions) if questions else _kinds(path.parent) if is_run else []
+    listed = true.questions(stated, range(len(true.ids)))
     actual, places = true.spelled(listed), locate(true.ids, given.ids)
-    if not (places[scored] >= 0).any() or not given.columns.keys() & {folded(q.name) for q in listed}:
+    answered = (actual != "").any(axis=1)
+    test = (
+        _marked(true.ids, read_sheet(path.parent / SPLIT_FILE), "split")
+        if is_run
+        else _marked(true.ids, true, split)
+    )
+    scored = answered & test if (answered & test).any() else answered
+    if not (places[scored] >= 0).any() or not given.columns.keys() & {name_key(q.name) for q in listed}:
         raise InputError(
             f"{path} answers none of the cases and questions to score in {truth}, such as "
             f"{some(np.array(true.ids)[scored], 2)} and {listed[0].name!r}. Check that the two go together."
@@ -62,16 +68,16 @@ def _file(path: Path) -> Path:
     return run_folder(path) / PREDICTIONS_FILE if path.is_dir() else path
 
 
-def _scored(true: Sheet, marks: Sheet, split: str) -> np.ndarray:
-    """A mask of the cases marked test that have answers, or else of all that have."""
-    answered = np.any(
-        [np.array(cells) != "" for name, cells in true.columns.items() if name not in USUAL], axis=0
-    )
-    cells = marks.columns.get(folded(split), [""] * len(marks.ids))
-    test = np.array([cell.lower().startswith("test") for cell in cells] + [False])[
-        locate(true.ids, marks.ids)
-    ]
-    return answered & test if np.any(answered & test) else answered & np.ones(len(test), bool)
+def _kinds(run: Path) -> list[Question]:
+    from gpsim.annotate.model import load_model
+
+    return [Question(question.name, question.kind) for question in load_model(run).learned.questions]
+
+
+def _marked(ids: Sequence[str], marks: Sheet, split: str) -> np.ndarray:
+    """A mask of the ids that are test rows in this column."""
+    cells = marks.columns.get(name_key(split), [""] * len(marks.ids))
+    return np.array([MARKS.get(cell.lower()) == "test" for cell in cells] + [False])[locate(ids, marks.ids)]
 
 
 def _warn(path: Path, questions: Sequence[Question], answers: np.ndarray, missing: np.ndarray) -> None:

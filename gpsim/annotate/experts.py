@@ -5,29 +5,37 @@ from typing import NamedTuple
 import numpy as np
 
 RIDGES = np.geomspace(1e-3, 1e2, 16)
+DOUBT = 0.05  # What a family that explains no more than chance still counts for.
 MOST_STEPS = 8  # Of stepwise regression.
 
 
 class Lesson(NamedTuple):
-    """Training cases and queries as normal scores, with each feature's prior weight."""
+    """Training cases and queries, as normal scores."""
 
     table: np.ndarray
     queries: np.ndarray
-    prior: np.ndarray
+    families: list[slice]
+
+
+def promise(lesson: Lesson, targets: np.ndarray) -> np.ndarray:
+    """Each feature's share of attention, by how far its family explains the centred targets beyond chance.
+
+    A family's share grows only with the root of its size, so that 1,000 words do not drown 10 shape values.
+    """
+    explained = _explained(lesson.table - lesson.table.mean(axis=0), targets)
+    chance, shares = np.square(targets).sum() / len(targets) + 1e-12, np.empty(len(explained))
+    for family in lesson.families:
+        own = explained[family]
+        shares[family] = (max(own.mean() / chance - 1, 0) + DOUBT) / np.sqrt(len(own))
+    return shares / shares.sum()
 
 
 def predictions(lesson: Lesson, targets: np.ndarray) -> list[np.ndarray]:
-    """Of centred targets, for signals spread over all features, over many, over some, and in a few."""
-    table, queries, prior = lesson
-    strength = relevance(table, targets)
+    """Of centred targets, for signals spread over whole families, over many features, some, and a few."""
+    table, queries, _ = lesson
+    prior, strength = promise(lesson, targets), _explained(table - table.mean(axis=0), targets) + 1e-9
     weightings = prior, prior * strength, prior * strength**4, stepwise(table, targets)
     return [_ridge(table, targets, queries, weights) for weights in weightings]
-
-
-def relevance(table: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """How much of the centred targets each feature explains alone, relative to the best."""
-    explained = _explained(table - table.mean(axis=0), targets) + 1e-9
-    return explained / explained.max()
 
 
 def stepwise(table: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -154,7 +154,9 @@ def _decide(verdict: Verdict, target: Target) -> Annotations:
     if target.is_number:
         tied = ~np.isfinite(scores[:, 0])
         estimates = np.clip(scores[:, 0], target.values.min(), target.values.max())
-        answers = np.array(list(map(format_number, estimates)), object)
+        # As precise as the training answers, so that a count is a whole number.
+        places = next((n for n in range(12) if (target.values.round(n) == target.values).all()), 12)
+        answers = np.array(list(map(format_number, estimates.round(places))), object)
     else:
         tied = ~chosen.any(axis=1) if target.is_multiple else chosen.sum(axis=1) != 1
         labels = np.array(target.labels, object)

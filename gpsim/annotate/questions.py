@@ -104,7 +104,7 @@ class Question:
                     "one with a decimal point and no unit, leave the cell empty, or give the question "
                     "another kind."
                 )
-            return f"{value:.12g}"
+            return format_number(value)
 
         return [answer and one(answer, place) for answer, place in zip(answers, places, strict=True)]
 
@@ -137,7 +137,12 @@ def number(text: str) -> float | None:
 
 
 def format_number(value: float) -> str:
-    return f"{value:.6g}"
+    return f"{value + 0:.12g}"  # Adding 0 turns -0 into 0.
+
+
+def name_key(name: str) -> str:
+    """`Diameter mm` heads the same question as `diameter_mm`."""
+    return re.sub(r"[\s_]+", "_", folded(name))
 
 
 def _key(label: str) -> str:
@@ -165,7 +170,7 @@ def read_questions(path: str | Path) -> list[Question]:
     ):
         if not name:
             raise InputError(f"{path}, line {line}: the question is empty. Name it on each of its rows.")
-        rows.setdefault(folded(name), []).append((f"{path}, line {line}", name, *cells))
+        rows.setdefault(name_key(name), []).append((f"{path}, line {line}", name, *cells))
     return list(map(_question, rows.values()))
 
 

@@ -179,6 +179,7 @@ def test_a_stopped_training_goes_on_and_workers_change_nothing(gpsim, table, mon
         ("answers.csv", "item2,", ",", ["line 4", "id is empty"]),
         ("answers.csv", r"false,[\d.]+", "false,12 mm", ["line 2", "'12 mm'", "not a plain number"]),
         ("answers.csv", r"false,[\d.]+", 'false,"1,250"', ["line 2", "'1,250'"]),
+        ("answers.csv", "false", "#N/A", ["line 2", "#N/A", "formula"]),
         ("answers.csv", "same", "GRADE", ["two columns named 'grade'"]),
         ("questions.csv", "multiple", "many", ["line 6", "'many'"]),
         ("questions.csv", "2,None", "two,None", ["line 3", "'two'"]),
@@ -214,11 +215,13 @@ def test_too_few_groups_and_a_group_on_both_sides(gpsim, table):
 
 def test_unanswered_cases_questions_and_notes(gpsim, table):
     answers = read("answers.csv").assign(notes=[f"seen by {name}" for name in IDS])
-    answers.drop(columns="same")[2:].to_csv("answers.csv", sep=";", decimal=",")
+    answers["size"] = answers["size"].str.replace(".", ",")
+    answers.drop(columns="same").rename(columns=str.title)[2:].to_csv("answers.csv", sep=";")
     err = gpsim(f"{QUICK} --questions questions.csv -o run").err
-    assert all(words in err for words in ("'item0'", "'notes'", "No training case answers 'same'"))
+    assert all(words in err for words in ("'item0'", "'Notes'", "No training case answers 'same'"))
     given = read("run/predictions.csv")
     assert (len(given), metrics()["cases"], set(given["same"])) == (40, 38, {""})
+    assert given["size"].str.fullmatch(r"\d+(\.\d)?").all()
 
 
 def test_evaluate_by_hand(gpsim):
