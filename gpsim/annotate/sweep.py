@@ -146,7 +146,9 @@ def finish(
         total = sum(runs.seconds(cohort, plan.settings(candidate)) for candidate in [ranked[0], *others])
         work = Work(workers, saved, Progress(total))
         with work.progress.shown(lambda: "Judging the chosen settings"):
-            metrics = runs.write_run(cohort, best, folder / f"{BEST_FOLDER}{suffix}", work, True)["metrics"]
+            metrics = runs.write_run(
+                cohort, best, folder / f"{BEST_FOLDER}{suffix}", work, True, plan.experiment.thumbnails
+            )["metrics"]
             scores = {"best settings": metrics}
             for candidate, outcome in zip(
                 others, _judge(cohort, [plan.settings(c, split) for c in others], work), strict=True
