@@ -5,7 +5,7 @@ import gc
 import logging
 import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,8 +16,7 @@ from typer import Argument, Option
 from descriptors import InputError
 from gpsim import __version__, printing
 from gpsim.annotate import cli as annotate
-from gpsim.files import check_not_input, check_target, writing
-from gpsim.layout import MODEL_FILE, REPORT_FILE, run_folder
+from gpsim.layout import REPORT_FILE
 from gpsim.options import (
     Assignments,
     ClusterFile,
@@ -37,7 +36,7 @@ from gpsim.options import (
     Thumbnails,
     Workers,
 )
-from gpsim.outputs import Export, Listing, choose
+from gpsim.outputs import Export, Listing, check_output, choose, emit
 from gpsim.progress import log
 
 if TYPE_CHECKING:
@@ -233,7 +232,7 @@ def classify(
     from gpsim.imports import parse_imports
 
     inputs, files = inputs or [], parse_imports(features, distances, similarities)
-    _check_output(output, force, model, *inputs, *(file.path for file in files))
+    check_output(output, force, model, *inputs, *(file.path for file in files))
     if (as_json and not explain) or (explain and form is not Format.csv):
         raise InputError("An explanation is text or --json, and predictions have a --format. Ask for one.")
     arguments = load_model(model).using(decision), inputs, files, workers
@@ -244,7 +243,7 @@ def classify(
         text = printing.format_json(classification.explain(*arguments))
     else:
         text = "\n\n\n".join(map(listings.explanation, classification.explain(*arguments))) + "\n"
-    _emit([text], output, force)
+    emit([text], output, force)
 
 
 @app.command()
@@ -282,7 +281,7 @@ def search(
     queries, files = queries or [], parse_imports(features, distances, similarities)
     form = choose(Listing, form, as_json, output)
     for target in (output, qrels):
-        _check_output(target, force, model, within, *queries, *(file.path for file in files))
+        check_output(target, force, model, within, *queries, *(file.path for file in files))
     if output and qrels and output.resolve() == qrels.resolve():
         raise InputError(f"{output} is named by both -o and --qrels. Give each a file of its own.")
     found = retrieval.search(
@@ -293,9 +292,9 @@ def search(
             f"There is nothing to write to {qrels}: no query has a class that the searched items have, and "
             "is new to the model. Give a table, a folder of classes or a store, with labelled test items."
         )
-    _emit(outputs.searched(found, form, thumbnails, workers), output, force)
+    emit(outputs.searched(found, form, thumbnails, workers), output, force)
     if qrels:
-        _emit(trec.qrels_lines(found), qrels, force)
+        emit(trec.qrels_lines(found), qrels, force)
     if verdict := listings.search_verdict(found.metrics):
         print(verdict, file=sys.stdout if output or form is Listing.table else sys.stderr)
 
@@ -376,8 +375,8 @@ def inspect(
     from gpsim import outputs
 
     form = choose(Export, form, as_json, output)
-    _check_output(output, force, path)
-    _emit([outputs.inspected(path, form, labels or [], exact, thumbnails)], output, force)
+    check_output(output, force, path)
+    emit([outputs.inspected(path, form, labels or [], exact, thumbnails)], output, force)
 
 
 @app.command()
@@ -400,7 +399,7 @@ def edit(
     from gpsim import editing, inspection, listings, load_model
 
     store = store or editing.training_store(model)
-    _check_output(output, force, model, store)
+    check_output(output, force, model, store)
     chosen = editing.choices(old := load_model(model), formulas or [], candidates or [])
     new = editing.edit(old, chosen, store)
     new.save(output, force)
@@ -422,21 +421,6 @@ def _print_run(model: Any, metrics: dict[str, Any]) -> None:
 
 def _show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
     print(printing.format_json(result) if as_json else as_text(result) + "\n", end="")
-
-
-def _check_output(output: Path | None, force: bool, model: Path, *inputs: Path | None) -> None:
-    """Before any work."""
-    if output:
-        check_target(output, force)
-        check_not_input(output, [model, run_folder(model) / MODEL_FILE, *inputs])
-
-
-def _emit(texts: Iterable[str], output: Path | None, force: bool) -> None:
-    if not output:
-        sys.stdout.writelines(texts)
-        return
-    with writing(output, force) as draft, draft.open("w", encoding="utf-8") as file:
-        file.writelines(texts)
 
 
 def _stop(number: int, _: object) -> None:

@@ -1,5 +1,6 @@
 """What `inspect` and `search` write, in each of their formats."""
 
+import sys
 from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
@@ -7,7 +8,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from descriptors import InputError
 from gpsim import printing
-from gpsim.layout import DETAILS_FILE, is_sweep
+from gpsim.files import check_not_input, check_target, writing
+from gpsim.layout import DETAILS_FILE, is_sweep, model_file
 from gpsim.progress import log
 
 if TYPE_CHECKING:
@@ -32,6 +34,21 @@ def choose(formats: type[F], named: F | None, as_json: bool, output: Path | None
             f"The name {output} shows no format. Add --format, with one of {', '.join(formats)}."
         )
     return formats(name)
+
+
+def check_output(output: Path | None, force: bool, model: Path, *inputs: Path | None) -> None:
+    """Before any work."""
+    if output:
+        check_target(output, force)
+        check_not_input(output, [model, model_file(model), *inputs])
+
+
+def emit(texts: Iterable[str], output: Path | None, force: bool) -> None:
+    if not output:
+        sys.stdout.writelines(texts)
+        return
+    with writing(output, force) as draft, draft.open("w", encoding="utf-8") as file:
+        file.writelines(texts)
 
 
 def inspected(path: Path, form: Export, labels: list[str], exact: bool, thumbnails: bool) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from gpsim.files import check_not_input, check_target, write_text
+from gpsim.files import check_not_input, check_target
 from gpsim.layout import REPORT_FILE, model_file
 from gpsim.options import (
     Assignments,
@@ -23,6 +23,7 @@ from gpsim.options import (
     Thumbnails,
     Workers,
 )
+from gpsim.outputs import check_output, emit
 from gpsim.progress import log
 
 app = typer.Typer(
@@ -110,17 +111,11 @@ def predict(
     from gpsim.imports import parse_imports
 
     inputs, files = inputs or [], parse_imports(features, None, None)
-    if output:
-        check_target(output, force)
-        check_not_input(output, [model_file(model), *inputs, *(file.path for file in files)])
+    check_output(output, force, model, *inputs, *(file.path for file in files))
     if reports:
         check_not_input(reports, [model, model_file(model).parent])
         check_target(reports, force, REPORT_FILE)
-    text = prediction.predict(load_model(model), inputs, files, workers, reports, thumbnails)
-    if output:
-        write_text(output, text, force)
-    else:
-        print(text, end="")
+    emit([prediction.predict(load_model(model), inputs, files, workers, reports, thumbnails)], output, force)
     pages = (
         f"The pages start at {reports / REPORT_FILE}."
         if reports

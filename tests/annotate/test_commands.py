@@ -293,7 +293,9 @@ def volumes(gpsim, drawn, tmp_path):
 def test_the_papers_eight_runs_fit_a_codebook_in_each_fold(gpsim, volumes, monkeypatch):
     sizes, fit = [], words.fit
     monkeypatch.setattr(words, "fit", lambda bags: sizes.append(len(bags)) or fit(bags))
-    changes = "--set store=store.h5 --set answers=answers.csv --set folds=2 --workers 1"
+    changes = (
+        "--set store=store.h5 --set answers=answers.csv --set folds=2 --set thumbnails=false --workers 1"
+    )
     gpsim(f"sweep -o out {changes}", ROOT / "experiments/liver2014.yaml")
     assert sizes == [10, 10, 11]
     results = pd.read_csv("out/results.csv")
@@ -302,6 +304,7 @@ def test_the_papers_eight_runs_fit_a_codebook_in_each_fold(gpsim, volumes, monke
     assert tested["method"][8] == "run 8: method=retrieval-select feature_set=2"
     again = gpsim("evaluate out/runs/run8.csv --truth answers.csv --questions questions.csv --json").json
     assert again["accuracy"] == pytest.approx(tested["accuracy"][8])
+    assert b"data:image" not in Path("out/best/model.h5").read_bytes()
     assert "run 8" in gpsim("inspect out").out
     kernels = gpsim(f"sweep --dry-run {changes}", ROOT / "experiments/liver2014-kernels.yaml").out
     assert "svm-sigmoid" in kernels
