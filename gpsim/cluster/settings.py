@@ -47,7 +47,7 @@ def _memory(value: Any) -> str:
     raise ValueError("Write a number and a unit, as in 4GB")
 
 
-Duration = Annotated[float, BeforeValidator(_seconds), PlainSerializer("{:.0f}s".format)]
+Duration = Annotated[float, BeforeValidator(_seconds), PlainSerializer(lambda value: f"{value:.0f}s")]
 Walltime = Annotated[Duration, AfterValidator(_a_minute)]
 Lines = Annotated[tuple[str, ...], BeforeValidator(listed)]
 
