@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST := .venv/oldest
+PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install deep demo test lint
+.PHONY: install deep demo test lint wheel avx2 oldest
 
 install: .venv/installed .venv/kernel
 
@@ -13,12 +15,31 @@ demo: install
 	$(BIN)/gpsim demo
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python $(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# setuptools would pack whatever an earlier build left in build/.
+wheel: install
+	rm -rf build dist
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	PYTHON=$(BIN)/python tests/installed.sh --constraint constraints.txt dist/*.whl
+
+# The kernel and the distances, compiled afresh for an x86 CPU without AVX-512.
+avx2: install
+	rm -rf .venv/avx2
+	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+bmi,+bmi2,+fma,+popcnt NUMBA_CACHE_DIR=$(abspath .venv/avx2) \
+		$(BIN)/python -m pytest --quiet -k 'not other_cpus' tests/test_fitness.py tests/descriptors/test_distances.py
+
+# The tests, on the oldest Python and libraries that pyproject.toml allows.
+oldest: install
+	$(BIN)/uv venv --quiet --clear --python 3.11 $(OLDEST)
+	$(BIN)/uv pip compile --quiet --python $(OLDEST) --resolution lowest-direct pyproject.toml -o $(OLDEST)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --constraint $(OLDEST)/pins.txt --editable '.[dev]'
+	NUMBA_CACHE_DIR=$(abspath $(OLDEST))/numba $(OLDEST)/bin/python $(PYTEST)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
