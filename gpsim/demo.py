@@ -1,12 +1,12 @@
 """A toy collection: tiles cut from the pictures that ship inside scikit-image."""
 
 from collections.abc import Iterator
-from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from PIL import Image
+from skimage import data
 
 from gpsim import indexing, runs
 from gpsim.cluster.settings import Cluster
@@ -20,11 +20,11 @@ from gpsim.tables import format_csv
 
 STORE_FILE = "demo.h5"
 PICTURES = {
-    "tissue": ["ihc.png"],
-    "retina": ["retina.jpg"],
-    "cell": ["cell.png"],
-    "text": ["page.png", "text.png"],
-    "photograph": ["coffee.png", "chelsea.png", "rocket.jpg", "camera.png"],
+    "tissue": ["immunohistochemistry"],
+    "retina": ["retina"],
+    "cell": ["cell"],
+    "text": ["page", "text"],
+    "photograph": ["coffee", "chelsea", "rocket", "camera"],
 }
 TILE = 40
 TILES_PER_SIDE = 60  # Of each class, for training and for test.
@@ -67,15 +67,14 @@ def _write_tiles(folder: Path) -> Path:
 
 def _cut(name: str, split: str) -> Iterator[tuple[str, str, Image.Image]]:
     """Training tiles lie left of a gap one tile wide, and test tiles right of it. Each row is a group."""
-    with (files("skimage") / "data" / name).open("rb") as file:
-        picture = Image.open(file).convert("RGB")
-    if name == "retina.jpg":  # Leave out the black corners around the eye.
+    picture = Image.fromarray(getattr(data, name)()).convert("RGB")
+    if name == "retina":  # Leave out the black corners around the eye.
         margin = picture.width // 6
         picture = picture.crop((margin, margin, picture.width - margin, picture.height - margin))
     columns = picture.width // TILE
     gap = int(columns * TRAINING_SHARE)
     for row in range(picture.height // TILE):
-        group = f"{Path(name).stem}-{split}-{row}"
+        group = f"{name}-{split}-{row}"
         for column in range(gap) if split == "train" else range(gap + 1, columns):
             box = column * TILE, row * TILE, (column + 1) * TILE, (row + 1) * TILE
             yield f"{group}-{column}.png", group, picture.crop(box)
