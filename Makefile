@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OLDEST := .venv/oldest
-PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+PYTEST := -m pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 
 .PHONY: install deep demo test lint wheel avx2 oldest
 

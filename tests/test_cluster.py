@@ -293,7 +293,8 @@ def test_a_script_needs_no_main_guard(tmp_path):
         "print(len(gpsim.GPSimClassifier(generations=2, n_jobs=2).fit(X, np.arange(30) % 2).formulas_))\n"
     )
     result = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
-    assert (result.stdout, result.stderr) == ("2\n", "")
+    assert result.stdout == "2\n"
+    assert all(line.startswith("Waiting for workers") for line in result.stderr.splitlines())  # If busy.
 
 
 def test_one_worker_needs_no_cluster(matrices):

@@ -180,8 +180,9 @@ def test_help_imports_no_numerical_library():
 
 def test_descriptors_imports_nothing_from_gpsim():
     result = toys.python(
-        "import sys, pkgutil, descriptors\n"
-        "for module in pkgutil.walk_packages(descriptors.__path__, 'descriptors.'): __import__(module.name)\n"
+        "import importlib.util, sys, pkgutil, descriptors\n"
+        "for _, name, _ in pkgutil.walk_packages(descriptors.__path__, 'descriptors.'):\n"
+        "    if name != 'descriptors.network' or importlib.util.find_spec('transformers'): __import__(name)\n"
         "assert 'descriptors.registry' in sys.modules and 'gpsim' not in sys.modules"
     )
     assert result.returncode == 0, result.stderr
