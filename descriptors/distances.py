@@ -1,8 +1,7 @@
 """Distances between stacks of vectors.
 
-A pair's terms are added in column order, in float64, so its distance is the same bit for bit in any
-block and either way round. The kernels get their speed across pairs instead: they transpose a tile of
-vectors, and each SIMD lane follows one of them.
+A pair's terms are added in an order that nothing but the pair decides, so its distance is the same bit for
+bit in any block and either way round.
 """
 
 from collections.abc import Sequence
@@ -13,13 +12,12 @@ from scipy.sparse import csr_array, issparse, vstack
 
 from descriptors import InputError
 from descriptors.arrays import read_only
+from descriptors.dense import METRICS, dense
 from descriptors.jit import jit
 
 Vectors: TypeAlias = np.ndarray | csr_array  # float32, a row per item.
 _Csr: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]  # Values, their columns, and row starts.
 
-METRICS = ("l1", "l2", "cosine", "chi2", "tanimoto")
-_L1, _L2, _COSINE, _CHI2, _TANIMOTO = range(len(METRICS))
 _ALIASES = {"manhattan": "l1", "cityblock": "l1", "euclidean": "l2"}
 
 # The colour layout's own metric. It fits no other vectors, so it is not among those that users can name.
@@ -59,7 +57,7 @@ def pairwise(queries: Vectors, references: Vectors, metric: str) -> np.ndarray:
             raise InputError(f"Sparse vectors have no {metric} distance. Use l1, or make them dense.")
         _sparse_l1(_csr(queries), _csr(references), queries.shape[1], out)
     elif metric != CLD:
-        _dense(read_only(queries, np.float32), read_only(references, np.float32), METRICS.index(metric), out)
+        dense(queries, references, metric, out)
     elif queries.shape[1] == len(_CLD_WEIGHTS):
         _colour_layout(read_only(queries, np.float32), read_only(references.T, np.float32), out)
     else:
@@ -68,87 +66,6 @@ def pairwise(queries: Vectors, references: Vectors, metric: str) -> np.ndarray:
             f"{queries.shape[1]}. Choose from {', '.join(METRICS)}."
         )
     return out
-
-
-@jit
-def _term(metric: int, a: float, b: float) -> float:
-    """One column's share of a distance: symmetric in a and b, and 0 where both are."""
-    if metric == _L1:
-        return abs(a - b)
-    if metric == _L2:
-        return (a - b) * (a - b)
-    if metric == _COSINE:
-        return a * b
-    mass = abs(a) + abs(b)  # Absolute, so that negative features cannot give a negative distance.
-    return (a - b) * (a - b) / (2 * mass) if mass != 0 else 0.0
-
-
-@jit
-def _cosine(dot: float, square_a: float, square_b: float) -> float:
-    """1 − cos. A zero vector is at 0 from another and at 1 from all else."""
-    if square_a == 0 or square_b == 0:
-        return 0.0 if square_a == square_b else 1.0
-    return abs(1 - dot / np.sqrt(square_a * square_b))
-
-
-@jit
-def _tanimoto(dot: float, square_a: float, square_b: float) -> float:
-    """1 − a·b / (a·a + b·b − a·b), or 0 for two zero vectors."""
-    union = square_a + square_b - dot
-    return abs(1 - dot / union) if union != 0 else 0.0
-
-
-@jit
-def _squares(vectors: np.ndarray) -> np.ndarray:
-    """Each row's dot product with itself, rounded exactly as `_dense` would."""
-    squares = np.zeros(len(vectors))
-    for i in range(len(vectors)):
-        for k in range(vectors.shape[1]):
-            value = np.float64(vectors[i, k])
-            squares[i] += value * value
-    return squares
-
-
-@jit
-def _dense(queries: np.ndarray, references: np.ndarray, metric: int, out: np.ndarray) -> None:
-    width = queries.shape[1]
-    # Short vectors need long loops to repay their set-up; a full tile of long ones would overflow the cache.
-    lanes = 8 * _LANES if width <= 8 else _LANES if width <= 1024 else _LANES // 2
-    term = _COSINE if metric == _TANIMOTO else metric  # Both are made of dot products.
-    query_squares = _squares(queries if term == _COSINE else queries[:0])
-    reference_squares = _squares(references if term == _COSINE else references[:0])
-    query = np.zeros((width + 3) // 4 * 4)  # Columns of zeros add nothing to any metric.
-    tile, totals = np.zeros((len(query), lanes)), np.zeros(lanes)
-
-    for first in range(0, len(references), lanes):
-        count = min(lanes, len(references) - first)
-        for k in range(width):
-            for j in range(count):
-                tile[k, j] = references[first + j, k]
-        for i in range(len(queries)):
-            for j in range(count):
-                totals[j] = 0
-            for k in range(width):
-                query[k] = queries[i, k]
-            for k in range(0, len(query), 4):  # Four terms per load and store of the totals.
-                a, b, c, d = query[k], query[k + 1], query[k + 2], query[k + 3]
-                p, q, r, s = tile[k], tile[k + 1], tile[k + 2], tile[k + 3]
-                for j in range(count):
-                    total = totals[j] + _term(term, a, p[j]) + _term(term, b, q[j])
-                    totals[j] = total + _term(term, c, r[j]) + _term(term, d, s[j])
-            row, squares = out[i, first:], reference_squares[first:]
-            if metric == _COSINE:
-                for j in range(count):
-                    row[j] = _cosine(totals[j], query_squares[i], squares[j])
-            elif metric == _TANIMOTO:
-                for j in range(count):
-                    row[j] = _tanimoto(totals[j], query_squares[i], squares[j])
-            elif metric == _L2:
-                for j in range(count):
-                    row[j] = np.sqrt(totals[j])
-            else:
-                for j in range(count):
-                    row[j] = totals[j]
 
 
 @jit

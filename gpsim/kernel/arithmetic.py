@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from gpsim.kernel.vectors import I64, Code, instruction
+from descriptors.simd import I64, Code, instruction
 from gpsim.operators import OPERATORS
 
 

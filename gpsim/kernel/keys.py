@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from gpsim.kernel.vectors import BLOCK, I32, I64, Code, instruction
+from descriptors.simd import BLOCK, I32, I64, Code, instruction
 
 MISS, HIT, HIDDEN = 0, 1, 0xFFFFFFFF  # Tags. A miss ranks before an equal hit, and hidden ranks last.
 INFINITY = 0x7F800000 << 1

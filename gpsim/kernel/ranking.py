@@ -7,11 +7,11 @@ shaped (leaf, query, reference).
 import numpy as np
 
 from descriptors.jit import jit
+from descriptors.simd import BLOCK
 from gpsim.kernel.arithmetic import run_steps
 from gpsim.kernel.keys import HIDDEN, HIT, INFINITY, MISS, add_tags, compress, lane_minima
 from gpsim.kernel.program import Program
 from gpsim.kernel.sorting import fill_block, sort, sort_block
-from gpsim.kernel.vectors import BLOCK
 
 MARGIN = 1.2  # A limit aims this far past the depth, so that about one in fifteen falls short.
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from descriptors.jit import jit
-from gpsim.kernel.vectors import BLOCK, I32, Code, instruction
+from descriptors.simd import BLOCK, I32, Code, instruction
 
 LANES = range(BLOCK)
 

@@ -1,3 +1,6 @@
+import os
+import platform
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,6 +12,7 @@ from scipy.spatial.distance import cdist
 
 from descriptors import InputError
 from descriptors.distances import CLD, METRICS, metric_name, pairwise, stack
+from tests import toys
 from tests.descriptors.references import cld_distances
 
 KINDS = [*((metric, np.asarray) for metric in METRICS), ("l1", csr_array)]
@@ -31,14 +35,41 @@ def tanimoto(p, q):
     return 1 - p @ q / (p @ p + q @ q - p @ q)
 
 
-@pytest.mark.parametrize("columns", [1, 2, 7, 144, 5000])
+def plain(a, b, metric):
+    theirs = {"l1": "cityblock", "l2": "euclidean", "chi2": chi2, "tanimoto": tanimoto}.get(metric, metric)
+    return cdist(a.astype(float), b.astype(float), theirs)
+
+
+@pytest.mark.parametrize("columns", [1, 2, 7, 16, 17, 144, 512, 527, 528, 5000])
 @pytest.mark.parametrize(("metric", "kind"), KINDS)
 def test_matches_scipy(metric, kind, columns):
     a, b = vectors(67, columns), vectors(70, columns, seed=1)
-    theirs = {"l1": "cityblock", "l2": "euclidean", "chi2": chi2, "tanimoto": tanimoto}.get(metric, metric)
     distances = pairwise(kind(a), kind(b), metric)
     assert distances.dtype == np.float32
-    assert_allclose(distances, cdist(a.astype(float), b.astype(float), theirs), rtol=2e-7, atol=1e-12)
+    assert_allclose(distances, plain(a, b, metric), rtol=1e-6, atol=1e-12)
+
+
+@pytest.mark.parametrize("columns", [3, 700])
+@pytest.mark.parametrize("scale", [1e-36, 1e-22, 1e-19, 1e-15, 1e-11, 1, 1e18, 1e20, 1e34])
+@pytest.mark.parametrize("metric", METRICS)
+def test_near_duplicates_of_any_magnitude(metric, scale, columns):
+    steps = np.geomspace(1e-7, 1, 30)[:, None] * vectors(30, columns, seed=1)
+    x = ((vectors(1, columns) + steps) * scale).astype(np.float32)
+    distances = pairwise(x, x, metric)
+    floor = 1e-14 if metric in ("cosine", "tanimoto") else 1e-45  # Where the plain formulas give out.
+    assert_allclose(distances, plain(x, x, metric), rtol=1e-6, atol=floor)
+    assert_array_equal(distances, np.vstack([pairwise(row[None], x, metric) for row in x]).T)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_rounding_does_not_grow_with_the_width(metric):
+    a, b = np.float32([[0.1, 0.7]]).repeat(100_000, axis=1), np.full((1, 200_000), 1 / 3, np.float32)
+    assert_allclose(pairwise(a, b, metric), plain(a, b, metric), rtol=1e-6)
+
+
+def test_l1_overflows_only_if_the_distance_does():
+    x = np.float32([[3e38, 0], [0, 3e38], [0, 0]])
+    assert_array_equal(pairwise(x[:1], x, "l1"), np.float32([[0, np.inf, 3e38]]))
 
 
 def test_cld_matches_scipy():
@@ -48,13 +79,13 @@ def test_cld_matches_scipy():
 
 
 @pytest.mark.parametrize(
-    ("metric", "kind", "columns"), [*((*kind, n) for kind in KINDS for n in (3, 301)), (CLD, np.asarray, 12)]
+    ("metric", "kind", "columns"), [*((*kind, n) for kind in KINDS for n in (3, 1301)), (CLD, np.asarray, 12)]
 )
 def test_a_pair_is_the_same_in_any_block(metric, kind, columns):
     x = kind(vectors(700, columns))
     whole = pairwise(x, x, metric)
     assert_array_equal(whole, whole.T)
-    for rows in slice(5, 6), slice(3, 70), slice(633, 700), slice(0, 0):
+    for rows in slice(5, 6), slice(2, 5), slice(3, 70), slice(633, 700), slice(0, 0):
         for others in slice(9, 10), slice(1, 132), slice(None), slice(0, 0):
             assert_array_equal(pairwise(x[rows], x[others], metric), whole[rows, others])
 
@@ -74,6 +105,19 @@ def test_finite_symmetric_never_negative_and_zero_for_equals(metric, kind, x):
     assert not np.signbit(distances).any()
     assert not distances.diagonal().any()
     assert_array_equal(distances, distances.T)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="The CPUs named here are x86.")
+@pytest.mark.parametrize(("cpu", "features"), [("haswell", "+avx,+avx2,+fma"), ("generic", "")])
+def test_other_cpus_run_the_same_kernels(cpu, features, tmp_path):
+    environment = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    script = (
+        "import tests.descriptors.test_distances as t\n"
+        "for kind in t.KINDS:\n"
+        "    t.test_matches_scipy(*kind, 527); t.test_a_pair_is_the_same_in_any_block(*kind, 527)"
+    )
+    result = toys.python(script, env=os.environ | environment)
+    assert result.returncode == 0, result.stderr
 
 
 @pytest.mark.parametrize("metric", ["cosine", "tanimoto"])

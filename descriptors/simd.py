@@ -55,6 +55,9 @@ class Code:
         name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
         return self.call(cgutils.get_or_insert_function(self.module, signature, name), arguments)
 
+    def least(self, a: Any, b: Any) -> Any:
+        return self.select(self.icmp_signed("<", a, b), a, b)
+
     def variable(self, value: Any) -> Any:
         return cgutils.alloca_once_value(self.builder, value)
 
