@@ -8,6 +8,8 @@ first. `--table` stands in for an embedding: 2,000 synthetic vectors of 384 valu
 """
 
 import argparse
+import subprocess
+import sys
 import tempfile
 import time
 from functools import partial
@@ -24,6 +26,7 @@ import gpsim
 from gpsim.printing import table
 
 REPEATS = 7
+FEW = 1, 2, 4, 8  # Queries whose distances are timed apart.
 
 
 def best_times(steps, repeats=REPEATS):
@@ -70,8 +73,10 @@ def plain_classifier(model, queries):
 def from_store(path, run):
     if run is None:
         with tempfile.TemporaryDirectory() as folder:
-            gpsim.train(path, Path(folder, "run"))
-            return from_store(path, Path(folder, "run"))
+            run = Path(folder, "run")
+            command = [sys.executable, "-m", "gpsim", "train", path, "-o", run]
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            return from_store(path, run)
     model = gpsim.load_model(run)
     if odd := [view.name for view in model.views if view.fitted or view.metric not in ("l1", "l2", "cosine")]:
         raise SystemExit(f"scikit-learn has no distance for {', '.join(odd)}. Give a run without them.")
@@ -99,19 +104,23 @@ def main():
         from_table(arguments.table) if arguments.table else from_store(arguments.store, arguments.run)
     )
 
-    def distances():
-        return [view.compare(queries[view.name], model.vectors[view.name]) for view in model.views]
+    def distances(count=None):
+        pairs = [(view, queries[view.name][:count], model.vectors[view.name]) for view in model.views]
+        return lambda: [view.compare(ours, theirs) for view, ours, theirs in pairs]
 
     # Once it has freed a large block, glibc keeps smaller ones, which spares both sides page faults.
     np.empty(30 << 20, np.uint8)
     with threadpool_limits(1), config_context(assume_finite=True):
-        steps = {"scikit-learn": plain_classifier(model, queries), "gpsim, distances alone": distances}
+        steps = {"scikit-learn": plain_classifier(model, queries), "gpsim, distances alone": distances()}
         for rule in ("vote", "stack") if model.stack else ("vote",):
             steps[f"gpsim, {rule}"] = partial(model.using(rule).predict, queries)
         times = best_times(steps.values())
+        few = best_times([distances(count) for count in FEW])
     print(f"{queries[model.names[0]].shape[0]} queries, {model}, best of {REPEATS}")
     rows = ((name, f"{own:.1f}", f"{times[0] / own:.2f}x") for name, own in zip(steps, times, strict=True))
-    print(table(("", "ms", "speed"), rows))
+    print(table(("", "ms", "speed"), rows), end="\n\n")
+    rows = ((str(count), f"{own:.2f}") for count, own in zip(FEW, few, strict=True))
+    print(table(("queries", "distances alone, ms"), rows))
 
 
 if __name__ == "__main__":

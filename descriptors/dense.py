@@ -17,7 +17,7 @@ from numba.core import cgutils
 
 from descriptors.arrays import read_only
 from descriptors.jit import jit
-from descriptors.simd import I32, I64, Code, instruction
+from descriptors.simd import F32, F64, I32, I64, Code, instruction
 
 METRICS = ("l1", "l2", "cosine", "chi2", "tanimoto")
 _L1, _L2, _COSINE, _CHI2, _TANIMOTO = range(len(METRICS))
@@ -28,7 +28,6 @@ _FLOORS = (0.0, 2.0**-100, 2.0**-6, 2.0**-40, 2.0**-100)
 _LANES = 16
 _RUN = 32 * _LANES  # Columns added in float32.
 _PANEL = 2**16  # Values of references that stay in cache while all queries pass.
-_F32, _F64 = ir.FloatType(), ir.DoubleType()
 
 _Term = Callable[[Code, Any, Any, Any], Any]  # Adds two vectors' terms to a total; 0 where both are 0.
 
@@ -65,19 +64,15 @@ def _chi(code: Code, a: Any, b: Any, total: Any) -> Any:
     return code.select(code.fcmp_ordered("==", mass, mass.type(None)), total, more)
 
 
-def _cast(code: Code, vector: Any, kind: Any) -> Any:
-    return code.fpext(vector, ir.VectorType(kind, vector.type.count))
-
-
 def _sums(code: Code, term: _Term, kind: Any, queries: list[Any], references: list[Any], width: Any) -> Any:
     """A float64 vector with the sum of the terms, taken in `kind`, for each query and reference."""
     zero = ir.VectorType(kind, _LANES)(None)
     lanes = [code.variable(zero) for _ in product(queries, references)]
-    totals = code.variable(ir.VectorType(_F64, len(lanes))(None))
+    totals = code.variable(ir.VectorType(F64, len(lanes))(None))
 
     def add(at: Any, keep: Any = None) -> None:
         def read(row: Any) -> Any:
-            values = _cast(code, code.read(row, at, _LANES), kind)
+            values = code.widen(code.read(row, at, _LANES), kind)
             return code.select(keep, values, zero) if keep else values
 
         for lane, (a, b) in zip(lanes, product(map(read, queries), map(read, references)), strict=True):
@@ -95,7 +90,7 @@ def _sums(code: Code, term: _Term, kind: Any, queries: list[Any], references: li
     stop = code.least(code.add(code.load(start), I64(_RUN)), width)
     with cgutils.for_range_slice(code.builder, code.load(start), stop, I64(_LANES)) as (at, _):
         add(at)
-    sums = _cast(code, _fold(code, [code.load(lane) for lane in lanes]), _F64)
+    sums = code.widen(_fold(code, [code.load(lane) for lane in lanes]))
     code.store(code.fadd(code.load(totals), sums), totals)
     for lane in lanes:
         code.store(zero, lane)
@@ -137,7 +132,7 @@ def _block(term: _Term) -> Any:
             return [code.gep(data, [code.mul(number, width)]) for number in numbers]
 
         with cgutils.for_range_slice(code.builder, I64(0), n, I64(side)) as (j, _):
-            sums = _sums(code, term, _F32, rows(queries, I64(0), m), rows(references, j, n), width)
+            sums = _sums(code, term, F32, rows(queries, I64(0), m), rows(references, j, n), width)
             for i in range(side):
                 at = code.add(code.mul(stride, I64(i)), j)
                 code.write(totals, at, code.shuffle(range(i * side, (i + 1) * side), sums))
@@ -149,7 +144,7 @@ def _pair(term: _Term) -> Any:
     @instruction(types.float64)
     def pair(code: Code, a: Any, b: Any, width: Any) -> Any:
         """One pair's total in float64, whose range holds every term."""
-        return code.extract_element(_sums(code, term, _F64, [a], [b], width), I32(0))
+        return code.extract_element(_sums(code, term, F64, [a], [b], width), I32(0))
 
     return pair
 

@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 
 BLOCK = 64  # 32-bit lanes to a vector. Rows are padded to whole blocks.
 I32, I64 = ir.IntType(32), ir.IntType(64)
+F32, F64 = ir.FloatType(), ir.DoubleType()
 
 
 class Code:
@@ -54,6 +55,9 @@ class Code:
         signature = ir.FunctionType(kind, [argument.type for argument in arguments])
         name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
         return self.call(cgutils.get_or_insert_function(self.module, signature, name), arguments)
+
+    def widen(self, vector: Any, kind: Any = F64) -> Any:
+        return self.fpext(vector, ir.VectorType(kind, vector.type.count))
 
     def least(self, a: Any, b: Any) -> Any:
         return self.select(self.icmp_signed("<", a, b), a, b)
