@@ -18,7 +18,7 @@ from descriptors.extraction import describe
 from descriptors.loading import load_image
 from descriptors.registry import DESCRIPTORS
 from gpsim.printing import table
-from gpsim.ridge import Kernels, cross_entropy, fit_kernels
+from gpsim.ridge import Kernels, cross_entropy, fit_kernels, judged
 from gpsim.settings import Settings
 from gpsim.sources import read_source
 from gpsim.splits import codes, group_codes, make_split
@@ -44,7 +44,7 @@ def prepare(path):
 
 
 def judge(held, both, chosen):
-    stack = fit_stack(Kernels(None, chosen, None, held[chosen]), both)
+    stack = fit_stack(Kernels(None, chosen, None, held[chosen], judged(*both)), both)
     scores = np.tensordot(stack.weights[: len(chosen)], evidence(held[chosen]), 1) + stack.biases
     loss, _ = cross_entropy(scores, np.eye(held.shape[2])[both[0]])
     return loss / len(scores), np.mean(scores.argmax(axis=1) == both[0])

@@ -47,11 +47,18 @@ def index(
     indexing.index(items, Path(output), read_cluster(cluster, workers, scheduler), names, files, force)
 
 
-def classify(model: "Model | Place", *inputs: Place, workers: int | None = None) -> "Predictions":
+def classify(
+    model: "Model | Place",
+    *inputs: Place,
+    workers: int | None = None,
+    cluster: Place | None = None,
+    scheduler: str | None = None,
+) -> "Predictions":
     """The predictions for images, folders, tables or a store."""
     from gpsim import classification
 
-    return classification.classify(_loaded(model), list(map(Path, inputs)), (), workers)
+    place = read_cluster(Path(cluster) if cluster else None, workers, scheduler)
+    return classification.classify(_loaded(model), list(map(Path, inputs)), (), place)
 
 
 def explain(model: "Model | Place", *inputs: Place, workers: int | None = None) -> list[dict[str, Any]]:

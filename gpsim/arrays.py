@@ -36,9 +36,12 @@ def as_distances(X: Any, names: Sequence[str]) -> np.ndarray:
     return np.dstack([layer(name, X[..., i]).distances() for i, name in enumerate(names)])
 
 
-def take(X: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray) -> np.ndarray:
+def take(
+    X: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray, layers: np.ndarray | None = None
+) -> np.ndarray:
     """A block (descriptor, query, reference) of what `as_distances` returns."""
-    return X[rows].take(columns, axis=1).transpose(2, 0, 1)
+    block = X[rows].take(columns, axis=1).transpose(2, 0, 1)
+    return block if layers is None else block[layers]
 
 
 def reference_columns(references: list[str], by_width: dict[int, np.ndarray], matrix: Matrix) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpsim import limits
 from gpsim.data import SAMPLE, Data
 from gpsim.decision import vote
 from gpsim.formula import Formula
@@ -30,7 +31,7 @@ Baseline = tuple[tuple[str, str], np.ndarray]
 
 def rivals(data: Data, settings: Settings, problems: Problems) -> list[Baseline]:
     """The baselines that need no formula, and so can be fitted while the workers evolve."""
-    if not (data.labels[data.split.test] != "").any():
+    if not len((data := _judging(data)).split.test):
         return []
     found = [*_neighbours(data, settings, problems.scales), _svm(data, problems.scales)]
     if settings.decision != "stack":  # Otherwise the model's own kernels serve.
@@ -42,9 +43,10 @@ def judge(
     data: Data, fit: Fit, predicted: np.ndarray, found: list[Baseline], work: Work
 ) -> list[dict[str, Any]]:
     """Each baseline's test accuracy, and how it compares with the model's `predicted` classes."""
-    truth, groups = data.labels[data.split.test], data.groups[data.split.test]
-    if not (known := truth != "").any():
+    test, data = data.split.test, _judging(data)
+    if not len(rows := data.split.test):
         return []
+    predicted, truth = predicted[np.searchsorted(test, rows)], data.labels[rows]
     found = [*found, *_votes(data, fit.model, predicted, work)]
     if fit.kernels:
         found.append(_kernels(data, fit.model.scales, fit.kernels))
@@ -52,10 +54,14 @@ def judge(
         {
             "method": name,
             "decision": rule,
-            **compare((predicted == truth)[known], (theirs == truth)[known], groups[known]),
+            **compare(predicted == truth, theirs == truth, data.groups[rows]),
         }
         for (name, rule), theirs in found
     ]
+
+
+def _judging(data: Data) -> Data:
+    return replace(data, split=data.split._replace(test=data.judged(data.split.test)))
 
 
 def _votes(data: Data, model: Model, predicted: np.ndarray, work: Work) -> Iterator[Baseline]:
@@ -71,7 +77,8 @@ def _votes(data: Data, model: Model, predicted: np.ndarray, work: Work) -> Itera
 
 
 def _slabs(data: Data, scales: np.ndarray, queries: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
-    return (leaves(data.distances(queries[span], rows), scales) for span in spans(len(queries), SLAB))
+    height = SLAB if len(rows) <= limits.LARGE else SLAB // 4
+    return (leaves(data.distances(queries[span], rows), scales) for span in spans(len(queries), height))
 
 
 def _kernels(data: Data, scales: np.ndarray, kernels: Kernels) -> Baseline:
@@ -83,7 +90,7 @@ def _kernels(data: Data, scales: np.ndarray, kernels: Kernels) -> Baseline:
 
 def _neighbours(data: Data, settings: Settings, scales: np.ndarray) -> Iterator[Baseline]:
     """kNN on each descriptor and on their mean, with the k that does best on the validation rows."""
-    train, validation, test = data.split
+    train, (_, validation, test) = data.split.train, data.drawn
     formulas = {f"{view.name} alone": Formula((view.name,)) for view in data.views}
     formulas["mean distance"] = Formula.parse(" + ".join(map(str, formulas.values())))
     ks, classes = [k for k in KS if k <= len(train)], np.array(data.classes())
@@ -96,8 +103,8 @@ def _neighbours(data: Data, settings: Settings, scales: np.ndarray) -> Iterator[
             vote(np.concatenate([part[:, [i], :k] for part in found]), len(classes))[0]
         ]
 
-    yield ("commonest class", "none"), classes[[np.bincount(data.reference_codes[0]).argmax()] * len(test)]
-    tuning, final = search(validation, train), search(test, data.references)
+    yield ("commonest class", "none"), classes[[np.bincount(data.learner_codes[0]).argmax()] * len(test)]
+    tuning, final = search(validation, train), search(test, data.learners)
     for i, name in enumerate(formulas):
         k = max(ks, key=lambda k: (tuning(i, k) == data.labels[validation]).sum()) if len(validation) else 1
         yield (name, "kNN"), final(i, k)
@@ -107,20 +114,22 @@ def _svm(data: Data, scales: np.ndarray) -> Baseline:
     """On exp(−width · mean of the distances, or of their squares), tuned on the validation rows."""
     from sklearn.svm import SVC
 
-    references, everything = data.references, np.arange(len(data.ids))
+    references, everything = data.references, np.unique(np.concatenate(data.drawn))
     means = np.empty((len(POWERS), len(everything), len(references)), np.float32)
-    for span, slab in zip(
-        spans(len(everything), SLAB), _slabs(data, scales, everything, references), strict=True
-    ):
+    for span in spans(len(everything), SLAB):
+        slab = leaves(data.distances(everything[span], references), scales)
         means[:, span] = [powered(slab, np.full(len(slab), power)).mean(axis=0) for power in POWERS]
 
     def predict(rows: np.ndarray, queries: np.ndarray, which: int, width: float, cost: float) -> np.ndarray:
-        columns = np.searchsorted(references, rows)
-        known, new = (np.exp(-width * means[which, part].take(columns, axis=1)) for part in (rows, queries))
+        columns, parts = (
+            np.searchsorted(references, rows),
+            (everything.searchsorted(p) for p in (rows, queries)),
+        )
+        known, new = (np.exp(-width * means[which, part].take(columns, axis=1)) for part in parts)
         known = (known + known.T) / 2  # Asymmetry would stall it.
         return SVC(C=cost, kernel="precomputed", max_iter=10**6).fit(known, data.codes(rows)[0]).predict(new)
 
-    train, validation = (rows[:: len(rows) // SAMPLE + 1] for rows in data.split[:2])
+    train, validation = (rows[:: len(rows) // SAMPLE + 1] for rows in data.drawn[:2])
     tunings, truth = list(product(range(len(POWERS)), WIDTHS, COSTS)), data.codes(validation)[0]
     if len(validation) and len(set(data.labels[train])) > 1:
         tunings.sort(key=lambda tuning: -(predict(train, validation, *tuning) == truth).sum())

@@ -224,7 +224,9 @@ def classify(
     features: Features = None,
     distances: Distances = None,
     similarities: Similarities = None,
-    workers: Workers = None,
+    workers: DaskWorkers = None,
+    cluster: ClusterFile = None,
+    scheduler: Scheduler = None,
     force: Force = False,
 ) -> None:
     """Predict the class of new items."""
@@ -235,14 +237,14 @@ def classify(
     check_output(output, force, model, *inputs, *(file.path for file in files))
     if (as_json and not explain) or (explain and form is not Format.csv):
         raise InputError("An explanation is text or --json, and predictions have a --format. Ask for one.")
-    arguments = load_model(model).using(decision), inputs, files, workers
+    arguments = load_model(model).using(decision), inputs, files
     if not explain:
-        predictions = classification.classify(*arguments)
+        predictions = classification.classify(*arguments, _cluster(cluster, workers, scheduler))
         text = predictions.csv() if form is Format.csv else predictions.imageclef()
     elif as_json:
-        text = printing.format_json(classification.explain(*arguments))
+        text = printing.format_json(classification.explain(*arguments, workers))
     else:
-        text = "\n\n\n".join(map(listings.explanation, classification.explain(*arguments))) + "\n"
+        text = "\n\n\n".join(map(listings.explanation, classification.explain(*arguments, workers))) + "\n"
     emit([text], output, force)
 
 

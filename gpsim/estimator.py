@@ -17,12 +17,13 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from descriptors import InputError
 from descriptors.distances import metric_name
+from gpsim import limits
 from gpsim.arrays import as_distances, layer, positions, take
 from gpsim.cluster.settings import Cluster
 from gpsim.data import Data
 from gpsim.items import row_numbers
 from gpsim.learning import train
-from gpsim.pairs import all_pairs
+from gpsim.pairs import all_pairs, between, fill, same_rows
 from gpsim.progress import Progress
 from gpsim.settings import PRESETS, Settings, make_settings
 from gpsim.splits import check_groups, first_identical, group_codes, make_split
@@ -138,13 +139,17 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         check_groups("In fit, by the validation argument", names, marks)
 
         views, vectors, distances = self._distances(X) if self.metric == "precomputed" else self._features(X)
-        identical = first_identical(_all_zero(distances))
+        if distances is None:
+            identical = first_identical(None, list(map(same_rows, vectors.values())))
+            block = partial(_computed, views, vectors, self._workers())
+        else:
+            identical, block = first_identical(_all_zero(distances)), partial(take, distances)
         split = make_split(y, codes, identical, marks, settings)
         # The columns of a frame of distances name the items.
         ids = ([] if vectors else list(getattr(self, "feature_names_in_", ()))) or row_numbers(len(y))
-        data = Data(
-            views, ids, y, codes, identical, split, settings.refit, partial(take, distances), vectors.get
-        )
+        parts = views, ids, y, codes, identical, split, settings.refit, block, vectors.get
+        data = Data(*parts, threads=self._workers())
+        data.require_memory(settings)
         with Cluster(workers=self._workers(), client=self.client).connect(0) as workers:
             self.model_, outcomes, *_ = train(
                 data, settings, Work(workers, None, Progress(data.size.seconds(settings)))
@@ -202,7 +207,7 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
             layer(name, distances[..., i]).check_diagonal("Convert them, as in 1 - similarity.")
         return [View(name, "distances") for name in names], {}, distances
 
-    def _features(self, X: np.ndarray) -> tuple[list[View], dict[str, np.ndarray], np.ndarray]:
+    def _features(self, X: np.ndarray) -> tuple[list[View], dict[str, np.ndarray], np.ndarray | None]:
         if X.ndim != 2 or not isinstance(self.views, Mapping | None):
             raise InputError(
                 "For a feature table, X is 2-D and views is a dict. For distances, pass metric='precomputed'."
@@ -210,6 +215,8 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         views = [self._view(str(name), part) for name, part in (self.views or {"x": slice(None)}).items()]
         check_names([view.name for view in views])
         vectors = {view.name: layer(view.name, X[:, view.columns]).finite() for view in views}
+        if len(X) > limits.LARGE:
+            return views, vectors, None
         matrices = np.stack([all_pairs(vectors[view.name], view, self._workers()) for view in views])
         return views, vectors, matrices.transpose(1, 2, 0)
 
@@ -221,6 +228,22 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         own = positions(f"view {name!r}", columns, header, self.n_features_in_)
         features = [header[i] for i in own] if header else None
         return View(name, "features", metric_name(metric), None, features, own, self.n_features_in_)
+
+
+def _computed(
+    views: list[View],
+    vectors: dict[str, np.ndarray],
+    threads: int,
+    queries: np.ndarray,
+    references: np.ndarray,
+    layers: np.ndarray | None = None,
+) -> np.ndarray:
+    def compute(view: View, rows: np.ndarray) -> np.ndarray:
+        return between(vectors[view.name], view, rows, references)
+
+    return fill(
+        compute, views if layers is None else [views[i] for i in layers], queries, len(references), threads
+    )
 
 
 def _marks(validation: ArrayLike | None, count: int) -> np.ndarray:

@@ -1,12 +1,12 @@
 """Descriptors for many images or CT cases on all cores, keeping finished chunks for a rerun."""
 
 import hashlib
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from pickle import PicklingError
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,7 @@ CHUNK, CHUNK_CASES, CHUNK_BYTES = 64, 8, 1 << 24
 SECONDS_PER_IMAGE = 0.007  # Roughly; used only to tell whether starting workers pays.
 SECONDS_PER_CASE = 0.1
 
+R = TypeVar("R")
 Subject = Path | Case  # An image file, or a CT case.
 Chunk = tuple[list[str], dict[str, Vectors]]  # A key for each image, and the images' vectors.
 
@@ -35,6 +36,11 @@ class Job(NamedTuple):
     key: str
     subject: Subject
     contents: dict[str, bytes] | None = None  # By path, for a worker that may not see the files.
+
+
+class Task(NamedTuple):
+    jobs: list[Job]
+    given: dict[str, Any] | None = None  # The same items' values that need no extraction.
 
 
 def _files(subject: Subject) -> list[Path]:
@@ -59,6 +65,13 @@ def check_present(subjects: Sequence[Subject]) -> None:
         )
 
 
+def survey(subjects: Sequence[Subject]) -> None:
+    """What can be said of the files before any is decoded."""
+    check_present(subjects)
+    if paged := [subject for subject in subjects if isinstance(subject, Path) and has_more_pages(subject)]:
+        log.warning(f"Only the first page or frame is described of {some(paged)}. Split a file to use all.")
+
+
 def digests(subjects: Sequence[Subject]) -> list[str]:
     """Of each one's content, by which a later `index` knows that it is unchanged."""
 
@@ -81,9 +94,7 @@ def extract(
     parts: Path | None = None,
 ) -> dict[str, Vectors]:
     """Vectors with a row for each. Chunks are saved in the folder `parts`, and those found there are used."""
-    check_present(subjects)
-    if paged := [subject for subject in subjects if isinstance(subject, Path) and has_more_pages(subject)]:
-        log.warning(f"Only the first page or frame is described of {some(paged)}. Split a file to use all.")
+    survey(subjects)
     names = [descriptor.name for descriptor in descriptors]
     recipe = [(d.name, d.n_features, d.version) for d in descriptors]
     keys = [_key(subject, recipe) for subject in subjects]
@@ -94,48 +105,59 @@ def extract(
     todo = [item for item in dict(zip(keys, subjects, strict=True)).items() if item[0] not in done]
     if reused := len(done.intersection(keys)):
         log.info(f"Reusing the vectors of {reused} {_noun(subjects)} from {parts}.")
-    tasks, faults = _chunks(todo), list[str]()
-    with closing(_results(descriptors, tasks, cluster)) as results:
+    tasks, faults = list(map(Task, chunked(todo))), list[str]()
+    with closing(
+        spread(partial(describe_chunk, descriptors), tasks, len(todo), descriptors, cluster)
+    ) as results:
         title = f"Describing {_noun(subjects)}"
-        for chunk, errors in track(results, title, map(len, tasks)) if tasks[1:] else results:
+        for chunk, errors in track(results, title, (len(t.jobs) for t in tasks)) if tasks[1:] else results:
             faults += errors
             if chunk:
                 chunks.append(chunk)
                 if parts and len(tasks) > 1:
                     _save(parts, chunk)
     if faults:
-        more = [f"And {len(faults) - 20} more."] if len(faults) > 20 else []
         kept = [f"The finished work is kept in {parts} for the next try."] if parts and parts.exists() else []
-        raise InputError("\n".join(faults[:20] + more + kept))
+        raise refusal(faults, *kept)
     rows = {key: row for row, key in enumerate(key for saved, _ in chunks for key in saved)}
     order = np.array([rows[key] for key in keys])
     return {name: join([vectors.pop(name) for _, vectors in chunks])[order] for name in names}
 
 
-def _chunks(todo: list[tuple[str, Subject]]) -> list[list[Job]]:
-    tasks, size = list[list[Job]](), 0
+def refusal(faults: list[str], *more: str) -> InputError:
+    rest = [f"And {len(faults) - 20} more."] if len(faults) > 20 else []
+    return InputError("\n".join([*faults[:20], *rest, *more]))
+
+
+def chunked(todo: Iterable[tuple[str, Subject]]) -> Iterator[list[Job]]:
+    task, size = list[Job](), 0
     for key, subject in todo:
-        most = CHUNK_CASES if isinstance(subject, Case) else CHUNK
-        if not tasks or len(tasks[-1]) == most or size > CHUNK_BYTES:
-            tasks.append([])
-            size = 0
-        tasks[-1].append(Job(key, subject))
+        if len(task) == (CHUNK_CASES if isinstance(subject, Case) else CHUNK) or size > CHUNK_BYTES:
+            yield task
+            task, size = [], 0
+        task.append(Job(key, subject))
         size += sum(path.stat().st_size for path in _files(subject))
-    return tasks
+    if task:
+        yield task
 
 
-def _results(
-    descriptors: Sequence[Descriptor], tasks: list[list[Job]], cluster: Cluster
-) -> Generator[tuple[Chunk | None, list[str]], None, None]:
+def spread(
+    work: Callable[[Task], R],
+    tasks: Iterable[Task],
+    count: int,
+    descriptors: Sequence[Descriptor],
+    cluster: Cluster,
+) -> Generator[R, None, None]:
+    """The results of tasks with `count` items in all, in order. Few tasks are drawn ahead."""
     each = SECONDS_PER_CASE if any(d.source == "volume" for d in descriptors) else SECONDS_PER_IMAGE
-    work, seconds = partial(_describe, descriptors), sum(map(len, tasks)) * each
-    # Threads start at once but share the GIL, so a long job gets processes.
+    seconds = count * each * bool(descriptors)
+    # Threads start at once but share the GIL, so a long extraction gets processes.
     if cluster.is_local and min(cluster.processes(seconds), Cluster().processes(seconds)) == 1:
         with one_blas_thread():  # As on a worker. Its own threads would only fight these.
-            yield from in_threads(work, tasks, cluster.threads)
+            yield from in_threads(work, tasks, cluster.threads if count > 1 else 1)
         return
     with cluster.connect(seconds) as workers:
-        read = (list(map(_with_contents, task)) for task in tasks)
+        read = (task._replace(jobs=list(map(_with_contents, task.jobs))) for task in tasks)
         try:
             yield from workers.map(work, read if workers.remote else tasks)
         except (ImportError, PicklingError, TypeError) as error:
@@ -152,21 +174,21 @@ def _with_contents(job: Job) -> Job:
     return Job(job.key, subject, {str(path): path.read_bytes() for path in _files(subject)})
 
 
-def _describe(descriptors: Sequence[Descriptor], task: list[Job]) -> tuple[Chunk | None, list[str]]:
+def describe_chunk(descriptors: Sequence[Descriptor], task: Task) -> tuple[Chunk | None, list[str]]:
     """A chunk or, if some of it is unreadable, what is wrong with each."""
-    errors = []
+    errors, jobs = [], task.jobs
 
     def readable() -> Iterator[np.ndarray | Scan]:
-        for job in task:
+        for job in jobs:
             try:
                 yield _load(job)
             except InputError as error:
                 errors.append(str(error))
 
     # Scans are too large to hold a chunk of. Images are small, and errors name them by their position.
-    loaded = readable() if isinstance(task[0].subject, Case) else list(readable())
-    vectors = {} if errors else describe(loaded, descriptors, [job.subject for job in task])
-    return (None if errors else ([job.key for job in task], vectors)), errors
+    loaded = readable() if isinstance(jobs[0].subject, Case) else list(readable())
+    vectors = {} if errors else describe(loaded, descriptors, [job.subject for job in jobs])
+    return (None if errors else ([job.key for job in jobs], vectors)), errors
 
 
 def _load(job: Job) -> np.ndarray | Scan:

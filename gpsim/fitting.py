@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from descriptors.arrays import State
+from gpsim.pairs import between, fill
 from gpsim.store import Store
 from gpsim.views import View
 
@@ -24,8 +25,11 @@ class _Fit(NamedTuple):
 class Fitted:
     """Fits each descriptor once, on first use. Several threads may share it."""
 
-    def __init__(self, store: Store, views: Sequence[View], train_rows: Rows) -> None:
+    def __init__(
+        self, store: Store, views: Sequence[View], train_rows: Rows, threads: int | None = 1
+    ) -> None:
         self._store, self._views = store, {view.name: view for view in views}
+        self._threads = threads
         self._train = np.sort(np.asarray(train_rows, int))
         self._fits: dict[str, _Fit] = {}
         self._lock = threading.Lock()
@@ -40,19 +44,20 @@ class Fitted:
         view = self._views[name]
         return self._fit(view).vectors if view.fitted else self._store.vectors(name)
 
-    def distances(self, queries: Rows, references: Rows) -> np.ndarray:
-        """A float32 block (descriptor, query, reference), for rows given by their number."""
+    def distances(self, queries: Rows, references: Rows, layers: Rows | None = None) -> np.ndarray:
+        """A float32 block (descriptor, query, reference), for rows and descriptors given by their number."""
         queries, references = np.asarray(queries, int), np.asarray(references, int)
-        if not any(view.fitted for view in self._views.values()):
-            return self._store.distances(queries, references, list(self._views))
-        block = np.empty((len(self._views), len(queries), len(references)), np.float32)
-        for layer, view in zip(block, self._views.values(), strict=True):
+        views = list(self._views.values())
+        views = views if layers is None else [views[i] for i in layers]
+        if self._store.matrices.issuperset(names := [view.name for view in views]):
+            return self._store.distances(queries, references, names)
+
+        def compute(view: View, rows: np.ndarray) -> np.ndarray:
             if view.fitted:
-                vectors = self._fit(view).vectors
-                layer[:] = view.compare(vectors[queries], vectors[references])
-            else:
-                layer[:] = self._store.distances(queries, references, [view.name])[0]
-        return block
+                return between(self._fit(view).vectors, view, rows, references)
+            return self._store.distances(rows, references, [view.name])[0]
+
+        return fill(compute, views, queries, len(references), self._threads)
 
     def _fit(self, view: View) -> _Fit:
         with self._lock:

@@ -104,18 +104,27 @@ def write_vectors(group: h5py.Group, name: str, vectors: "Vectors") -> None:
         sparse.update(data=vectors.data, indices=vectors.indices, indptr=vectors.indptr)
 
 
-def read_vectors(node: h5py.Dataset | h5py.Group) -> "Vectors":
+def read_vectors(node: h5py.Dataset | h5py.Group, rows: slice = slice(None)) -> "Vectors":
     if isinstance(node, h5py.Dataset):
-        return node[()]
+        return node[rows]
+    bounds = node["starts" if "rows" in node else "indptr"]
+    first, last, _ = rows.indices(len(bounds) - 1)
+    starts = bounds[first : last + 1]
+    part, starts = slice(starts[0], starts[-1]), starts - starts[0]
     if "rows" in node:
-        return ragged(np.split(node["rows"][()], node["starts"][1:-1]))
+        return ragged(np.split(node["rows"][part], starts[1:-1]))
     from scipy.sparse import csr_array
 
     vectors = csr_array(
-        (node["data"][()], node["indices"][()], node["indptr"][()]), tuple(node.attrs["shape"])
+        (node["data"][part], node["indices"][part], starts), (last - first, node.attrs["shape"][1])
     )
     vectors.check_format(full_check=True)  # The kernels trust these indices.
     return vectors
+
+
+def size(node: h5py.Dataset | h5py.Group) -> int:
+    """In bytes."""
+    return node.nbytes if isinstance(node, h5py.Dataset) else sum(map(size, node.values()))
 
 
 def write_states(file: h5py.Group, states: Mapping[str, State]) -> None:

@@ -11,7 +11,7 @@ from descriptors.contract import Descriptor
 from descriptors.distances import Vectors
 from descriptors.extraction import join
 from descriptors.registry import TEXT, resolve
-from gpsim import cases
+from gpsim import cases, limits
 from gpsim.cluster.settings import Cluster
 from gpsim.errors import some
 from gpsim.extraction import digests, discard, extract
@@ -25,8 +25,6 @@ from gpsim.progress import log
 from gpsim.recipes import TEXT_VIEW, check_same, descriptor_of, view_of
 from gpsim.store import Entry, Store, write_store
 from gpsim.views import View, check_names
-
-MAX_ITEMS = 20_000  # A matrix of this side takes 1.6 GB.
 
 
 def index(
@@ -42,10 +40,11 @@ def index(
     For a new store of images or CT cases, `descriptors` defaults to the default set.
     """
     check_target(path, force=True)
-    if len(items.ids) > MAX_ITEMS:
+    matrices = any(file.source != "features" for file in files)
+    if len(items.ids) > (most := limits.MOST_MATRIX_ITEMS if matrices else limits.MOST_ITEMS):
         raise InputError(
-            f"{items.origin} has {len(items.ids):,} items, and a store holds at most {MAX_ITEMS:,}. "
-            "Index a sample."
+            f"{items.origin} has {len(items.ids):,} items, and a store {'with imported matrices ' * matrices}"
+            f"holds at most {most:,}. Index a sample{', or pass vectors with --features' * matrices}."
         )
     with ExitStack() as stack:
         old = None
@@ -95,6 +94,7 @@ def _write(
             "give it a text column, or pass --features, --distances or --similarities. "
             f"For CT, give {cases.TABLE}."
         )
+    _check_memory(items, chosen)
     # Imports go first, so that a wrong one stops the job before the slow part.
     imported = [entry for file in files for entry in file.load(items)]
     given = [*map(view_of, chosen), *([TEXT_VIEW] if items.texts else []), *(view for view, _ in imported)]
@@ -111,9 +111,17 @@ def _write(
         values |= _extend(old, items, chosen, cluster)
     if new := [d for d in chosen if d.name not in values]:
         values |= extract(items.subjects, new, cluster, parts_folder(path))
-    write_store(path, items, contents, _entries(views, values, old, cluster.threads), force or bool(old))
+    entries = _entries(views, values, old, cluster.threads, len(items.ids) > limits.LARGE)
+    write_store(path, items, contents, entries, force or bool(old))
     if old:
         log.info(f"Added to {path}: {added}.")
+
+
+def _check_memory(items: Items, chosen: list[Descriptor]) -> None:
+    count = len(items.ids)
+    vectors = 4 * count * sum(d.n_features for d in chosen if not (d.sparse or d.fitted))
+    matrix = 10 * count**2 * (count <= limits.LARGE and any(not d.fitted for d in chosen))
+    limits.require_memory(vectors + matrix, f"Indexing {items.origin}", "Name fewer descriptors")
 
 
 def _merge(old: Growth | None, given: list[View]) -> list[View]:
@@ -148,11 +156,11 @@ def _extend(old: Growth, items: Items, chosen: list[Descriptor], cluster: Cluste
 
 
 def _entries(
-    views: list[View], values: dict[str, Vectors], old: Growth | None, threads: int | None
+    views: list[View], values: dict[str, Vectors], old: Growth | None, threads: int | None, is_large: bool
 ) -> Iterator[Entry]:
     for view in views:
         own = values.get(view.name)
-        if view.fitted:
+        if view.fitted or (view.metric and is_large):
             yield view, own, None
         elif view.metric:
             known = (old.rows, old.matrix(view)) if old and view.name in old.store.views else None

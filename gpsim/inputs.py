@@ -1,6 +1,8 @@
 """New items as a model needs them, from images, tables, stores and imported files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -8,6 +10,7 @@ import numpy as np
 
 from descriptors import InputError
 from descriptors.arrays import ragged
+from descriptors.contract import Descriptor
 from descriptors.loading import is_image
 from descriptors.volume.case import Case
 from gpsim import hdf5
@@ -16,7 +19,7 @@ from gpsim.cases import check_new_cases
 from gpsim.cluster.settings import Cluster
 from gpsim.columns import Expected
 from gpsim.errors import some, unknown
-from gpsim.extraction import extract
+from gpsim.extraction import Subject, extract
 from gpsim.imports import Import
 from gpsim.items import check_ids, locate, row_numbers
 from gpsim.matrix import Matrix
@@ -62,24 +65,52 @@ class Inputs(NamedTuple):
         )
 
 
+Given = Callable[[slice], Any]  # One descriptor's values for some of the items.
+
+
+class Source(NamedTuple):
+    """Items whose values have not been read or extracted yet."""
+
+    items: Inputs
+    given: dict[str, Given]
+    descriptors: Sequence[Descriptor] = ()  # Those that come from the items' images or scans.
+
+    @property
+    def subjects(self) -> Sequence[Subject]:
+        return self.items.cases or list(map(Path, self.items.paths))
+
+    def read(self, workers: int | None = None) -> Inputs:
+        values = {name: given(slice(None)) for name, given in self.given.items()}
+        if self.descriptors:
+            values |= extract(self.subjects, self.descriptors, Cluster(workers=workers))
+        return self.items._replace(values=values)
+
+
 def read_inputs(
     model: Trained, inputs: Sequence[Path], files: Sequence[Import] = (), workers: int | None = None
 ) -> Inputs:
+    with open_inputs(model, inputs, files) as source:
+        return source.read(workers)
+
+
+@contextmanager
+def open_inputs(model: Trained, inputs: Sequence[Path], files: Sequence[Import]) -> Iterator[Source]:
     """The items of all inputs, in order. Imported files have a row for each of those items."""
     if not any(map(hdf5.is_hdf5, inputs)):
-        return _from_files(model, inputs, files, workers)
+        yield _from_files(model, inputs, files)
+        return
     if len(inputs) > 1 or files:
         raise InputError("A store is read on its own. Run the command once for it, and once for the rest.")
     with Store(inputs[0]) as store:
-        return from_store(model, store)
+        yield from_store(model, store)
 
 
-def from_store(model: Trained, store: Store) -> Inputs:
-    items, values = store.items, {view.name: _values_in(model, view, store) for view in model.views}
-    return Inputs(items.ids, items.labels, items.groups, items.paths, values, items.cases)
+def from_store(model: Trained, store: Store) -> Source:
+    items, given = store.items, {view.name: _values_in(model, view, store) for view in model.views}
+    return Source(Inputs(items.ids, items.labels, items.groups, items.paths, {}, items.cases), given)
 
 
-def _values_in(model: Trained, view: View, store: Store) -> Any:
+def _values_in(model: Trained, view: View, store: Store) -> Given:
     own = store.views.get(view.name)
     if view.source == "text" and not store.items.texts:
         raise InputError(f"The model needs text, and {store.path} has none. Index {TEXT_TABLE}")
@@ -91,25 +122,24 @@ def _values_in(model: Trained, view: View, store: Store) -> Any:
         )
     if not view.is_imported:
         check_same(view, own, "The model", store.path)
-        return store.vectors(view.name)
+        return partial(store.vectors, view.name)
     if view.metric:
-        return store.vectors(view.name)[:, view.feature_order(own.features, store.path)]
+        order = view.feature_order(own.features, store.path)
+        return lambda span: store.vectors(view.name, span)[:, order]
     references = locate(model.reference_ids, store.items.ids)
-    block = store.distances(np.arange(len(store)), references, [view.name])[0]
+    first = store.distances(references[:1], references, [view.name])[0, 0]
     # Ids alone prove little: any two tables may number their rows alike.
     known = model.signature[model.views.index(view)]
-    if (references < 0).any() or not np.allclose(block[references[0]], known, 1e-3, 1e-3 * known.mean()):
+    if (references < 0).any() or not np.allclose(first, known, 1e-3, 1e-3 * known.mean()):
         raise InputError(
             f"{store.path} does not hold the model's references with their {view.name!r} distances. "
             "Index the new items together with the training items, or pass their distances to those "
             f"with --{view.source} {view.name}=FILE."
         )
-    return block
+    return lambda span: store.distances(range(len(store))[span], references, [view.name])[0]
 
 
-def _from_files(
-    model: Trained, inputs: Sequence[Path], files: Sequence[Import], workers: int | None
-) -> Inputs:
+def _from_files(model: Trained, inputs: Sequence[Path], files: Sequence[Import]) -> Source:
     ids, paths, texts, cases = list[str](), list[Path](), list[str](), list[Case]()
     labels, groups = dict[str, str](), dict[str, str]()
     for path in inputs:
@@ -134,20 +164,19 @@ def _from_files(
             if not texts or len(texts) != len(ids):
                 raise InputError(f"The model needs each item's text. Give {TEXT_TABLE}")
             values[view.name] = ragged(texts)
-    if wanted := [view for view in model.views if view.source == "image"]:
-        if not paths or len(paths) != len(ids):
-            raise InputError(
-                f"The model needs each item's image, for {some(view.name for view in wanted)}. "
-                "Give images, a folder, or a table with a path column."
-            )
-        descriptors = [descriptor_of(view, "The model") for view in wanted]
-        values.update(extract(paths, descriptors, Cluster(workers=workers)))
+    wanted = [view.name for view in model.views if view.source == "image"]
+    if wanted and not len(paths) == len(ids) > 0:
+        raise InputError(
+            f"The model needs each item's image, for {some(wanted)}. "
+            "Give images, a folder, or a table with a path column."
+        )
     cases = cases if len(cases) == len(ids) else []
-    if families := [descriptor_of(view, "The model") for view in model.views if view.source == "volume"]:
-        check_new_cases(families, cases)
-        values.update(extract(cases, families, Cluster(workers=workers)))
-    given = [labels.get(name, "") for name in ids], [groups.get(name, "") for name in ids]
-    return Inputs(ids, *given, paths if len(paths) == len(ids) else [], values, cases)
+    descriptors = [descriptor_of(view, "The model") for view in model.views if view.is_extracted]
+    if descriptors and not wanted:
+        check_new_cases(descriptors, cases)
+    said = [labels.get(name, "") for name in ids], [groups.get(name, "") for name in ids]
+    found = Inputs(ids, *said, paths if len(paths) == len(ids) else [], {}, cases)
+    return Source(found, {name: own.__getitem__ for name, own in values.items()}, descriptors)
 
 
 def _imported(model: Trained, files: Sequence[Import], ids: list[str]) -> tuple[list[str], dict[str, Any]]:

@@ -13,12 +13,14 @@ from gpsim.cluster.workers import Shared
 from gpsim.data import CROSSFITS, Data, check_k
 from gpsim.decision import support
 from gpsim.formula import Formula
-from gpsim.model import Model, leaves
+from gpsim.model import Model, landmarks, leaves
+from gpsim.nystrom import fit_low_rank
 from gpsim.problems import Problems
 from gpsim.ridge import Kernels, fit_kernels
 from gpsim.settings import Settings
 from gpsim.splits import Split, make_split
 from gpsim.stack import VOTES, Stack, fit_stack
+from gpsim.threads import SLAB, spans
 from gpsim.training import Outcome, Record, evolve
 from gpsim.work import Work
 
@@ -61,7 +63,7 @@ def train(data: Data, settings: Settings, work: Work, problems: Problems | None 
         candidates=candidates(problems, fit.outcomes),
         reference_ids=[data.ids[row] for row in rows],
         reference_paths=[data.paths[row] for row in rows] if data.paths else [],
-        validation_ids=[data.ids[row] for row in np.setdiff1d(data.split.validation, rows)],
+        fingerprints=_fingerprints(data, problems.scales),
         columns={len(among): np.searchsorted(among, rows) for among in widths},
         vectors={view.name: data.vectors(view.name)[rows] for view in data.views if view.metric},
         states=data.states(),
@@ -70,11 +72,24 @@ def train(data: Data, settings: Settings, work: Work, problems: Problems | None 
     return fit._replace(model=model, kernels=basis.kernels.value if basis else None)
 
 
-def kernels_of(data: Data, scales: np.ndarray) -> Kernels:
-    rows = data.references
-    return fit_kernels(
-        lambda a, b: leaves(data.distances(rows[a], rows[b]), scales), data.reference_codes, data.sample
-    )
+def kernels_of(data: Data, scales: np.ndarray, layers: Sequence[int] | None = None) -> Kernels:
+    """Over some of the descriptors, or all."""
+    rows, chosen = data.learners, np.arange(len(scales)) if layers is None else np.array(layers)
+
+    def scaled(a: np.ndarray, b: np.ndarray, some: np.ndarray | None) -> np.ndarray:
+        own = chosen if some is None else chosen[some]
+        return leaves(data.distances(rows[a], rows[b], own), scales[own])
+
+    if not data.is_large:
+        return fit_kernels(scaled, data.reference_codes, data.sample)
+    references = np.searchsorted(rows, data.references)
+    return fit_low_rank(scaled, data.learner_codes, references, data.held, data.sample, data.threads)
+
+
+def _fingerprints(data: Data, scales: np.ndarray) -> np.ndarray:
+    rows, marks = np.union1d(*data.split[:2]), data.references[landmarks(len(data.references))]
+    blocks = (data.distances(rows[span], marks) for span in spans(len(rows), 16 * SLAB))
+    return np.vstack([leaves(block, scales).mean(axis=0) for block in blocks])
 
 
 def crossfits(data: Data, settings: Settings) -> Iterator[Crossfit]:

@@ -52,6 +52,7 @@ def compare(ours: np.ndarray, theirs: np.ndarray, groups: np.ndarray) -> dict[st
     return {
         "accuracy": float(theirs.mean()),
         "accuracy_interval": wilson(int(theirs.sum()), len(theirs)),
+        "scored": len(theirs),
         "lead": float(gains.sum() / len(ours)),
         "within_noise": bool(abs(gains.sum()) <= margin),
     }

@@ -55,7 +55,8 @@ class Model:
     # Each descriptor's distances from the first reference to all, which show whether a store holds the same.
     signature: np.ndarray = field(default_factory=lambda: np.empty(0))
     reference_paths: list[str] = field(default_factory=list)  # Only for showing the images.
-    validation_ids: list[str] = field(default_factory=list)  # Those that are no references.
+    # Of every row that trained or selected: its mean scaled distance to each of the `landmarks`.
+    fingerprints: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     # By class: the training fitness lost without each descriptor, and the formulas to choose from.
     importance: dict[Any, dict[str, float]] = field(default_factory=dict)
     candidates: dict[Any, list[Candidate]] = field(default_factory=dict)
@@ -178,7 +179,7 @@ class Model:
             references = file.create_group("references")
             hdf5.write_texts(references, "ids", self.reference_ids)
             hdf5.write_texts(references, "paths", self.reference_paths)
-            hdf5.write_texts(file, "validation_ids", self.validation_ids)
+            file["fingerprints"] = self.fingerprints
             references["classes"], references["signature"] = self.reference_classes, self.signature
             references.create_group("columns").update({str(width): c for width, c in self.columns.items()})
             for name, vectors in self.vectors.items():
@@ -186,6 +187,11 @@ class Model:
             hdf5.write_states(file, self.states)
             if self.stack:
                 file.create_group("stack").update(self.stack._asdict())
+
+
+def landmarks(n_references: int) -> np.ndarray:
+    """A few references. An item's distances to those tell it from all others, whatever its name."""
+    return np.linspace(0, n_references - 1, 16).astype(int)
 
 
 def leaves(distances: Any, scales: np.ndarray, constants: Sequence[float] = ()) -> np.ndarray:
@@ -221,7 +227,7 @@ def load_model(path: str | Path, vectors: bool = True) -> Model:
             Stack(*(file["stack"][name][()] for name in Stack._fields)) if "stack" in file else None,
             references["signature"][()],
             hdf5.read_texts(references["paths"]),
-            hdf5.read_texts(file["validation_ids"]),
+            file["fingerprints"][()],
             {entry["label"]: entry["importance"] for entry in header["classes"]},
             {
                 entry["label"]: [Candidate(Formula.parse(text), *rest) for text, *rest in entry["candidates"]]

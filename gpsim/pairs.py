@@ -1,16 +1,26 @@
-"""The distances between all pairs of a collection's vectors."""
+"""The distances among a collection's vectors."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from descriptors.distances import Vectors
 from gpsim.matrix import Matrix
 from gpsim.progress import track
-from gpsim.threads import in_threads, spans
+from gpsim.splits import codes
+from gpsim.threads import SLAB, in_threads, spans
 from gpsim.views import View
+
+if TYPE_CHECKING:
+    from descriptors.distances import Vectors
+
+GATHERED = 4096  # References whose vectors are copied at a time.
 
 
 def all_pairs(
-    vectors: Vectors, view: View, workers: int | None, known: tuple[np.ndarray, np.ndarray] | None = None
+    vectors: "Vectors", view: View, workers: int | None, known: tuple[np.ndarray, np.ndarray] | None = None
 ) -> np.ndarray:
     """The symmetric matrix, with each pair computed once. `known` is some rows, and their own matrix."""
     count = vectors.shape[0]
@@ -30,3 +40,38 @@ def all_pairs(
     if known:
         matrix = matrix[np.ix_(*[np.argsort(order)] * 2)]
     return Matrix(f"The {view.metric} distance of {view.name}", matrix).finite()
+
+
+def between(vectors: "Vectors", view: View, queries: np.ndarray, references: np.ndarray) -> np.ndarray:
+    """The block of that matrix for some rows and columns."""
+    block, own = np.empty((len(queries), len(references)), np.float32), vectors[queries]
+    for span in spans(len(references), GATHERED):
+        block[:, span] = view.compare(own, vectors[references[span]])
+    return block if view.fitted else Matrix(f"The {view.metric} distance of {view.name}", block).finite()
+
+
+def fill(
+    compute: Callable[[View, np.ndarray], np.ndarray],
+    views: Sequence[View],
+    queries: np.ndarray,
+    width: int,
+    threads: int | None,
+) -> np.ndarray:
+    """A block (descriptor, query, reference), where `compute` gives a view's rows for some queries."""
+    block = np.empty((len(views), len(queries), width), np.float32)
+
+    def work(task: tuple[int, slice]) -> None:
+        block[task] = compute(views[task[0]], queries[task[1]])
+
+    list(in_threads(work, list(product(range(len(views)), spans(len(queries), SLAB))), threads))
+    return block
+
+
+def same_rows(vectors: "Vectors") -> np.ndarray:
+    """A code for each row, which equal rows share."""
+    if isinstance(vectors, np.ndarray):
+        rows = (row.tobytes() for row in vectors)
+    else:
+        parts = (np.split(part, vectors.indptr[1:-1]) for part in (vectors.indices, vectors.data))
+        rows = (columns.tobytes() + values.tobytes() for columns, values in zip(*parts, strict=True))
+    return codes(hashlib.sha1(row, usedforsecurity=False).digest() for row in rows)

@@ -127,7 +127,12 @@ def _baselines(metrics: dict[str, Any]) -> Iterator[str]:
         lead = f"{100 * other['lead']:+.1f}"
         rows.append(row(other["method"], other, lead, "within noise" * other["within_noise"]))
     yield table(("method", "decision", "accuracy", "95% interval", "model's lead", ""), rows, left=(0, 1, 5))
-    yield from filter(None, [worth(metrics)])
+    yield from filter(None, [sampled(metrics), worth(metrics)])
+
+
+def sampled(metrics: dict[str, Any]) -> str:
+    fewer = [other["scored"] for other in metrics["baselines"] if other["scored"] < metrics["scored"]]
+    return f"The baselines and leads are measured on a sample of {fewer[0]} test items." if fewer else ""
 
 
 def worth(metrics: dict[str, Any]) -> str:

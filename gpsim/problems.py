@@ -48,7 +48,7 @@ class Problems:
     """The scales of one split, and each class's training and validation queries. Reads no test row."""
 
     def __init__(self, data: Data, constants: Sequence[float] = ()) -> None:
-        train, validation, _ = data.split
+        train, validation, _ = data.drawn
         self.views, self.fold, self.classes = data.views, data.fold, data.classes()
         self.name = hashlib.sha256(
             repr((train.tolist(), validation.tolist(), data.fold)).encode()
@@ -92,7 +92,7 @@ class Problems:
 
     def _read(self, data: Data, rows: np.ndarray) -> list[list[Problem]]:
         """Each class's blocks, filled in one pass over the rows."""
-        train, codes = data.split.train, data.codes(rows)
+        train, codes = data.drawn.train, data.codes(rows)
         classes, targets = list[list[Problem]](), dict[int, np.ndarray]()
         for code in range(len(self.classes)):
             own = np.flatnonzero(codes[0] == code)

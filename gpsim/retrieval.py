@@ -1,6 +1,6 @@
 """Similarity search: the items nearest to a query, under the formula of its class."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
@@ -17,7 +17,7 @@ from gpsim.errors import some
 from gpsim.imports import Import
 from gpsim.inputs import Inputs, from_store, read_inputs
 from gpsim.items import locate
-from gpsim.model import QUERIES, Block, Model, leaves
+from gpsim.model import QUERIES, Block, Model, landmarks, leaves
 from gpsim.splits import codes, folded, group_codes
 from gpsim.store import Store
 from gpsim.threads import in_threads, spans
@@ -30,7 +30,7 @@ COPY = 1e-4  # Of the mean distance. Items nearer than this under every descript
 class Ranking(NamedTuple):
     query: int
     formula: Any  # The class whose formula ranked.
-    seen: bool  # Whether the query helped to train the model.
+    seen: bool  # Whether the query helped to train the model. Only stores and labelled queries are checked.
     rows: np.ndarray  # The nearest items.
     values: np.ndarray
     relevant: np.ndarray  # All items of the query's class. Empty if the query is not scored.
@@ -95,14 +95,15 @@ def search(
     named, depth = None if label is None else model.label(label), max(k, DEPTH)
     with ExitStack() as stack:
         store = stack.enter_context(Store(within)) if within else None
-        items = from_store(model, store) if store else _references(model)
+        items = from_store(model, store).read() if store else _references(model)
         queries = _read_queries(model, inputs, files, workers, items if store else None)
         block, count = block_from(model, queries.values)
         among = _distances_in(store, model, queries, items) if store else None
         if any(queries.labels):
             classes = np.split(codes(map(folded, [*queries.labels, *items.labels])), [count])
             groups = np.split(group_codes([*queries.groups, *items.groups]), [count])
-        validation = set(model.validation_ids)
+        is_store = any(map(hdf5.is_hdf5, inputs))
+        was_seen = _recogniser(model) if is_store or any(queries.labels) else None
 
         def rank(query: int, formula: Any, seen: bool, scaled: np.ndarray) -> Ranking:
             (order, values), relevant = model.ranked(formula, scaled), np.empty(0, int)
@@ -118,7 +119,7 @@ def search(
         def work(span: slice) -> list[Ranking]:
             distances, rows = np.asarray(block(span)), range(count)[span]
             scaled = leaves(distances, model.scales)
-            seen = (scaled.max(axis=0) < COPY).any(axis=1) | [queries.ids[row] in validation for row in rows]
+            seen = was_seen(scaled) if was_seen else np.zeros(len(rows), bool)
             formulas = [named] * len(rows)
             if named is None:
                 formulas = model.decide(lambda part: distances[:, part], len(rows))[0].tolist()
@@ -126,9 +127,17 @@ def search(
             return list(map(rank, rows, formulas, seen.tolist(), scaled.swapaxes(0, 1)))
 
         rankings = list(chain(*in_threads(work, spans(count, QUERIES), workers)))
-    if any(map(hdf5.is_hdf5, inputs)):
+    if is_store:
         rankings = [ranking for ranking in rankings if not ranking.seen] or rankings
     return Search(queries, items, k, rankings)
+
+
+def _recogniser(model: Model) -> Callable[[np.ndarray], np.ndarray]:
+    """Tells from their `leaves` which queries helped to train the model."""
+    from scipy.spatial import KDTree
+
+    tree, marks = KDTree(np.nan_to_num(model.fingerprints)), landmarks(len(model.reference_ids))
+    return lambda scaled: tree.query(np.nan_to_num(scaled[..., marks].mean(axis=0)), p=np.inf)[0] < COPY / 10
 
 
 def _references(model: Model) -> Inputs:

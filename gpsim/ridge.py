@@ -15,7 +15,8 @@ RIDGE, WIDTH = 0.01, 0.5  # A kernel starts at exp(−WIDTH) for an average pair
 STEPS = 8  # Of the search for the mix. More fit the held-out rows better, but not new ones.
 PRIOR = 2  # Pulls the mix's logarithms together, which counts where rows are few.
 
-Leaves = Callable[[np.ndarray, np.ndarray], np.ndarray]  # Rows, columns → (descriptor, row, column).
+# Rows, columns, and descriptors or None for all → (descriptor, row, column).
+Leaves = Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
 
 
 class Kernels(NamedTuple):
@@ -23,6 +24,7 @@ class Kernels(NamedTuple):
     mixes: np.ndarray  # (kernel, descriptor). The last kernel is the learned one.
     duals: np.ndarray  # (kernel, reference, class)
     held: np.ndarray  # The same shape: each reference's scores without its group.
+    judged: np.ndarray  # A mask of the references for which those count.
 
 
 def powered(leaves: np.ndarray, powers: np.ndarray) -> np.ndarray:
@@ -41,32 +43,42 @@ def similarity(terms: np.ndarray, mix: np.ndarray) -> np.ndarray:
 
 def fit_kernels(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> Kernels:
     """Powers and the mix are chosen on the rows of `sample`, and the classifiers are fitted on all."""
-    classes, groups = codes
     with one_blas_thread():
-        targets = np.eye(classes.max() + 1)[classes]
-        problem, block = _Ridge(targets[sample], groups[sample]), leaves(sample, sample)
-        block = (block + block.swapaxes(1, 2)) / 2
-        powers, widths, fits = zip(*(_best_power(problem, layer) for layer in block), strict=True)
-        terms, mixes = powered(block, np.array(powers)), np.diag(np.array(widths, np.float32))
-        mix, ridge = _learn_mix(problem, terms, mixes.diagonal())
-        mixes, ridges = np.vstack([mixes, mix]), [RIDGE] * len(powers) + [ridge]
-        if len(sample) == len(classes):
-            fits += (problem.fit(similarity(terms, mix), ridge),)
-        else:
-            problem = _Ridge(targets, groups)
-            matrices = (_matrix(leaves, len(classes), np.array(powers), mix) for mix in mixes)
-            fits = tuple(map(problem.fit, matrices, ridges))
-        return Kernels(np.array(powers), mixes, *np.array(fits, np.float32).swapaxes(0, 1))
+        powers, mixes, ridges, fits = tune(leaves, codes, sample)
+        if len(sample) < codes.shape[1]:
+            matrices = (kernel_matrix(leaves, codes.shape[1], powers, mix) for mix in mixes)
+            fits = list(map(_Ridge(codes, slice(None)).fit, matrices, ridges))
+    duals, held = np.array(fits, np.float32).swapaxes(0, 1)
+    return Kernels(powers, mixes, duals, held, judged(*codes))
 
 
-def _matrix(leaves: Leaves, count: int, powers: np.ndarray, mix: np.ndarray) -> np.ndarray:
-    rows = np.arange(count)
-    matrix = np.vstack([similarity(powered(leaves(rows[s], rows), powers), mix) for s in spans(count, SLAB)])
+def tune(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, list, list]:
+    """The powers, and each kernel's mix, ridge and fit to the sample."""
+    problem, block = _Ridge(codes, sample), leaves(sample, sample, None)
+    block = (block + block.swapaxes(1, 2)) / 2
+    powers, widths, fits = zip(*(_best_power(problem, layer) for layer in block), strict=True)
+    terms, mixes = powered(block, np.array(powers)), np.diag(np.array(widths, np.float32))
+    mix, ridge = _learn_mix(problem, terms, mixes.diagonal())
+    fits += (problem.fit(similarity(terms, mix), ridge),)
+    return np.array(powers), np.vstack([mixes, mix]), [RIDGE] * len(powers) + [ridge], list(fits)
+
+
+def kernel_block(
+    leaves: Leaves, rows: np.ndarray, columns: np.ndarray, powers: np.ndarray, mix: np.ndarray
+) -> np.ndarray:
+    used = np.flatnonzero(mix)
+    slabs = (powered(leaves(rows[span], columns, used), powers[used]) for span in spans(len(rows), SLAB))
+    return np.vstack([similarity(terms, mix[used]) for terms in slabs])
+
+
+def kernel_matrix(leaves: Leaves, count: int, powers: np.ndarray, mix: np.ndarray) -> np.ndarray:
+    matrix = kernel_block(leaves, np.arange(count), np.arange(count), powers, mix)
     return (matrix + matrix.T) / 2
 
 
 class _Ridge:
-    def __init__(self, targets: np.ndarray, groups: np.ndarray) -> None:
+    def __init__(self, codes: np.ndarray, rows: np.ndarray | slice) -> None:
+        targets, groups = np.eye(codes[0].max() + 1)[codes[0, rows]], codes[1, rows]
         self.targets, self.centred = targets, targets - targets.mean(axis=0)
         order = np.argsort(groups, kind="stable")
         sizes = np.unique(groups, return_counts=True)[1]

@@ -48,13 +48,13 @@ from gpsim.work import Work
 HISTORY = "class", "generation", "best", "validation", "mean", "mean_size", "new", "formula"
 
 
-def store_data(store: Store, settings: Settings, fold: int | None = None) -> Data:
+def store_data(store: Store, settings: Settings, fold: int | None = None, threads: int | None = 1) -> Data:
     items, views = store.items, store.select(settings.descriptors)
     labels, groups = np.array(items.labels), group_codes(items.groups)
     split = make_split(labels, groups, store.identical, items.marks(settings.split), settings, fold)
-    fitted = Fitted(store, views, split.train)
+    fitted = Fitted(store, views, split.train, threads)
     parts = fitted.distances, fitted.vectors, lambda: fitted.states
-    rest = fold or 0, list(map(str, items.paths))
+    rest = fold or 0, list(map(str, items.paths)), threads
     return Data(views, items.ids, labels, groups, store.identical, split, settings.refit, *parts, *rest)
 
 
@@ -63,8 +63,12 @@ def run(
 ) -> tuple[Model, dict[str, Any]]:
     """Train and write the run, going on from the checkpoints of an earlier try."""
     check_target(folder, force, MODEL_FILE)
-    data = store_data(store, settings)
+    data = store_data(store, settings, None, cluster.threads)
+    data.require_memory(settings, store.held_bytes(view.name for view in data.views))
     log.info("Rows: {} training, {} validation, {} test.".format(*map(len, data.split)))
+
+    if data.is_large:
+        log.info(f"A sample of {len(data.references)} of them evolves the formulas and is the references.")
 
     def facts() -> dict[str, Any]:
         return {**settings.model_dump(), "store": store.digest}

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -51,8 +51,13 @@ def group_codes(groups: Iterable[object]) -> np.ndarray:
     return codes(name or row for row, name in enumerate(names))
 
 
-def first_identical(zero: np.ndarray) -> np.ndarray:
-    """For each item, the first that no descriptor tells from it, given where all distances are zero."""
+def first_identical(zero: np.ndarray | None, keys: Sequence[np.ndarray] = ()) -> np.ndarray:
+    """For each item, the first with the same `keys` that any matrices put at `zero` from it."""
+    same = codes(zip(*(column.tolist() for column in keys), strict=True))
+    if zero is None:
+        return np.unique(same, return_index=True)[1][same]
+    if keys:
+        zero &= same[:, None] == same
     np.fill_diagonal(zero, True)
     return zero.argmax(axis=1)
 
@@ -93,11 +98,11 @@ def make_split(
         return rows[choose(codes(labels[rows]), unit_codes(groups[rows], identical[rows]), amount, random)]
 
     if not test.any():
-        test[draw(_hold_out, settings.test, 0)] = True
+        test[draw(hold_out, settings.test, 0)] = True
     if fold is not None:
         search[draw(partial(_part, folds), fold % folds, 2, fold // folds)] = True
     if not validation.any():
-        validation[draw(_hold_out, settings.validation, 1)] = True
+        validation[draw(hold_out, settings.validation, 1)] = True
     return Split(*map(np.flatnonzero, (~(test | validation | search), validation, test)))
 
 
@@ -108,7 +113,7 @@ def _part(
     parts = np.full(len(labels), count - 1)
     for part in range(min(which + 1, count - 1)):
         (rows,) = np.nonzero(parts == count - 1)
-        parts[rows[_hold_out(labels[rows], codes(units[rows].tolist()), 1 / (count - part), random)]] = part
+        parts[rows[hold_out(labels[rows], codes(units[rows].tolist()), 1 / (count - part), random)]] = part
     taken = parts == which
     return taken & ~np.isin(units, units[~np.isin(labels, labels[~taken])])
 
@@ -129,7 +134,7 @@ def unit_codes(groups: np.ndarray, identical: np.ndarray) -> np.ndarray:
     return codes(map(root, groups.tolist()))
 
 
-def _hold_out(labels: np.ndarray, units: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
+def hold_out(labels: np.ndarray, units: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
     """A mask of whole units with about `share` of each class, which leaves every class a row."""
     totals = np.bincount(labels).tolist()
     contents: list[Counter[int]] = [Counter() for _ in np.unique(units)]
@@ -156,3 +161,14 @@ def _hold_out(labels: np.ndarray, units: np.ndarray, share: float, random: np.ra
         if any(held[c] == 0 and share * totals[c] >= 1 for c in contents[unit]):
             take(unit)
     return taken[units]
+
+
+def stratified(rows: np.ndarray, labels: np.ndarray, size: float) -> np.ndarray:
+    """About `size` of the rows, the same every time. Small classes get more than their share."""
+    classes = codes(labels[rows].tolist())
+    counts, order = np.bincount(classes), np.random.default_rng(0).permutation(len(rows))
+    least = np.clip(size // (2 * max(len(counts), 1)), 2, 20)
+    quotas = np.maximum(np.rint(counts * size / max(len(rows), 1)), least)
+    order = order[np.argsort(classes[order], kind="stable")]
+    places = np.arange(len(rows)) - (counts.cumsum() - counts).repeat(counts)
+    return np.sort(rows[order[places < quotas.repeat(counts)]])

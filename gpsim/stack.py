@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpsim.ridge import Kernels, cross_entropy, judged, powered, similarity
+from gpsim.ridge import Kernels, cross_entropy, powered, similarity
 from gpsim.threads import one_blas_thread
 
 VOTES = "own formula's vote", "all formulas' votes"  # The layers of `decision.support`.
@@ -72,7 +72,7 @@ def fit_stack(
     rows, n_classes = np.arange(codes.shape[1]) if rows is None else rows, kernels.held.shape[2]
     support = np.zeros((len(VOTES), len(rows), n_classes)) if support is None else support
     layers = np.concatenate([evidence(kernels.held[:, rows]), support])
-    targets = np.eye(n_classes)[codes[0, rows]] * judged(*codes)[rows, None]
+    targets = np.eye(n_classes)[codes[0, rows]] * kernels.judged[rows, None]
     unseen = np.empty(targets.shape)
     with one_blas_thread():
         for fold in np.arange(FOLDS)[:, None] == codes[1, rows] % FOLDS:

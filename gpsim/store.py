@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Hashable, Iterable, Sequence
+import threading
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from descriptors.volume.case import Case
 from gpsim import hdf5
 from gpsim.errors import some, unknown
 from gpsim.items import Items
+from gpsim.pairs import between, same_rows
 from gpsim.splits import codes, first_identical
 from gpsim.threads import SLAB
 from gpsim.views import View
@@ -45,6 +47,10 @@ class Store:
             self.views = {
                 name: View(**json.loads(node.attrs["view"])) for name, node in file["descriptors"].items()
             }
+            # A large store computes the other descriptors' distances from their vectors.
+            self.matrices = {name for name, node in file["descriptors"].items() if "distances" in node}
+        self._vectors: dict[str, Vectors] = {}
+        self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self.items.ids)
@@ -56,6 +62,7 @@ class Store:
         self.close()
 
     def close(self) -> None:
+        self._vectors.clear()
         self._file.close()
 
     @cached_property
@@ -88,28 +95,42 @@ class Store:
         rows = np.arange(len(self))
         queries, references = rows[np.asarray(queries, int)], rows[np.asarray(references, int)]
         block = np.empty((len(names), len(queries), len(references)), np.float32)
-        with hdf5.reading(self.path):
-            for name, layer in zip(names, block, strict=True):
-                matrix = self._file["descriptors"][name]["distances"]
-                for slab in np.unique(queries // SLAB):
-                    (wanted,) = np.nonzero(queries // SLAB == slab)
-                    first, last = queries[wanted].min(), queries[wanted].max()
-                    held = matrix[first : last + 1]
-                    for i, row in zip(wanted.tolist(), (queries[wanted] - first).tolist(), strict=True):
-                        held[row].take(references, out=layer[i], mode="clip")  # Other modes copy twice.
+        for name, layer in zip(names, block, strict=True):
+            if name in self.matrices:
+                self._read(name, queries, references, layer)
+            else:
+                with self._lock:
+                    if name not in self._vectors:
+                        self._vectors[name] = self.vectors(name)
+                layer[:] = between(self._vectors[name], self.views[name], queries, references)
         return block
 
-    def vectors(self, name: str) -> "Vectors":
+    def _read(self, name: str, queries: np.ndarray, references: np.ndarray, layer: np.ndarray) -> None:
+        with hdf5.reading(self.path):
+            matrix = self._file["descriptors"][name]["distances"]
+            for slab in np.unique(queries // SLAB):
+                (wanted,) = np.nonzero(queries // SLAB == slab)
+                first, last = queries[wanted].min(), queries[wanted].max()
+                held = matrix[first : last + 1]
+                for i, row in zip(wanted.tolist(), (queries[wanted] - first).tolist(), strict=True):
+                    held[row].take(references, out=layer[i], mode="clip")  # Other modes copy twice.
+
+    def vectors(self, name: str, rows: slice = slice(None)) -> "Vectors":
         """A row for each item. For a fitted descriptor, that is its text, keypoints or unscaled values."""
         (view,) = self.select([name])
         if view.source == "text":
-            return ragged(self.items.texts)
+            return ragged(self.items.texts[rows])
         if not view.metric:
             raise unknown(
                 "descriptor with vectors named", name, (v.name for v in self.views.values() if v.metric)
             )
         with hdf5.reading(self.path):
-            return hdf5.read_vectors(self._file["descriptors"][name]["vectors"])
+            return hdf5.read_vectors(self._file["descriptors"][name]["vectors"], rows)
+
+    def held_bytes(self, names: Iterable[str]) -> int:
+        """Of the vectors that stay in memory once distances are computed from them."""
+        entries = (self._file["descriptors"][name] for name in names if name not in self.matrices)
+        return sum(hdf5.size(entry["vectors"]) for entry in entries if "vectors" in entry)
 
 
 Entry = tuple[View, "Vectors | None", np.ndarray | None]  # With its vectors and distances, where it has them.
@@ -130,7 +151,7 @@ def write_store(
         for name, marks in items.splits.items():
             hdf5.write_texts(splits, name, marks)
         entries = file.create_group("descriptors", track_order=True)
-        zero = np.ones((len(items.ids),) * 2, bool)
+        zero, keys = None, []
         for view, vectors, distances in descriptors:
             entry = entries.create_group(view.name)
             entry.attrs["view"] = json.dumps(asdict(view))
@@ -138,14 +159,10 @@ def write_store(
                 hdf5.write_vectors(entry, "vectors", vectors)
             if distances is not None:
                 entry["distances"] = distances
-                zero &= distances == 0
+                zero = distances == 0 if zero is None else zero & (distances == 0)
             elif vectors is not None:
-                zero &= _equal(hashlib.sha256(rows.tobytes()).digest() for rows in vectors)
+                keys.append(same_rows(vectors))
         if items.texts and not digests:  # One image under two captions is still one image.
-            zero &= _equal(text or (row if len(entries) == 1 else "") for row, text in enumerate(items.texts))
-        columns["identical"] = first_identical(zero)
-
-
-def _equal(values: Iterable[Hashable]) -> np.ndarray:
-    numbers = codes(values)
-    return numbers[:, None] == numbers
+            texts = (text or (row if len(entries) == 1 else "") for row, text in enumerate(items.texts))
+            keys.append(codes(texts))
+        columns["identical"] = first_identical(zero, keys)

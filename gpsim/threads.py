@@ -3,10 +3,11 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from operator import length_hint
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -14,7 +15,7 @@ R = TypeVar("R")
 
 SLAB = 256  # Rows of distances held at a time.
 
-_blas_lock = threading.RLock()
+_blas_lock, _blas_users = threading.Lock(), list[Any]()
 
 
 def cores() -> int:
@@ -26,10 +27,10 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def in_threads(function: Callable[[T], R], tasks: Sequence[T], workers: int | None) -> Iterator[R]:
+def in_threads(function: Callable[[T], R], tasks: Iterable[T], workers: int | None) -> Iterator[R]:
     """Like `map`. Few tasks run ahead, so that memory stays bounded and Ctrl-C is prompt."""
-    workers = min(workers or cores(), len(tasks))
-    if workers <= 1:
+    workers = workers or cores()
+    if min(workers, length_hint(tasks, workers)) <= 1:
         yield from map(function, tasks)
         return
     pool = ThreadPoolExecutor(workers)
@@ -79,6 +80,15 @@ def blas() -> Any:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """So that rounding cannot depend on the cores. The limit is the whole process's, hence the lock."""
-    with _blas_lock, blas().limit(limits=1):
-        yield
+    """So that rounding cannot depend on the cores. Several threads may be inside at once."""
+    with _blas_lock:  # Most libraries have one limit for the process, which must outlast the first to leave.
+        _blas_users.append(_blas_users[0] if _blas_users else blas().limit(limits=1))
+    try:
+        with blas().limit(limits=1):  # Others have one for each thread.
+            yield
+    finally:
+        with _blas_lock:
+            first = _blas_users.pop()
+            if not _blas_users:
+                with first:  # Its exit restores the limits, and lets other threads set them again.
+                    pass

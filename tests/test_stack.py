@@ -1,6 +1,8 @@
 """The default method: kernels, weights, refitting and baselines."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from gpsim import Store, learning, load_model, ridge
 from gpsim.metrics import calibration_error, compare
 from gpsim.runs import store_data
 from gpsim.settings import Settings
+from gpsim.threads import blas, one_blas_thread
 from tests import toys
 from tests.test_sweeps import table
 from tests.test_training import quick
@@ -32,7 +35,15 @@ def kernels_for(seed, n=30, sample=None):
     distances, _ = toys.distances(n, seed=seed)
     leaves = (distances / distances.mean(axis=(0, 1))).transpose(2, 0, 1)
     codes = np.array([np.arange(n) % 3, np.random.default_rng(seed).integers(n // 2, size=n)])
-    return leaves, codes, ridge.fit_kernels(lambda a, b: leaves[:, a][:, :, b], codes, np.arange(sample or n))
+    return (
+        leaves,
+        codes,
+        ridge.fit_kernels(
+            lambda a, b, some: leaves[slice(None) if some is None else some][:, a][:, :, b],
+            codes,
+            np.arange(sample or n),
+        ),
+    )
 
 
 @settings(max_examples=10)
@@ -40,7 +51,7 @@ def kernels_for(seed, n=30, sample=None):
 def test_held_out_scores_equal_refits_without_each_group(seed, sample):
     leaves, (classes, groups), kernels = kernels_for(seed, sample=sample)
     targets = np.eye(3)[classes] - 1 / 3
-    for layer, power, mix, dual, held in zip(leaves, *kernels, strict=False):
+    for layer, power, mix, dual, held in zip(leaves, *kernels[:4], strict=False):
         kernel = np.exp(-mix.sum() * layer.astype(float) ** power)
         plain = KernelRidge(ridge.RIDGE, kernel="precomputed")
         assert kernel @ dual == pytest.approx(plain.fit(kernel, targets).predict(kernel), abs=1e-3)
@@ -242,3 +253,16 @@ def test_a_sweep_of_stacks_equals_separate_runs_on_any_workers(gpsim, tmp_path):
         )
         fitted.fit(own[rows], labels[rows], validation=np.isin(rows, split.validation))
         assert float(row["search_accuracy"]) == fitted.score(own[search], labels[search])
+
+
+def test_blas_keeps_to_one_thread_until_the_last_user_leaves():
+    def counts():
+        return {library["num_threads"] for library in blas().select(user_api="blas").info()}
+
+    before, inside, other = counts(), ExitStack(), ThreadPoolExecutor(1)
+    for _ in range(2):
+        with one_blas_thread():
+            other.submit(inside.enter_context, one_blas_thread()).result()
+        assert other.submit(counts).result() == {1}
+        other.submit(inside.close).result()
+        assert counts() == before

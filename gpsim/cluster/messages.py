@@ -16,7 +16,7 @@ import cloudpickle
 import descriptors
 import gpsim
 from gpsim.cluster.workers import Shared
-from gpsim.threads import blas
+from gpsim.threads import one_blas_thread
 
 
 class _Packer(cloudpickle.Pickler):
@@ -48,7 +48,7 @@ def answer(call: bytes, *values: Any) -> bytes:
     unpacker.values = values
     try:
         function, arguments = unpacker.load()
-        with blas().limit(limits=1):  # A task has one core. The kernels start no threads.
+        with one_blas_thread():  # A task has one core. The kernels start no threads.
             return cloudpickle.dumps((function(*arguments), None))
     except Exception as error:
         return cloudpickle.dumps((None, error))

@@ -69,7 +69,7 @@ def _score(
 ) -> Iterator[tuple[tuple[str, str], float | None]]:
     suffix = f"_{plan.splits[split]}" if split else ""
     chosen = [plan.settings(candidate, split) for candidate in picks]
-    data = store_data(plan.store, chosen[0])
+    data = store_data(plan.store, chosen[0], None, min(workers.size, cores()))
     six = protocol.trainings(plan, chosen) if plan.experiment.protocol else []
     work = Work(workers, saved, Progress(sum(d.size.seconds(s) for d, s in [(data, chosen[0]), *six])))
 

@@ -60,6 +60,7 @@ class Plan(Grid[Settings]):
         for (split, name), number in product(enumerate(self.splits), range(self.experiment.folds)):
             own = settings.model_copy(update={"split": name})
             data = store_data(self.store, own, number)
+            data.require_memory(own, self.store.held_bytes(view.name for view in data.views))
             with suppress(InputError):
                 if data.split.search(len(self.store)).size:
                     sizes[Fold(split, number, own.validation, own.refit)] = data.size
@@ -76,10 +77,12 @@ class Plan(Grid[Settings]):
     def folds(self) -> list[Fold]:
         return sorted(self._sizes)
 
-    def data(self, fold: Fold) -> Data:
+    def data(self, fold: Fold, threads: int = 1) -> Data:
         """With every descriptor that any setting uses."""
         changes = {"validation": fold.validation, "refit": fold.refit, "descriptors": self.descriptors}
-        return store_data(self.store, self.settings(0, fold.split).model_copy(update=changes), fold.number)
+        return store_data(
+            self.store, self.settings(0, fold.split).model_copy(update=changes), fold.number, threads
+        )
 
     def seconds(self, fold: Fold, settings: Settings) -> float:
         return self._sizes[fold].seconds(settings)

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpsim.cluster.workers import HERE, Shared, Workers
 from gpsim.data import Data
-from gpsim.learning import Basis, crossfits, fit_variants
+from gpsim.learning import Basis, crossfits, fit_variants, kernels_of
 from gpsim.metrics import measure
 from gpsim.model import Model, leaves
 from gpsim.problems import Problems
@@ -19,6 +19,7 @@ from gpsim.ridge import Kernels, fit_kernels
 from gpsim.settings import Settings
 from gpsim.sweep.grid import Run, Wanted
 from gpsim.sweep.plan import Fold, Plan, envelope
+from gpsim.threads import cores
 from gpsim.training import evolution_name
 from gpsim.work import Work
 
@@ -94,8 +95,8 @@ def seconds(plan: Plan, wanted: Wanted) -> float:
 def trials(plan: Plan, wanted: Wanted, workers: Workers = HERE) -> Iterator[Trial]:
     """A fold's distances are read when its turn comes, and freed when its trials end."""
     for fold, entries in groupby(outline(plan, wanted), lambda entry: entry[0]):
-        data = plan.data(fold)
-        problems, rows = Problems(data), data.split.search(len(data.ids))
+        data = plan.data(fold, min(workers.size, cores()))
+        problems, rows = Problems(data), data.judged(data.split.search(len(data.ids)))
         problems.warn()
         search = Shared((data.distances(rows, data.references), data.labels[rows].tolist()))
         lacking = outline(plan, wanted, [fold])
@@ -111,11 +112,18 @@ def _bases(data: Data, problems: Problems, subsets: list[Settings], workers: Wor
     """Kernels depend on the descriptors alone, so each subset's are fitted once for all its trials."""
     if not subsets:
         return []
+    crossed, layers = list(crossfits(data, subsets[0])), map(problems.layers, subsets)
+    if data.is_large:  # The workers do not have the rows.
+        return [Basis(crossed, Shared(kernels_of(data, problems.scales, own))) for own in layers]
     block = Shared(leaves(data.distances(data.references, data.references), problems.scales))
     fit = partial(_kernels, block, data.reference_codes, data.sample)
-    crossed = list(crossfits(data, subsets[0]))
-    return [Basis(crossed, Shared(kernels)) for kernels in workers.map(fit, map(problems.layers, subsets))]
+    return [Basis(crossed, Shared(kernels)) for kernels in workers.map(fit, layers)]
 
 
 def _kernels(block: Shared[np.ndarray], codes: np.ndarray, sample: np.ndarray, layers: list[int]) -> Kernels:
-    return fit_kernels(lambda a, b: np.array([block.value[i][a][:, b] for i in layers]), codes, sample)
+    def scaled(a: np.ndarray, b: np.ndarray, some: np.ndarray | None) -> np.ndarray:
+        return np.array(
+            [block.value[i][a][:, b] for i in (layers if some is None else np.take(layers, some))]
+        )
+
+    return fit_kernels(scaled, codes, sample)
