@@ -45,7 +45,7 @@ def main():
         "search": lambda path: gpsim.search(model, path, workers=1),
         "explain": lambda path: gpsim.explain(model, path, workers=1),
     }
-    paths = list(json.loads((run / "details.json").read_text())["images"].values())[:200]
+    paths = [path for path, _ in json.loads((run / "details.json").read_text())["images"].values()][:200]
     times = zip(*([timed(step, path)[0] for step in steps.values()] for path in paths), strict=True)
     medians = list(map(median, times))
     rows = (

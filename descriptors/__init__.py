@@ -3,7 +3,9 @@
 This file imports nothing heavy, so that a command pays only for the modules it uses.
 """
 
+import hashlib
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -22,6 +24,11 @@ class InputError(ValueError):
 def brief(error: BaseException) -> str:
     """Another library's error, as part of one line."""
     return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def __getattr__(name: str) -> Any:

@@ -4,7 +4,7 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from descriptors import InputError, brief
+from descriptors import InputError, brief, sha256
 
 PREPROCESSOR = "preprocessor_config.json"
 _NEEDED = "config.json", PREPROCESSOR, "model*.safetensors"  # Never code or pickles.
@@ -38,8 +38,7 @@ def digest(folder: Path) -> str:
     """Changes with the weights and their settings, and not with their place."""
     total = hashlib.sha256()
     for path in sorted(path for pattern in _FILES for path in folder.glob(pattern)):
-        with path.open("rb") as file:
-            total.update(hashlib.file_digest(file, "sha256").digest())
+        total.update(bytes.fromhex(sha256(path)))
     return total.hexdigest()
 
 

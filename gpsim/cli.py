@@ -241,7 +241,7 @@ def classify(
     if not explain:
         predictions = classification.classify(*arguments, _cluster(cluster, workers, scheduler))
         text = predictions.csv() if form is Format.csv else predictions.imageclef()
-    elif as_json:
+    elif as_json or (output and output.suffix.lower() == ".json"):
         text = printing.format_json(classification.explain(*arguments, workers))
     else:
         text = "\n\n\n".join(map(listings.explanation, classification.explain(*arguments, workers))) + "\n"

@@ -11,6 +11,7 @@ from descriptors import InputError
 from gpsim import limits
 from gpsim.config import Conflict
 from gpsim.errors import some
+from gpsim.items import Image
 from gpsim.metrics import measure
 from gpsim.model import Model
 from gpsim.settings import Settings
@@ -54,7 +55,7 @@ class Data:
     vectors: Callable[[str], Any]  # Name → a row for each item.
     states: Callable[[], dict[str, Any]] = dict  # Of the fitted descriptors.
     fold: int = 0  # Random streams are named by seed, fold and class, and a single run has one fold.
-    paths: Sequence[str] = ()  # Of the images.
+    images: Sequence[Image] = ()
     threads: int | None = 1  # For what stays in this process.
 
     @property

@@ -70,6 +70,10 @@ def edit(model: Model, formulas: dict[Any, Formula], store: Path | None) -> Mode
             fitness[label] = next(
                 (c[1:] for c in model.candidates[label] if c.formula == formula), (None, None)
             )
+    if model.stack and not model.stack.counts_votes:
+        log.warning(
+            "This stack gives votes no weight: the change shows in searches and under --decision vote alone."
+        )
     return replace(
         model,
         formulas=model.formulas | formulas,
@@ -86,6 +90,6 @@ def _problems(model: Model, path: Path, constants: list[float]) -> Problems:
             if np.allclose(problems.scales, model.scales):
                 return problems
     raise InputError(
-        f"{path} is not as it was when this model was trained. Name the training store with --store, "
-        "or copy the model file out of its run folder to edit it unmeasured."
+        f"{path} is not as it was when this model was trained. Give --store the training store. "
+        "Without --store, a model file that is copied out of its run folder is edited unmeasured."
     )

@@ -21,6 +21,7 @@ from gpsim import limits
 from gpsim.arrays import as_distances, layer, positions, take
 from gpsim.cluster.settings import Cluster
 from gpsim.data import Data
+from gpsim.formula import Formulas
 from gpsim.items import row_numbers
 from gpsim.learning import train
 from gpsim.pairs import all_pairs, between, fill, same_rows
@@ -155,7 +156,7 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
                 data, settings, Work(workers, None, Progress(data.size.seconds(settings)))
             )
         trained = sorted(outcomes)
-        self.formulas_ = {label: self.model_.formulas[label] for label in trained}
+        self.formulas_ = Formulas({label: self.model_.formulas[label] for label in trained})
         self.history_ = {label: outcomes[label].history for label in trained}
         return self
 

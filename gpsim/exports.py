@@ -50,10 +50,13 @@ def python(formulas: Formulas, scales: dict[str, float]) -> str:
 
 
 def equations(formulas: Formulas) -> str:
-    lines = (
-        rf"d_{{\text{{{latex_text(label)}}}}} &= {latex(formula)}" for label, formula in formulas.items()
-    )
-    return "% Needs \\usepackage{amsmath}.\n\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}\n"
+    """A paragraph for each, so that a long formula breaks over lines, and many over pages."""
+    lines = [
+        rf"$\displaystyle d_{{\text{{{latex_text(label)}}}}} = {latex(formula)}$\par\medskip"
+        for label, formula in formulas.items()
+    ]
+    needs = "% Needs \\usepackage{amsmath}, and XeLaTeX or LuaLaTeX for names outside Latin script."
+    return "\n".join([needs, r"\begin{flushleft}", *lines, r"\end{flushleft}", ""])
 
 
 def graphviz(formulas: Formulas) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from descriptors import InputError, brief
+from descriptors import InputError, brief, sha256
 from descriptors.contract import BUILT_IN, Descriptor
 from descriptors.distances import Vectors
 from descriptors.extraction import describe, join
@@ -79,8 +79,8 @@ def digests(subjects: Sequence[Subject]) -> list[str]:
         if isinstance(subject, Case):
             facts = [*subject.paths], subject.box, subject.lesion_label, [*map(digest, subject.files())]
             return hashlib.sha256(repr(facts).encode()).hexdigest()
-        with suppress(OSError), subject.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        with suppress(OSError):
+            return sha256(subject)
         return ""  # Extraction names it, along with all the other unreadable files.
 
     check_present(subjects)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -113,6 +113,15 @@ class Formula:
             else:
                 stack.append(leaf(node))
         return stack[0]
+
+
+class Formulas(dict[Any, Formula]):
+    """By class. A notebook shows them as maths and trees."""
+
+    def _repr_html_(self) -> str:
+        from gpsim.report.trees import formulas_html
+
+        return formulas_html(self)
 
 
 def bind(formulas: Sequence[Formula], names: Sequence[str]) -> tuple[list[Tree], list[float]]:

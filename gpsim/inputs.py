@@ -21,7 +21,7 @@ from gpsim.columns import Expected
 from gpsim.errors import some, unknown
 from gpsim.extraction import Subject, extract
 from gpsim.imports import Import
-from gpsim.items import check_ids, locate, row_numbers
+from gpsim.items import Image, check_ids, locate, row_numbers
 from gpsim.matrix import Matrix
 from gpsim.recipes import check_same, descriptor_of
 from gpsim.sources import from_folder, from_table
@@ -51,7 +51,7 @@ class Inputs(NamedTuple):
     ids: list[str]
     labels: list[str]  # This and the next have an empty string where nothing is said.
     groups: list[str]
-    paths: Sequence[Path | str]  # Empty unless every item has an image.
+    images: Sequence[Image]  # Empty unless every item has one.
     values: dict[str, Any]  # By descriptor: vectors, inputs if it is fitted, or distances to the references.
     cases: Sequence[Case] = ()  # Empty unless every item is a CT case.
 
@@ -61,7 +61,7 @@ class Inputs(NamedTuple):
 
         values = {name: values[rows] for name, values in self.values.items()}
         return Inputs(
-            part(self.ids), part(self.labels), part(self.groups), part(self.paths), values, part(self.cases)
+            part(self.ids), part(self.labels), part(self.groups), part(self.images), values, part(self.cases)
         )
 
 
@@ -77,7 +77,7 @@ class Source(NamedTuple):
 
     @property
     def subjects(self) -> Sequence[Subject]:
-        return self.items.cases or list(map(Path, self.items.paths))
+        return self.items.cases or [Path(image.path) for image in self.items.images]
 
     def read(self, workers: int | None = None) -> Inputs:
         values = {name: given(slice(None)) for name, given in self.given.items()}
@@ -107,7 +107,7 @@ def open_inputs(model: Trained, inputs: Sequence[Path], files: Sequence[Import])
 
 def from_store(model: Trained, store: Store) -> Source:
     items, given = store.items, {view.name: _values_in(model, view, store) for view in model.views}
-    return Source(Inputs(items.ids, items.labels, items.groups, items.paths, {}, items.cases), given)
+    return Source(Inputs(items.ids, items.labels, items.groups, store.images, {}, items.cases), given)
 
 
 def _values_in(model: Trained, view: View, store: Store) -> Given:
@@ -175,7 +175,7 @@ def _from_files(model: Trained, inputs: Sequence[Path], files: Sequence[Import])
     if descriptors and not wanted:
         check_new_cases(descriptors, cases)
     said = [labels.get(name, "") for name in ids], [groups.get(name, "") for name in ids]
-    found = Inputs(ids, *said, paths if len(paths) == len(ids) else [], {}, cases)
+    found = Inputs(ids, *said, [Image(str(path)) for path in paths if len(paths) == len(ids)], {}, cases)
     return Source(found, {name: own.__getitem__ for name, own in values.items()}, descriptors)
 
 

@@ -43,6 +43,7 @@ def describe_model(model: Model, labels: Sequence[str] = ()) -> dict[str, Any]:
     classes = list(map(model.label, labels)) or sorted(model.formulas)
     return {
         "kind": "model",
+        "classes": classes,
         "formulas": {str(label): str(model.formulas[label]) for label in classes},
         "simplified": {str(label): str(model.formulas[label].simplified()) for label in classes},
         "sizes": {str(label): len(model.formulas[label]) for label in classes},

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,13 @@ from descriptors.loading import IMAGE_SUFFIXES
 from descriptors.volume.case import Case
 from gpsim.errors import some, unknown
 from gpsim.splits import check_groups, folded
+
+
+class Image(NamedTuple):
+    """A file to show. With its SHA-256, another file that has taken its place is not mistaken for it."""
+
+    path: str
+    digest: str = ""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from descriptors import InputError
+
 MODEL_FILE = "model.h5"
 SETTINGS_FILE = "settings.yaml"
 SPLIT_FILE = "split.csv"
@@ -44,6 +46,8 @@ def run_folder(folder: Path) -> Path:
 
 def model_file(path: Path) -> Path:
     """A run or a sweep stands for its model."""
+    if is_sweep(path) and not run_folder(path).exists():
+        raise InputError(f"{path} has no model yet. 'gpsim inspect {path}' shows how far the sweep is.")
     return run_folder(path) / MODEL_FILE if path.is_dir() else path
 
 

@@ -62,7 +62,7 @@ def train(data: Data, settings: Settings, work: Work, problems: Problems | None 
         importance=importance(problems, fit.model.formulas),
         candidates=candidates(problems, fit.outcomes),
         reference_ids=[data.ids[row] for row in rows],
-        reference_paths=[data.paths[row] for row in rows] if data.paths else [],
+        reference_images=[data.images[row] for row in rows if data.images],
         fingerprints=_fingerprints(data, problems.scales),
         columns={len(among): np.searchsorted(among, rows) for among in widths},
         vectors={view.name: data.vectors(view.name)[rows] for view in data.views if view.metric},

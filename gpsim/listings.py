@@ -51,7 +51,7 @@ def explanation(facts: dict[str, Any]) -> str:
 
 def _explanation(facts: dict[str, Any]) -> Iterator[str]:
     winner, second, votes = shown(facts["predicted"]), shown(facts["runner_up"]), facts["votes"]
-    tally = ", ".join(f"{shown(label)} {count}" for label, count in votes.items())
+    tally = ", ".join(f"{count} for {shown(label)}" for label, count in votes.items())
     rows = (
         (
             entry["class"],
@@ -91,5 +91,5 @@ def search_verdict(metrics: dict[str, Any]) -> str:
         return ""
     return (
         f"MAP {metrics['map']:.4f} and precision at {metrics['k']} {metrics['precision_at_k']:.4f}, "
-        f"over the {metrics['scored']} queries that have a known class and did not train the model."
+        f"over the queries that have a known class and did not train the model ({metrics['scored']})."
     )

@@ -15,8 +15,9 @@ from descriptors.arrays import State
 from gpsim import hdf5
 from gpsim.decision import support, vote
 from gpsim.errors import unknown
-from gpsim.formula import Formula, bind
-from gpsim.layout import MODEL_FILE, run_folder
+from gpsim.formula import Formula, Formulas, bind
+from gpsim.items import Image
+from gpsim.layout import model_file
 from gpsim.settings import Decision, Settings
 from gpsim.splits import folded
 from gpsim.stack import Stack
@@ -54,7 +55,7 @@ class Model:
     stack: Stack | None = None
     # Each descriptor's distances from the first reference to all, which show whether a store holds the same.
     signature: np.ndarray = field(default_factory=lambda: np.empty(0))
-    reference_paths: list[str] = field(default_factory=list)  # Only for showing the images.
+    reference_images: Sequence[Image] = ()  # Only for showing them.
     # Of every row that trained or selected: its mean scaled distance to each of the `landmarks`.
     fingerprints: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     # By class: the training fitness lost without each descriptor, and the formulas to choose from.
@@ -70,9 +71,7 @@ class Model:
         return f"<gpsim model: {counts}, {', '.join(self.names)}>"
 
     def _repr_html_(self) -> str:
-        from gpsim.report.trees import model_html
-
-        return model_html(self)
+        return Formulas(self.formulas)._repr_html_()
 
     def label(self, name: object) -> Any:
         """The class that a user means by this name."""
@@ -178,7 +177,8 @@ class Model:
             file["header"], file["scales"] = json.dumps(header, default=str), self.scales
             references = file.create_group("references")
             hdf5.write_texts(references, "ids", self.reference_ids)
-            hdf5.write_texts(references, "paths", self.reference_paths)
+            hdf5.write_texts(references, "paths", (image.path for image in self.reference_images))
+            hdf5.write_texts(references, "digests", (image.digest for image in self.reference_images))
             file["fingerprints"] = self.fingerprints
             references["classes"], references["signature"] = self.reference_classes, self.signature
             references.create_group("columns").update({str(width): c for width, c in self.columns.items()})
@@ -206,7 +206,7 @@ def leaves(distances: Any, scales: np.ndarray, constants: Sequence[float] = ()) 
 
 def load_model(path: str | Path, vectors: bool = True) -> Model:
     """Read a model file or a run folder. Without `vectors`, it can be read but takes only distances."""
-    path = run_folder(Path(path)) / MODEL_FILE if Path(path).is_dir() else Path(path)
+    path = model_file(Path(path))
     with hdf5.open_own(path, "model") as file, hdf5.reading(path):
         header, references = json.loads(file["header"][()]), file["references"]
         model = Model(
@@ -226,7 +226,7 @@ def load_model(path: str | Path, vectors: bool = True) -> Model:
             hdf5.read_states(file) if vectors else {},
             Stack(*(file["stack"][name][()] for name in Stack._fields)) if "stack" in file else None,
             references["signature"][()],
-            hdf5.read_texts(references["paths"]),
+            list(map(Image, *(hdf5.read_texts(references[name]) for name in ("paths", "digests")))),
             file["fingerprints"][()],
             {entry["label"]: entry["importance"] for entry in header["classes"]},
             {

@@ -58,6 +58,10 @@ def inspected(path: Path, form: Export, labels: list[str], exact: bool, thumbnai
     if form is Export.json:
         return printing.format_json(facts)
     if form is Export.html:
+        if labels or exact:
+            raise InputError(
+                "A report shows every class, simplified and as evolved. Leave out --class and --exact."
+            )
         return _report(path, thumbnails)
     if "simplified" not in facts and (labels or form not in (Export.summary, Export.text)):
         raise InputError(f"{path} has no class formulas to show. Give a model, a run or a finished sweep.")
@@ -70,7 +74,7 @@ def inspected(path: Path, form: Export, labels: list[str], exact: bool, thumbnai
     from gpsim import Formula, exports
 
     texts = facts["formulas" if exact or form is Export.python else "simplified"]
-    formulas = {label: Formula.parse(text) for label, text in texts.items()}
+    formulas = dict(zip(facts["classes"], map(Formula.parse, texts.values()), strict=True))
     return (
         exports.python(formulas, facts["scales"])
         if form is Export.python

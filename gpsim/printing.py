@@ -139,6 +139,13 @@ def worth(metrics: dict[str, Any]) -> str:
     """A warning where the formulas do not earn the accuracy."""
     for plain in metrics["baselines"]:
         if plain["decision"] == "stack" and (plain["within_noise"] or plain["lead"] < 0):
+            if metrics["decision"] == "vote":
+                gap = (
+                    "as accurate, within noise"
+                    if plain["within_noise"]
+                    else f"{-100 * plain['lead']:.1f} points better"
+                )
+                return f"A {plain['method']} is {gap}."
             result = "differs from it only within noise" if plain["within_noise"] else "does better"
             return f"The formulas add nothing to this model's accuracy: the {plain['method']} {result}."
     return ""

@@ -89,7 +89,7 @@ def search(
     workers: int | None = None,
     whole: bool = False,
 ) -> Search:
-    """With `whole`, rankings keep all the ranks that are scored, not only k."""
+    """With `whole`, rankings keep the ranks that are scored, in place of the k nearest."""
     if k < 1:
         raise InputError(f"k is {k}. Ask for 1 item or more.")
     named, depth = None if label is None else model.label(label), max(k, DEPTH)
@@ -102,17 +102,21 @@ def search(
         if any(queries.labels):
             classes = np.split(codes(map(folded, [*queries.labels, *items.labels])), [count])
             groups = np.split(group_codes([*queries.groups, *items.groups]), [count])
+            labelled = np.array(items.labels) != ""
         is_store = any(map(hdf5.is_hdf5, inputs))
         was_seen = _recogniser(model) if is_store or any(queries.labels) else None
 
         def rank(query: int, formula: Any, seen: bool, scaled: np.ndarray) -> Ranking:
             (order, values), relevant = model.ranked(formula, scaled), np.empty(0, int)
+            listed = order
             if queries.labels[query] and not seen:
-                order = order[((groups[1] != groups[0][query]) & (scaled.max(axis=0) >= COPY))[order]]
+                own = np.append(groups[1][scaled.max(axis=0) < COPY], groups[0][query])
+                listed = order[~np.isin(groups[1], own)[order]]
+                order = listed[labelled[listed]]  # An item without a label is neither right nor wrong.
                 relevant = order[classes[1][order] == classes[0][query]]
             ranks = 1 + np.flatnonzero(np.isin(order[:depth], relevant, kind="table"))
             average = (np.arange(1, len(ranks) + 1) / ranks).sum() / max(len(relevant), 1)
-            rows = order[: depth if whole else k].astype(np.int32)
+            rows = (order if whole and len(relevant) else listed)[: depth if whole else k].astype(np.int32)
             figures = float(average), np.count_nonzero(ranks <= k) / k
             return Ranking(query, formula, seen, rows, values[rows[:k]], relevant.astype(np.int32), *figures)
 
@@ -142,7 +146,7 @@ def _recogniser(model: Model) -> Callable[[np.ndarray], np.ndarray]:
 
 def _references(model: Model) -> Inputs:
     labels = np.array(list(map(str, model.formulas)))[model.reference_classes].tolist()
-    return Inputs(model.reference_ids, labels, [""] * len(labels), model.reference_paths, {})
+    return Inputs(model.reference_ids, labels, [""] * len(labels), model.reference_images, {})
 
 
 def _read_queries(

@@ -54,7 +54,7 @@ def store_data(store: Store, settings: Settings, fold: int | None = None, thread
     split = make_split(labels, groups, store.identical, items.marks(settings.split), settings, fold)
     fitted = Fitted(store, views, split.train, threads)
     parts = fitted.distances, fitted.vectors, lambda: fitted.states
-    rest = fold or 0, list(map(str, items.paths)), threads
+    rest = fold or 0, store.images, threads
     return Data(views, items.ids, labels, groups, store.identical, split, settings.refit, *parts, *rest)
 
 

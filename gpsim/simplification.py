@@ -22,7 +22,7 @@ def simplify(formula: Formula) -> Formula:
     with suppress(OverflowError):
         while True:
             size, tidied = len(formula), _core(_build(_rank_only(formula.fold(_leaf, _operate))))
-            formula = min(tidied, formula, key=len)
+            formula = min(formula, tidied, key=lambda own: (len(own), len(str(own))))
             if len(formula) == size:
                 break
     return formula

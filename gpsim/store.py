@@ -1,22 +1,22 @@
 """The store: items, and per descriptor their vectors and distances. See docs/formats.md."""
 
-import hashlib
 import json
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from descriptors import InputError
+from descriptors import InputError, sha256
 from descriptors.arrays import ragged
 from descriptors.volume.case import Case
 from gpsim import hdf5
 from gpsim.errors import some, unknown
-from gpsim.items import Items
+from gpsim.items import Image, Items
 from gpsim.pairs import between, same_rows
 from gpsim.splits import codes, first_identical
 from gpsim.threads import SLAB
@@ -68,8 +68,11 @@ class Store:
     @cached_property
     def digest(self) -> str:
         """Changes with the file's content, and not with its name or date."""
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return sha256(self.path)
+
+    @cached_property
+    def images(self) -> list[Image]:
+        return list(map(Image, map(str, self.items.paths), self.digests or repeat("")))
 
     def select(self, names: Iterable[str] | None) -> list[View]:
         """These descriptors, or all, in the store's order."""

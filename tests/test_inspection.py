@@ -87,6 +87,7 @@ def test_a_changed_store_does_not_measure_an_edit(gpsim, run):
     ("command", "words"),
     [
         ("inspect run --class c9", "'c0', 'c1', 'c2'"),
+        ("inspect run --class c0 --format html", "every class"),
         ("inspect run -o tree.png", "--format"),
         ("inspect run --json --format svg", "two formats"),
         ("inspect run -o run/model.h5 --format text --force", "inputs"),
@@ -176,7 +177,7 @@ def test_graphviz_draws_the_names_as_they_are(gpsim, awkward):
 def test_latex(gpsim, awkward):
     text = gpsim("inspect run --format latex").out
     for escaped in r"\textless{}script\textgreater{}", r"a\_b\%", r"\textbackslash{}N\&amp;\$\{":
-        assert rf"d_{{\text{{{escaped}}}}} &= " in text
+        assert rf"d_{{\text{{{escaped}}}}} = " in text
     formula = Formula.parse("(a_1 + b) * sqrt(`x y` + 1e-7) / (b * b)")
     assert latex(formula) == (
         r"\frac{\left(\mathrm{a\_1} + \mathrm{b}\right) \cdot \sqrt{\text{x y} + 1 \cdot 10^{-7}}}"

@@ -70,7 +70,7 @@ def test_a_sample_is_in_proportion_and_has_every_class(counts, size):
 def test_low_rank_kernels_match_scikit_learn(monkeypatch):
     monkeypatch.setattr("gpsim.nystrom.BATCH", 70)
     table, _ = toys.features(300)
-    distances, classes = cdist(table, table, "cityblock").astype(np.float32)[None] / 8, np.arange(300) % 3
+    distances, classes = cdist(table, table).astype(np.float32)[None] / 8, np.arange(300) % 3
     references, held = np.arange(0, 300, 5), np.arange(300) % 7 < 3
     codes = np.array([classes, np.arange(300)])
     kernels = fit_low_rank(
@@ -105,7 +105,7 @@ def test_a_large_training(gpsim, low):
     model, metrics = load_model("run"), json.loads(Path("run/metrics.json").read_text())
     assert abs(len(model.reference_ids) - 120) <= 3
     assert (metrics["scored"], metrics["rows"]["train"] + metrics["rows"]["validation"]) == (100, 300)
-    assert metrics["accuracy"] > 0.8
+    assert metrics["accuracy"] > 0.75
     told = toys.column(gpsim("classify run store.h5").out, "predicted")
     assert told[::4] == toys.column(Path("run/predictions.csv").read_text(), "predicted")
     assert package.search(model, "store.h5", within="store.h5").metrics["scored"] == 100

@@ -66,12 +66,17 @@ def test_thumbnails_can_be_left_out_and_images_can_move(gpsim, pictured):
     page = Path("without/report.html").read_text()
     assert "base64" not in page and "holds thumbnails" not in page and "odd.png" in page
     toys.write_yaml("grid.yaml", store="store.h5", preset="paper", grid={"generations": [1, 2]})
+    gpsim("sweep grid.yaml -o sweep")
     gpsim("sweep grid.yaml -o sweep --no-thumbnails")
-    assert "base64" not in Path("sweep/best/report.html").read_text()
+    assert ["base64" in path.read_text() for path in Path("sweep").rglob("*.html")] == [False, False]
+    gpsim("sweep grid.yaml -o sweep")
+    assert "earlier/1/best/report.html" in gpsim("sweep grid.yaml -o sweep --no-thumbnails --set seeds=1").err
     assert "thumbnails: false" in Path("sweep/experiment.yaml").read_text()
     shutil.rmtree("images/blue")
     gpsim(f"train store.h5 -o moved {QUICK}")
-    assert "images have moved" in (moved := Path("moved/report.html").read_text()) and "base64" in moved
+    assert "have moved or changed" in (moved := Path("moved/report.html").read_text()) and "base64" in moved
+    shutil.copy("images/red/red.1.png", "images/green/green.1.png")
+    assert gpsim("inspect with --format html").out.count("<img") < moved.count("<img")
     Path("store.h5").unlink()
     assert gpsim("inspect with --format html --no-thumbnails").out == page
 

@@ -145,3 +145,19 @@ def test_an_explanation_is_of_the_decision_made(gpsim, tmp_path, decision):
     assert ("ties with" in text) == (decision == "vote")
     assert package.explain(model, "store.h5") == explained
     gpsim(f"{command} --json", fails="explanation")
+
+
+def test_items_without_a_label_are_listed_but_not_scored(gpsim, tmp_path):
+    table, labels = toys.features()
+    for name, own, rows in (
+        ("all", labels, 60),
+        ("half", [*labels[:30], *[""] * 30], 60),
+        ("few", labels[:30], 30),
+    ):
+        toys.write_items(tmp_path, own, IDS[:rows])
+        np.save("f.npy", table[:rows])
+        gpsim(f"index items.csv -o {name}.h5 --features f=f.npy")
+    gpsim(f"train all.h5 -o run {QUICK}")
+    half, few = (package.search("run", "all.h5", within=name) for name in ("half.h5", "few.h5"))
+    assert half.metrics == few.metrics
+    assert "" in {hit["label"] for hit in half.hits}

@@ -3,6 +3,7 @@
 import io
 from base64 import b64encode
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from descriptors import InputError
+from descriptors import InputError, sha256
 from gpsim import __version__
+from gpsim.items import Image
 from gpsim.threads import in_threads
 
 SIDE = 96  # Of a thumbnail, in pixels.
@@ -40,25 +42,29 @@ def _number(value: float | None, form: str = ".2f") -> str:
     return "–" if value is None else format(value, form)
 
 
+def has_pictures(path: Path) -> bool:
+    return b"<img " in path.read_bytes()
+
+
 def picture(pixels: np.ndarray, side: int = SIDE) -> str:
     """A data URL of RGB pixels, shrunk to fit a square. It carries none of a file's metadata."""
-    from PIL import Image
+    import PIL.Image
 
-    image, stream = Image.fromarray(pixels), io.BytesIO()
-    image.thumbnail((side, side), Image.Resampling.BOX, None)
+    image, stream = PIL.Image.fromarray(pixels), io.BytesIO()
+    image.thumbnail((side, side), PIL.Image.Resampling.BOX, None)
     image.save(stream, "JPEG", quality=75)
     return f"data:image/jpeg;base64,{b64encode(stream.getvalue()).decode()}"
 
 
-def thumbnails(paths: Iterable[str], workers: int | None = None) -> dict[str, str | None]:
-    """A picture for each path, or None where the image has moved or cannot be read."""
+def thumbnails(images: Iterable[Image], workers: int | None = None) -> dict[Image, str | None]:
+    """A picture for each, or None where its file has moved or changed."""
     from descriptors.loading import load_image
 
-    def thumbnail(path: str) -> str | None:
-        try:
-            return picture(load_image(Path(path)))
-        except InputError:
-            return None
+    def thumbnail(image: Image) -> str | None:
+        with suppress(InputError, OSError):
+            if not image.digest or image.digest == sha256(Path(image.path)):
+                return picture(load_image(Path(image.path)))
+        return None
 
-    paths = list(filter(None, dict.fromkeys(paths)))
-    return dict(zip(paths, in_threads(thumbnail, paths, workers), strict=True))
+    images = list(dict.fromkeys(images))
+    return dict(zip(images, in_threads(thumbnail, images, workers), strict=True))

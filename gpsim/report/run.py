@@ -1,7 +1,7 @@
 """The report of a run, from its folder alone. Only thumbnails need the images."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from gpsim import hdf5, layout, printing
 from gpsim.files import read_text
+from gpsim.items import Image
 from gpsim.model import Model, load_model
 from gpsim.notation import mathml
 from gpsim.report import page
@@ -47,11 +48,12 @@ def report(folder: Path, thumbnails: bool, workers: int | None = None) -> str:
         mistakes = [
             (predictions[name], [(n, labels[n]) for n in near]) for name, near in details["mistakes"].items()
         ]
-    paths = details["images"] | dict(zip(model.reference_ids, model.reference_paths, strict=False))
+    paths = {name: Image(*image) for name, image in details["images"].items()}
+    paths.update(zip(model.reference_ids, model.reference_images, strict=False))
     wanted = [name for name in _pictured(details["mistakes"], cells) if name in paths][
         :MOST_PICTURES
     ] * thumbnails
-    pictures = page.thumbnails(map(paths.get, wanted), workers)
+    pictures = page.thumbnails((paths[name] for name in wanted), workers)
     order = metrics.get("confusion", {}).get("labels", [])
     panels = {cell: f"cell-{order.index(cell[0])}-{order.index(cell[1])}" for cell in cells}
     return page.render(
@@ -66,6 +68,8 @@ def report(folder: Path, thumbnails: bool, workers: int | None = None) -> str:
         importance=_importance(model),
         classes=[_about(model, label, history[label]) for label in sorted(model.formulas)],
         mistakes=mistakes,
+        unlabelled=Counter(record["predicted"] for record in predictions.values() if not record["label"]),
+        untrained=sorted({true for true, _ in cells} - set(model.formulas)),
         pictures={name: pictures[paths[name]] for name in wanted},
         lost=sum(picture is None for picture in pictures.values()),
     )

@@ -131,7 +131,8 @@ def _effects(scores: Column) -> Iterator[tuple[str, Markup]]:
         plot = Plot(extent, (key, "Search accuracy, %"), (350, 240), names)
         plot.dots(means, BLUE, "mean")
         plot.dots(dots, FAINT, "each seed", hollow=True)
-        yield key, plot.svg()
+        if len(names) > 1:
+            yield key, plot.svg()
 
 
 def _effect(scores: Column, position: int) -> tuple[list[str], list[Dot], list[Dot]]:

@@ -1,7 +1,7 @@
 """Formulas drawn as trees."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from markupsafe import Markup
 
@@ -10,9 +10,6 @@ from gpsim.notation import mathml
 from gpsim.operators import Operator
 from gpsim.printing import shown
 from gpsim.report.svg import BLUE, FAINT, drawing, tag, text, width_of
-
-if TYPE_CHECKING:
-    from gpsim.model import Model
 
 LEVEL, BOX, GAP = 36, 22, 8  # In pixels.
 SIGNS = {"*": "×", "/": "÷", "sqrt": "√"}
@@ -37,14 +34,14 @@ def formula_html(formula: Formula) -> Markup:
     return tag("div", tag("p", Markup(mathml(formula))), tree(formula))
 
 
-def model_html(model: "Model") -> Markup:
+def formulas_html(formulas: Mapping[Any, Formula]) -> Markup:
     rows = (
         tag(
             "tr",
             tag("th", label),
-            tag("td", formula_html(model.formulas[label].simplified()), style="text-align: left"),
+            tag("td", formula_html(formulas[label].simplified()), style="text-align: left"),
         )
-        for label in sorted(model.formulas)
+        for label in sorted(formulas)
     )
     return tag("table", tag("caption", "Each class's formula, simplified"), *rows)
 

@@ -16,9 +16,11 @@ from gpsim.checkpoints import Checkpoints, open_checkpoints
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.workers import Workers
 from gpsim.config import naming
+from gpsim.errors import some
 from gpsim.files import check_target, read_text, write_text, writing
 from gpsim.printing import assignments
 from gpsim.progress import Progress, log
+from gpsim.report.page import has_pictures
 from gpsim.report.sweep import report
 from gpsim.store import Store
 from gpsim.sweep.experiment import PATHS, read_experiment
@@ -68,8 +70,14 @@ class Sweep:
     def run(self, workers: Workers) -> None:
         plan, results, folder = self._plan, self._results, self._folder
         copy, text = folder / layout.EXPERIMENT_FILE, plan.experiment.as_yaml()
-        if not (self._results.scores.size == self.done and copy.exists() and read_text(copy) == text):
+        if not (
+            self._results.scores.size == self.done and copy.exists() and _runs(read_text(copy)) == _runs(text)
+        ):
             _set_aside(folder)
+        if not plan.experiment.thumbnails and (
+            pages := list(filter(has_pictures, (folder / layout.EARLIER_FOLDER).rglob("*.html")))
+        ):
+            log.warning(f"These earlier reports hold thumbnails: {some(pages)}. Delete them before sharing.")
         write_text(copy, text)
         try:
             self.report("running")
@@ -88,11 +96,11 @@ class Sweep:
         write_text(folder / layout.REPORT_FILE, report(folder))
 
     def report(self, state: str, **more: Any) -> None:
-        results, start = self._results, time.monotonic()
+        results, start, spent = self._results, time.monotonic(), time.thread_time()
         self._saved.commit()  # Nothing is shown that a kill could take back, or by one who lost the lock.
         if state != "running" or start > self._next_tables:
             results.write(self._folder)
-            self._next_tables = start + 50 * (time.monotonic() - start)
+            self._next_tables = start + 50 * (time.thread_time() - spent)
         splits = range(len(self._plan.splits))
         status = {
             "state": state,
@@ -132,6 +140,11 @@ def opened(plan: Grid, folder: Path, force: bool) -> Iterator[Sweep]:
             write_status(draft, {"state": "stopped", "runs": prod(plan.shape), "done": 0})
     with open_checkpoints(folder, plan.facts(), force) as saved:
         yield Sweep(plan, folder, saved)
+
+
+def _runs(experiment: str) -> str:
+    """Leaving the thumbnails out must replace the reports that have them."""
+    return experiment.replace("thumbnails: true\n", "").replace("thumbnails: false\n", "")
 
 
 def _set_aside(folder: Path) -> None:
