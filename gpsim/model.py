@@ -21,13 +21,11 @@ from gpsim.layout import model_file
 from gpsim.settings import Decision, Settings
 from gpsim.splits import folded
 from gpsim.stack import Stack
-from gpsim.threads import in_threads, one_blas_thread, spans
+from gpsim.threads import SLAB, in_threads, one_blas_thread, spans
 from gpsim.views import View
 
 if TYPE_CHECKING:
     from descriptors.distances import Vectors
-
-QUERIES = 64  # Classified at a time.
 
 # Gives a slice of the queries' unscaled distances to the references: (descriptor, query, reference).
 Block = Callable[[slice], Any]
@@ -94,19 +92,29 @@ class Model:
         )
 
     @cached_property
-    def _program(self) -> tuple[Any, list[float]]:
+    def _program(self) -> tuple[Any, list[float], list[int]]:
+        """Over the distinct formulas, with its constants and each class's place among its trees."""
         from gpsim.kernel.program import compile_trees
 
         trees, constants = bind(list(self.formulas.values()), self.names)
-        return compile_trees(trees, len(self.views) + len(constants)), constants
+        distinct = list(dict.fromkeys(trees))
+        return (
+            compile_trees(distinct, len(self.views) + len(constants)),
+            constants,
+            list(map(distinct.index, trees)),
+        )
+
+    def batches(self, n_queries: int) -> list[slice]:
+        """Small enough for the cache, and large enough to repay a call."""
+        return spans(n_queries, max(SLAB // 4, SLAB // len(self.views)))
 
     def nearest(self, scaled: np.ndarray) -> np.ndarray:
         """The positions of the k nearest references, from `leaves`: (query, formula, rank)."""
         from gpsim.kernel.ranking import nearest
 
-        program, constants = self._program
+        program, constants, places = self._program
         scaled = leaves(scaled, np.ones_like(self.scales), constants) if constants else scaled
-        return nearest(program, scaled, min(self.settings.k, len(self.reference_classes)))
+        return nearest(program, scaled, min(self.settings.k, len(self.reference_classes)))[:, places]
 
     def neighbours(self, scaled: np.ndarray) -> np.ndarray:
         """Their classes."""
@@ -129,7 +137,7 @@ class Model:
             )
 
         with one_blas_thread():
-            blocks = list(in_threads(work, spans(n_queries, QUERIES), workers))
+            blocks = list(in_threads(work, self.batches(n_queries), workers))
         return np.vstack([np.empty((0, len(self.formulas))), *blocks])
 
     def decide(self, block: Block, n_queries: int, workers: int | None = 1) -> tuple[np.ndarray, np.ndarray]:
@@ -138,7 +146,7 @@ class Model:
         if self.settings.decision == "stack":
             probabilities = self.probabilities(block, n_queries, workers)
             return classes[probabilities.argmax(axis=1)], probabilities.max(axis=1)
-        winners, scores, tasks = np.empty(n_queries, int), np.empty(n_queries), spans(n_queries, QUERIES)
+        winners, scores, tasks = np.empty(n_queries, int), np.empty(n_queries), self.batches(n_queries)
         results = in_threads(
             lambda span: vote(self.neighbours(leaves(block(span), self.scales)), len(classes)), tasks, workers
         )

@@ -17,10 +17,10 @@ from gpsim.errors import some
 from gpsim.imports import Import
 from gpsim.inputs import Inputs, from_store, read_inputs
 from gpsim.items import locate
-from gpsim.model import QUERIES, Block, Model, landmarks, leaves
+from gpsim.model import Block, Model, landmarks, leaves
 from gpsim.splits import codes, folded, group_codes
 from gpsim.store import Store
-from gpsim.threads import in_threads, spans
+from gpsim.threads import in_threads
 from gpsim.views import View
 
 DEPTH = 10_000  # Ranks that average precision counts, and that a TREC run lists.
@@ -130,7 +130,7 @@ def search(
             scaled = leaves(among(span), model.scales) if among else scaled
             return list(map(rank, rows, formulas, seen.tolist(), scaled.swapaxes(0, 1)))
 
-        rankings = list(chain(*in_threads(work, spans(count, QUERIES), workers)))
+        rankings = list(chain(*in_threads(work, model.batches(count), workers)))
     if is_store:
         rankings = [ranking for ranking in rankings if not ranking.seen] or rankings
     return Search(queries, items, k, rankings)
