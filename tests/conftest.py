@@ -1,4 +1,5 @@
 import json
+import locale
 import sys
 from typing import NamedTuple
 
@@ -82,3 +83,11 @@ def start(matrices):
         with process:
             if process.poll() is None:
                 process.kill()
+
+
+@pytest.fixture(autouse=True)
+def _same_locale():
+    """SimpleITK's DICOM writer leaves the locale at C, and so later tests would read text as ASCII."""
+    before = locale.setlocale(locale.LC_ALL)
+    yield
+    locale.setlocale(locale.LC_ALL, before)
