@@ -45,7 +45,7 @@ class Growth:
         if old := self.store.views.get(view.name):
             own = values[self.rows] if view.metric else values[np.ix_(self.rows, self.rows)]
             same = (old.source, old.metric, old.features) == (view.source, view.metric, view.features)
-            if not (same and np.array_equal(own, self.values(old))):
+            if not (same and np.array_equal(own, self.values(old), equal_nan=True)):
                 raise refusal(self.store.path, f"this would change its descriptor {view.name!r}")
 
     def kept_import(self, view: View) -> np.ndarray:

@@ -68,7 +68,16 @@ class Import:
             if self.source == "features":
                 matrix = matrix.by_rows(ids)
                 _check_no_labels(matrix, items.labels)
-                yield View(name, "features", self.metric or "l2", features=matrix.columns), matrix.finite()
+                values = matrix.finite(gaps=not any(items.labels))  # Without labels, it is for annotation.
+                fitted = "standard" if np.isnan(values).any() else None
+                if fitted:
+                    log.warning(
+                        f"{name} has missing values. Annotation drops a column that a training case lacks."
+                    )
+                yield (
+                    View(name, "features", self.metric or "l2", features=matrix.columns, fitted=fitted),
+                    values,
+                )
             elif self.source == "distances":
                 matrix = matrix.square(ids)
                 matrix.check_diagonal("Pass it with --similarities.")

@@ -123,6 +123,10 @@ def _values_in(model: Trained, view: View, store: Store) -> Given:
     if not view.is_imported:
         check_same(view, own, "The model", store.path)
         return partial(store.vectors, view.name)
+    if own.fitted and not view.fitted:
+        raise InputError(
+            f"{store.path} has missing values in {view.name!r}. Fill them in, and index it again."
+        )
     if view.metric:
         order = view.feature_order(own.features, store.path)
         return lambda span: store.vectors(view.name, span)[:, order]
@@ -196,7 +200,9 @@ def _imported(model: Trained, files: Sequence[Import], ids: list[str]) -> tuple[
             ids = ids or list(matrix.rows or row_numbers(len(matrix.values)))
             matrix = matrix.by_rows(ids)
             if view.metric:
-                values[name] = matrix.finite()[:, view.feature_order(matrix.columns, matrix.place)]
+                values[name] = matrix.finite(gaps=bool(view.fitted))[
+                    :, view.feature_order(matrix.columns, matrix.place)
+                ]
             else:
                 values[name] = _to_references(model, view, matrix)
     if lacking := [f"--{view.source} {name}=FILE" for name, view in views.items() if name not in values]:

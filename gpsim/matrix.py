@@ -78,11 +78,13 @@ class Matrix:
             )
         return Matrix(self.place, self.values[np.ix_(rows, columns)], ids, ids)
 
-    def finite(self) -> np.ndarray:
-        """The values as float32."""
+    def finite(self, gaps: bool = False) -> np.ndarray:
+        """The values as float32. With `gaps`, NaN stands for a missing value."""
         with np.errstate(over="ignore"):
             values = np.ascontiguousarray(self.values, np.float32)
-        self._refuse(~np.isfinite(values), ". Replace it with a finite float32 number.")
+        self._refuse(
+            np.isinf(values) if gaps else ~np.isfinite(values), ". Replace it with a finite float32 number."
+        )
         return values
 
     def distances(self) -> np.ndarray:

@@ -13,6 +13,7 @@ is_quantity = re.compile(
     r"[-+−–(<>≤≥~$€£]{0,2} ?[.,]?\d([.,'\s]?\d)*+\.?([eE][-+]?\d+)?[-)%]?(\s\S{1,4})?"
 ).fullmatch
 is_thousands = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
+MISSING = frozenset(["", "NA", "#N/A"])  # As pandas, R and Excel write it.
 
 Cell = tuple[int, str]  # With the number of its line.
 
@@ -42,9 +43,15 @@ def read_numbers(
                 )
             numbers = [cell.replace(",", ".") for cell in cells]
         try:
-            values[row] = numbers
+            values[row] = (
+                numbers if MISSING.isdisjoint(cells) else ["nan" if n in MISSING else n for n in numbers]
+            )
         except ValueError:
-            column, cell = next(pair for pair in zip(columns, cells, strict=True) if not is_number(pair[1]))
+            column, cell = next(
+                pair
+                for pair in zip(columns, cells, strict=True)
+                if not (is_number(pair[1]) or pair[1] in MISSING)
+            )
             raise InputError(
                 f"{place}, line {line}, column {column}: {cell[:80]!r} is not a number. "
                 "Write a plain one, as in -1234.5, or remove the column."

@@ -160,7 +160,7 @@ def test_numbered_cases_beside_their_paths():
 
 
 @pytest.mark.parametrize("row", range(4))
-@pytest.mark.parametrize("typo", ["1.5.", "l.5", "n/a", "", "<0.1"])
+@pytest.mark.parametrize("typo", ["1.5.", "l.5", "n/a", "<0.1"])
 def test_a_typo_never_makes_a_column_text(row, typo):
     cells = ["1.5"] * 4
     cells[row] = typo

@@ -103,7 +103,8 @@ def _train(cohort: Cohort, settings: Settings, work: Work) -> tuple[Model, Outco
         else:
             parts.append((job.train, job.held, result))
     parts.append((train, test, learned.annotate(jobs.rows_of(families, test)).among(train)))
-    views = [view for view in views if view.name in learned.cleaning]
+    # Every table is cleaned, so a new case may lack values in an imported one too.
+    views = [replace(v, fitted=v.fitted or "standard") for v in views if v.name in learned.cleaning]
     widths, ids = (
         [families[view.name].shape[1] for view in views],
         [cohort.store.items.ids[row] for row in train],

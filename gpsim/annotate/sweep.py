@@ -7,16 +7,16 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from descriptors import InputError
 from gpsim.annotate import jobs, runs, validation
 from gpsim.annotate.cohort import Cohort, read_cohort
-from gpsim.annotate.printing import FIGURES
+from gpsim.annotate.printing import FIGURES, NOTICE
 from gpsim.annotate.scores import commonest, measure
-from gpsim.annotate.settings import Settings, make_settings
+from gpsim.annotate.settings import FOLDS, Settings, make_settings
 from gpsim.checkpoints import Checkpoints
 from gpsim.cluster.workers import Workers
 from gpsim.files import write_text
@@ -35,6 +35,7 @@ PROBED = 2  # Questions that a dry run times.
 
 class Plan(Grid[Settings]):
     figures = ("method", *(f"search_{name}" for name in FIGURES), "search_rows", "commonest", "tie_share")
+    about: ClassVar = {"round": FOLDS, "notice": NOTICE}
 
     def __init__(self, experiment: Experiment, store: Store) -> None:
         assert experiment.answers

@@ -16,7 +16,6 @@ from gpsim.metrics import Z
 from gpsim.report import page
 from gpsim.report.charts import Dot, Plot
 from gpsim.report.svg import BLUE, FAINT, ORANGE
-from gpsim.splits import FOLDS
 from gpsim.sweep.grid import SCORE
 from gpsim.sweep.status import read_status
 from gpsim.tables import read_records
@@ -46,7 +45,9 @@ def report(folder: Path) -> str:
                     ranked[record["split"]].append(record)
             # A running sweep may have rewritten one table and not yet the next.
             for name in (name for name in ranked if name in scores and name in rows and name in times):
-                splits.append(_split(name, ranked[name], scores[name], rows[name], times[name]))
+                splits.append(
+                    _split(name, ranked[name], scores[name], rows[name], times[name], status.get("round", 1))
+                )
     return page.render(
         "sweep.html", status=status, state=printing.sweep_state(status), splits=splits, spread=printing.spread
     )
@@ -77,12 +78,12 @@ def _read(path: Path, figure: str) -> dict[str, Column]:
 
 
 def _split(
-    name: str, ranked: list[dict[str, str]], scores: Column, rows: Column, times: Column
+    name: str, ranked: list[dict[str, str]], scores: Column, rows: Column, times: Column, folds: int
 ) -> dict[str, Any]:
     keys, runs = scores.keys, dict(zip(scores.settings, scores.values, strict=True))
     seconds = dict(zip(times.settings, np.nanmedian(times.values, axis=1).tolist(), strict=True))
     # Later rounds of folds, like seeds, meet the same rows again.
-    n_rows = round(np.nanmean(rows.values) * min(FOLDS, len({fold for _, fold in scores.repeats})))
+    n_rows = round(np.nanmean(rows.values) * min(folds, len({fold for _, fold in scores.repeats})))
     settings = [tuple(record[key] for key in keys) for record in ranked]
     table = [
         {

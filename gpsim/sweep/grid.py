@@ -34,6 +34,7 @@ Wanted = Callable[[Run], bool]
 
 class Grid(ABC, Generic[S]):
     figures: ClassVar[tuple[str, ...]]  # What its trials give for each run, SCORE among them.
+    about: ClassVar[dict[str, Any]]  # For its status and report: the `round` of folds, and any `notice`.
 
     def __init__(self, experiment: Experiment, store: Store) -> None:
         self.experiment, self.store, self.varied = experiment, store, experiment.varied

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from descriptors import InputError
 from gpsim.data import Data, Size, check_k
 from gpsim.runs import store_data
 from gpsim.settings import EVOLUTION, Settings, make_settings
+from gpsim.splits import FOLDS
 from gpsim.store import Store
 from gpsim.sweep.experiment import Experiment
 from gpsim.sweep.grid import SCORE, Grid
@@ -25,6 +26,7 @@ class Fold(NamedTuple):
 
 class Plan(Grid[Settings]):
     figures = "decision", SCORE, "search_balanced_accuracy", "search_rows", "formula_size"
+    about: ClassVar = {"round": FOLDS}
 
     def __init__(self, experiment: Experiment, store: Store) -> None:
         self._sizes: dict[Fold, Size] = {}

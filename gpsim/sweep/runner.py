@@ -104,6 +104,7 @@ class Sweep:
         splits = range(len(self._plan.splits))
         status = {
             "state": state,
+            **self._plan.about,
             "runs": results.scores.size,
             "done": self.done,
             "failed": results.failed,

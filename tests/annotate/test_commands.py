@@ -361,3 +361,15 @@ def test_the_manuals_examples_work(tmp_path):
     assert [q.kind for q in read_questions(tmp_path / "questions.csv")] == [None, "multiple", "number"]
     (tmp_path / "example.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     assert runpy.run_path(str(tmp_path / "example.py"))["found"].answers.shape == (5, 2)
+
+
+def test_an_imported_table_may_have_gaps(gpsim, table):
+    gaps = table.copy()
+    gaps[3, 1], gaps[39, 0] = np.nan, np.nan  # In a training case, and in a test case.
+    index(gpsim, gaps, test=range(30, 40))
+    gpsim(f"{QUICK} -o run")
+    assert gpsim("inspect run --json").json["families"] == {"a": 2, "b": 3}
+    gaps[39, 0] = table[:30, 0].mean()
+    given = gpsim("annotate predict run --features a=a.csv --features b=b.csv").out
+    index(gpsim, gaps, test=range(30, 40))
+    assert toys.column(gpsim("annotate predict run store.h5").out, "grade") == toys.column(given, "grade")
