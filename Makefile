@@ -47,6 +47,6 @@ oldest: install
 	touch $@
 
 # numba notices a change to a function's own file, but not to another file compiled into it.
-.venv/kernel: .venv/installed descriptors/simd.py gpsim/operators.py $(wildcard gpsim/kernel/*.py)
+.venv/kernel: .venv/installed descriptors/simd.py gpsim/formulas/operators.py $(wildcard gpsim/kernel/*.py)
 	rm -f gpsim/kernel/__pycache__/*.nb[ci] descriptors/__pycache__/*.nb[ci]
 	touch $@

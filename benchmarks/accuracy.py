@@ -23,17 +23,17 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from gpsim import Store
+from gpsim.cluster.work import Work
 from gpsim.cluster.workers import HERE
-from gpsim.learning import train
+from gpsim.decision.stack import fit_stack
 from gpsim.metrics import calibration_error
-from gpsim.printing import table
 from gpsim.progress import Progress
-from gpsim.runs import store_data
+from gpsim.report.printing import table
 from gpsim.settings import Settings, read_settings
 from gpsim.splits import make_split
-from gpsim.stack import fit_stack
+from gpsim.training.learning import train
+from gpsim.training.runs import store_data
 from gpsim.views import View
-from gpsim.work import Work
 
 
 def with_noise(data):

@@ -28,11 +28,11 @@ from gpsim.annotate import jobs
 from gpsim.annotate.cohort import read_cohort
 from gpsim.annotate.scores import commonest, measure
 from gpsim.annotate.settings import Settings
-from gpsim.cases import BOX
 from gpsim.cluster.settings import Cluster
-from gpsim.printing import table
-from gpsim.sources import read_source
-from gpsim.tables import write_csv
+from gpsim.reading.cases import BOX
+from gpsim.reading.sources import read_source
+from gpsim.reading.tables import write_csv
+from gpsim.report.printing import table
 
 PAPER = "svm-linear", "svm-rbf", "retrieval", "retrieval-select"
 FOREST, COMMONEST, TREES = "random forest", "commonest answer", 200

@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 import psutil
 
-from gpsim.printing import table
-from gpsim.sources import from_table
+from gpsim.reading.sources import from_table
+from gpsim.report.printing import table
 
 LONG = "--preset paper --set population=1000 --set generations=50"
 COMMANDS = [

@@ -18,16 +18,16 @@ import numpy as np
 
 from benchmarks.commands import measure
 from gpsim import Store, limits
+from gpsim.cluster.work import Work
 from gpsim.cluster.workers import HERE
-from gpsim.inspection import inspect
-from gpsim.learning import train
-from gpsim.printing import table
 from gpsim.progress import Progress
-from gpsim.runs import store_data
+from gpsim.reading.sources import from_table
+from gpsim.reading.tables import write_csv
+from gpsim.report.printing import table
 from gpsim.settings import make_settings
-from gpsim.sources import from_table
-from gpsim.tables import write_csv
-from gpsim.work import Work
+from gpsim.training.learning import train
+from gpsim.training.runs import store_data
+from gpsim.using.inspection import inspect
 
 WIDTHS = 64, 128, 128, 256, 540, 256, 40, 48, 288
 CLASSES, MODES, LATENT = 20, 5, 6

@@ -14,8 +14,8 @@ from statistics import median
 import gpsim
 from descriptors.extraction import describe
 from descriptors.loading import load_image
-from gpsim.printing import table
-from gpsim.recipes import descriptor_of
+from gpsim.indexing.recipes import descriptor_of
+from gpsim.report.printing import table
 
 
 def timed(function, *arguments, **options):

@@ -22,9 +22,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks import plain_gp
 from benchmarks.training import run_plain, stored, synthetic, with_split
 from gpsim import Store
-from gpsim.runs import store_data
+from gpsim.reading.tables import write_csv
 from gpsim.settings import Settings
-from gpsim.tables import write_csv
+from gpsim.training.runs import store_data
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 

@@ -14,17 +14,17 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from gpsim.checkpoints import Checkpoints, open_checkpoints
+from gpsim.cluster.checkpoints import Checkpoints, open_checkpoints
 from gpsim.cluster.settings import Cluster
+from gpsim.cluster.work import Work
 from gpsim.cluster.workers import HERE, Shared
-from gpsim.printing import table
 from gpsim.progress import Progress
+from gpsim.report.printing import table
 from gpsim.store import Store
 from gpsim.sweep import trials
 from gpsim.sweep.experiment import Experiment
 from gpsim.sweep.plan import Plan
 from gpsim.sweep.results import Results
-from gpsim.work import Work
 
 EFFICIENCY = 0.8
 

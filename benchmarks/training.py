@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import plain_gp
 from gpsim import GPSimClassifier, Store
-from gpsim.printing import table
+from gpsim.report.printing import table
 from gpsim.settings import Settings
 from gpsim.splits import make_split
 

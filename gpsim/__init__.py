@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from gpsim.annotate.questions import Question, read_questions
     from gpsim.api import classify, explain, index, search
     from gpsim.estimator import GPSimClassifier
-    from gpsim.formula import Formula
+    from gpsim.formulas.formula import Formula
     from gpsim.model import load_model
     from gpsim.store import Store
 
@@ -37,7 +37,7 @@ _HOMES = {
         ("AutoAnnotator", "GPAnnotator", "RetrievalAnnotator", "SVMAnnotator"), "gpsim.annotate.estimators"
     ),
     **dict.fromkeys(("Question", "read_questions"), "gpsim.annotate.questions"),
-    "Formula": "gpsim.formula",
+    "Formula": "gpsim.formulas.formula",
     "GPSimClassifier": "gpsim.estimator",
     "InputError": "descriptors",
     "Store": "gpsim.store",

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpsim import indexing
 from gpsim.cluster.settings import read_cluster
 from gpsim.files import check_not_input
-from gpsim.imports import parse_imports
-from gpsim.sources import read_source
+from gpsim.indexing import build
+from gpsim.reading.imports import parse_imports
+from gpsim.reading.sources import read_source
 
 if TYPE_CHECKING:
     from gpsim.model import Model
-    from gpsim.predictions import Predictions
-    from gpsim.retrieval import Search
+    from gpsim.using.predictions import Predictions
+    from gpsim.using.retrieval import Search
 
 Place = str | Path
 
@@ -44,7 +44,7 @@ def index(
     check_not_input(
         Path(output), [Path(source), labels, *items.paths, *scans, *(file.path for file in files)]
     )
-    indexing.index(items, Path(output), read_cluster(cluster, workers, scheduler), names, files, force)
+    build.index(items, Path(output), read_cluster(cluster, workers, scheduler), names, files, force)
 
 
 def classify(
@@ -55,7 +55,7 @@ def classify(
     scheduler: str | None = None,
 ) -> "Predictions":
     """The predictions for images, folders, tables or a store."""
-    from gpsim import classification
+    from gpsim.using import classification
 
     place = read_cluster(Path(cluster) if cluster else None, workers, scheduler)
     return classification.classify(_loaded(model), list(map(Path, inputs)), (), place)
@@ -63,7 +63,7 @@ def classify(
 
 def explain(model: "Model | Place", *inputs: Place, workers: int | None = None) -> list[dict[str, Any]]:
     """What `classify --explain --json` prints."""
-    from gpsim import classification
+    from gpsim.using import classification
 
     return classification.explain(_loaded(model), list(map(Path, inputs)), (), workers)
 
@@ -77,7 +77,7 @@ def search(
     workers: int | None = None,
 ) -> "Search":
     """The nearest references, or items of the store `within`. `label` names the class whose formula ranks."""
-    from gpsim import retrieval
+    from gpsim.using import retrieval
 
     store = Path(within) if within else None
     return retrieval.search(_loaded(model), list(map(Path, queries)), store, k, label, (), workers)

@@ -8,15 +8,16 @@ from typing import Any
 from PIL import Image
 from skimage import data
 
-from gpsim import indexing, runs
 from gpsim.cluster.settings import Cluster
 from gpsim.files import check_target
+from gpsim.indexing import build
 from gpsim.model import Model
 from gpsim.progress import log
+from gpsim.reading.sources import read_source
+from gpsim.reading.tables import format_csv
 from gpsim.settings import make_settings
-from gpsim.sources import read_source
 from gpsim.store import Store
-from gpsim.tables import format_csv
+from gpsim.training import runs
 
 STORE_FILE = "demo.h5"
 PICTURES = {
@@ -45,7 +46,7 @@ def run(folder: Path | None, cluster: Cluster, force: bool) -> tuple[Model, dict
         folder = folder or Path(scratch)
         check_target(folder, force, STORE_FILE)
         log.info("Cutting tiles. The first run also compiles the kernels, which later runs reuse.")
-        indexing.index(read_source(_write_tiles(folder)), folder / STORE_FILE, cluster, force=force)
+        build.index(read_source(_write_tiles(folder)), folder / STORE_FILE, cluster, force=force)
         with Store(folder / STORE_FILE) as store:
             return runs.run(store, folder / "run", make_settings("default", {}), cluster, force)
 

@@ -18,19 +18,19 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from descriptors import InputError
 from descriptors.distances import metric_name
 from gpsim import limits
-from gpsim.arrays import as_distances, layer, positions, take
 from gpsim.cluster.settings import Cluster
-from gpsim.data import Data
-from gpsim.formula import Formulas
-from gpsim.items import row_numbers
-from gpsim.learning import train
+from gpsim.cluster.work import Work
+from gpsim.formulas.formula import Formulas
 from gpsim.pairs import all_pairs, between, fill, same_rows
 from gpsim.progress import Progress
+from gpsim.reading.items import row_numbers
 from gpsim.settings import PRESETS, Settings, make_settings
 from gpsim.splits import check_groups, first_identical, group_codes, make_split
 from gpsim.threads import cores
+from gpsim.training.data import Data
+from gpsim.training.learning import train
+from gpsim.using.arrays import as_distances, layer, positions, take
 from gpsim.views import View, check_names
-from gpsim.work import Work
 
 # A third axis is checked later, by code that knows the mode.
 ARRAY_RULES = {"allow_nd": True, "dtype": [np.float32, np.float64]}

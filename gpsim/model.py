@@ -13,14 +13,14 @@ from numpy.typing import ArrayLike
 from descriptors import InputError
 from descriptors.arrays import State
 from gpsim import hdf5
-from gpsim.decision import support, vote
+from gpsim.decision.stack import Stack
+from gpsim.decision.voting import support, vote
 from gpsim.errors import unknown
-from gpsim.formula import Formula, Formulas, bind
-from gpsim.items import Image
+from gpsim.formulas.formula import Formula, Formulas, bind
 from gpsim.layout import model_file
+from gpsim.reading.items import Image
 from gpsim.settings import Decision, Settings
 from gpsim.splits import folded
-from gpsim.stack import Stack
 from gpsim.threads import SLAB, in_threads, one_blas_thread, spans
 from gpsim.views import View
 
@@ -156,13 +156,13 @@ class Model:
 
     def predict(self, X: ArrayLike | Mapping[str, Any], workers: int | None = 1) -> np.ndarray:
         """Classes for what the estimator takes, or for a dict of each descriptor's vectors or distances."""
-        from gpsim.arrays import block_of
+        from gpsim.using.arrays import block_of
 
         return self.decide(*block_of(self, X), workers)[0]
 
     def predict_proba(self, X: ArrayLike | Mapping[str, Any], workers: int | None = 1) -> np.ndarray:
         """Calibrated probabilities, with a column for each class in sorted order."""
-        from gpsim.arrays import block_of
+        from gpsim.using.arrays import block_of
 
         return self.probabilities(*block_of(self, X), workers)[:, np.argsort(list(self.formulas))]
 

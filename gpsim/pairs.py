@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpsim.matrix import Matrix
 from gpsim.progress import track
+from gpsim.reading.matrix import Matrix
 from gpsim.splits import codes
 from gpsim.threads import SLAB, in_threads, spans
 from gpsim.views import View

@@ -16,8 +16,8 @@ from descriptors.arrays import ragged
 from descriptors.volume.case import Case
 from gpsim import hdf5
 from gpsim.errors import some, unknown
-from gpsim.items import Image, Items
 from gpsim.pairs import between, same_rows
+from gpsim.reading.items import Image, Items
 from gpsim.splits import codes, first_identical
 from gpsim.threads import SLAB
 from gpsim.views import View
@@ -93,7 +93,7 @@ class Store:
         if fitted := [view.name for view in self.select(names) if view.fitted]:
             raise InputError(
                 f"{self.path} has no distances for {some(fitted)}, which depend on the training rows. "
-                "Name other descriptors, or use gpsim.fitting.Fitted."
+                "Name other descriptors, or use gpsim.training.fitting.Fitted."
             )
         rows = np.arange(len(self))
         queries, references = rows[np.asarray(queries, int)], rows[np.asarray(references, int)]

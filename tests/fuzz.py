@@ -98,8 +98,8 @@ def tables(folder):
 
     from gpsim.annotate.answers import read_sheet
     from gpsim.annotate.questions import read_questions
-    from gpsim.predictions import evaluate
-    from gpsim.sources import read_source
+    from gpsim.reading.sources import read_source
+    from gpsim.using.predictions import evaluate
 
     def read_answers(path):
         sheet = read_sheet(path)
@@ -128,8 +128,8 @@ def matrices(folder):
     import pandas as pd
     from scipy.io import savemat
 
-    from gpsim.imports import Import
-    from gpsim.items import Items
+    from gpsim.reading.imports import Import
+    from gpsim.reading.items import Items
     from tests.test_imports import save_mat73
 
     ids, values = toys.IDS[:4], toys.distances(4)[0][..., 0].round(2)
@@ -186,9 +186,9 @@ def stores(folder):
     """And models."""
     from gpsim import GPSimClassifier, Store, load_model
     from gpsim.cluster.settings import Cluster
-    from gpsim.imports import Import
-    from gpsim.indexing import index
-    from gpsim.sources import read_source
+    from gpsim.indexing.build import index
+    from gpsim.reading.imports import Import
+    from gpsim.reading.sources import read_source
 
     def read_store(path):
         with Store(path) as store:

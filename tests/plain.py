@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from gpsim.operators import unpack
+from gpsim.formulas.operators import unpack
 
 
 def evaluate(tree, leaves):

@@ -98,7 +98,7 @@ def test_indexing_on_workers_equals_indexing_alone(gpsim, tmp_path, monkeypatch)
     toys.write_images(tmp_path / "images", 30)
     gpsim("index images -o alone.h5 --workers 1")
     environment = dict(os.environ)
-    monkeypatch.setattr("gpsim.extraction.SECONDS_PER_IMAGE", 1)
+    monkeypatch.setattr("gpsim.indexing.extraction.SECONDS_PER_IMAGE", 1)
     gpsim("index images -o spread.h5")
     assert (tmp_path / "alone.h5").read_bytes() == (tmp_path / "spread.h5").read_bytes()
     assert os.environ == environment
@@ -173,12 +173,12 @@ def test_a_task_that_kills_every_worker_fails_alone(pool, tmp_path, monkeypatch)
 
 
 def test_fitness_is_split_when_classes_are_too_few(pool, monkeypatch):
-    monkeypatch.setattr("gpsim.problems.BLOCK_PAIRS", 100)
-    monkeypatch.setattr("gpsim.training.PART_SECONDS", 1e-9)
+    monkeypatch.setattr("gpsim.training.problems.BLOCK_PAIRS", 100)
+    monkeypatch.setattr("gpsim.training.records.PART_SECONDS", 1e-9)
     distances, labels = toys.distances(classes=6)
     labels = labels == "c0"  # One class has five sixths of the work.
     alone, functions, submit = quick().fit(distances, labels), [], type(pool).submit
-    monkeypatch.setattr("gpsim.data.SECONDS_PER_TREE", 0)
+    monkeypatch.setattr("gpsim.training.data.SECONDS_PER_TREE", 0)
     monkeypatch.setattr(
         type(pool), "submit", lambda *call: functions.append(call[1].__name__) or submit(*call)
     )

@@ -7,9 +7,9 @@ import pytest
 from deap import gp
 
 from benchmarks import plain_gp
-from gpsim import evolution
-from gpsim.fitness import Problem
 from gpsim.settings import Settings
+from gpsim.training import evolution
+from gpsim.training.fitness import Problem
 from tests import plain, toys
 from tests.test_fitness import scorer
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpsim.fitness import Problem, ffp4, hits
+from gpsim.formulas.operators import pack
 from gpsim.kernel.program import compile_trees, flatten, heights
 from gpsim.kernel.ranking import nearest
-from gpsim.operators import pack
+from gpsim.training.fitness import Problem, ffp4, hits
 from tests import plain, toys
 
 ADD, MUL, DIV, SQRT = -1, -2, -3, -4

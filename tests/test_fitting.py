@@ -13,7 +13,7 @@ from descriptors.fitted import tfidf
 from descriptors.image import sift
 from descriptors.loading import load_image
 from gpsim import InputError, Store, load_model
-from gpsim.fitting import Fitted
+from gpsim.training.fitting import Fitted
 from tests import toys
 
 INDEX = "index t.csv -o store.h5 --descriptors gch,sift --force"

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpsim import Formula, InputError
-from gpsim.formula import bind
+from gpsim.formulas.formula import bind
 from tests import plain
 from tests.test_fitness import draw_leaves, trees
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpsim import extraction, indexing
+from gpsim.indexing import extraction
 from gpsim.views import View
 from tests import toys
 

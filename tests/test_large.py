@@ -16,7 +16,7 @@ from sklearn.linear_model import Ridge
 
 import gpsim as package
 from gpsim import GPSimClassifier, Store, limits, load_model
-from gpsim.nystrom import fit_low_rank
+from gpsim.decision.nystrom import fit_low_rank
 from gpsim.splits import stratified
 from tests import toys
 
@@ -68,7 +68,7 @@ def test_a_sample_is_in_proportion_and_has_every_class(counts, size):
 
 
 def test_low_rank_kernels_match_scikit_learn(monkeypatch):
-    monkeypatch.setattr("gpsim.nystrom.BATCH", 70)
+    monkeypatch.setattr("gpsim.decision.nystrom.BATCH", 70)
     table, _ = toys.features(300)
     distances, classes = cdist(table, table).astype(np.float32)[None] / 8, np.arange(300) % 3
     references, held = np.arange(0, 300, 5), np.arange(300) % 7 < 3

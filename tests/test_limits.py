@@ -11,10 +11,10 @@ from scipy.io import savemat
 from descriptors.loading import load_image
 from gpsim import Formula
 from gpsim.config import read_yaml
-from gpsim.formula import MAX_NODES
-from gpsim.matrix_files import read_matlab, read_matrix
+from gpsim.formulas.formula import MAX_NODES
+from gpsim.reading.matrix_files import read_matlab, read_matrix
+from gpsim.reading.tables import read_table
 from gpsim.settings import Settings
-from gpsim.tables import read_table
 from tests import toys
 from tests.descriptors.test_dicom import write_dicom
 from tests.descriptors.test_loading import GREY, png

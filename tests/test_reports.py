@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
+from gpsim.reading.tables import read_records
 from gpsim.report.sweep import noise
-from gpsim.tables import read_records
 from tests import toys
 from tests.toys import AWKWARD, QUICK
 

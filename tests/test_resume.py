@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from benchmarks import kills
-from gpsim import InputError, checkpoints, evolution
-from gpsim.checkpoints import open_checkpoints
+from gpsim import InputError
+from gpsim.cluster import checkpoints
+from gpsim.cluster.checkpoints import open_checkpoints
+from gpsim.training import evolution
 from tests import toys
 
 LONG = {
@@ -23,7 +25,7 @@ LONG = {
 def test_train_goes_on_inside_a_class(gpsim, matrices, monkeypatch):
     line = "train store.h5 --preset paper --workers 1 --set population=20 --set generations=30"
     gpsim(f"{line} -o whole")
-    monkeypatch.setattr("gpsim.data.SECONDS_PER_TREE", 0.025)  # So that a step is ten generations.
+    monkeypatch.setattr("gpsim.training.data.SECONDS_PER_TREE", 0.025)  # So that a step is ten generations.
     starts, advance = [], evolution.advance
 
     def failing_once(state, *call):

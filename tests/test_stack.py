@@ -15,11 +15,13 @@ from scipy.stats import chi2
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.svm import SVC
 
-from gpsim import Store, learning, load_model, ridge
+from gpsim import Store, load_model
+from gpsim.decision import ridge
 from gpsim.metrics import calibration_error, compare
-from gpsim.runs import store_data
 from gpsim.settings import Settings
 from gpsim.threads import blas, one_blas_thread
+from gpsim.training import learning
+from gpsim.training.runs import store_data
 from tests import toys
 from tests.test_sweeps import table
 from tests.test_training import quick
@@ -181,7 +183,7 @@ def test_awkward_distances_give_sound_probabilities(kind, monkeypatch):
         "huge": np.where(random.random((60, 60)) < 0.01, 3e38, 1e-30) * off,
         "blank": 0,
     }.get(kind, distances[..., 0])
-    monkeypatch.setattr("gpsim.data.SAMPLE", 20 if kind == "sampled" else 2000)
+    monkeypatch.setattr("gpsim.training.data.SAMPLE", 20 if kind == "sampled" else 2000)
     n = 3 if kind == "one each" else 45
     fitted = stacked(k=1).fit(distances[:n, :n], labels[:n])
     assert fitted.predict_proba(distances[45:, :n]).sum(axis=1) == pytest.approx(1)
@@ -206,7 +208,7 @@ def test_a_runs_baselines_equal_separate_runs(gpsim, tmp_path, monkeypatch):
     toys.write_items(tmp_path, labels, range(200))
     np.save("a.npy", distances[..., 0])
     for name, value in (("POWERS", (1,)), ("WIDTHS", (1.0,)), ("COSTS", (3,))):
-        monkeypatch.setattr(f"gpsim.baselines.{name}", value)
+        monkeypatch.setattr(f"gpsim.training.baselines.{name}", value)
     gpsim("index items.csv -o store.h5 --distances a=a.npy")
     printed = gpsim(f"train store.h5 -o run {SHORT}").out
     gpsim("train store.h5 -o paper --preset paper")

@@ -11,13 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsClassifier
 
-from gpsim import Store, evolution, load_model
-from gpsim.predictions import Predictions
-from gpsim.runs import store_data
+from gpsim import Store, load_model
 from gpsim.settings import Settings
 from gpsim.splits import make_split
 from gpsim.sweep import protocol
 from gpsim.sweep.experiment import Experiment, read_experiment
+from gpsim.training import evolution
+from gpsim.training.runs import store_data
+from gpsim.using.predictions import Predictions
 from tests import toys
 from tests.test_training import quick
 
@@ -122,7 +123,7 @@ def test_a_subset_of_descriptors_equals_a_store_of_only_those(sweep, gpsim):
 def test_no_generation_is_run_twice(sweep, generations, monkeypatch):
     monkeypatch.setattr("gpsim.sweep.finals.finish", lambda *_: {})
     monkeypatch.setattr(
-        "gpsim.inspection.inspect", lambda _: {"kind": "sweep", "state": "", "done": 0, "runs": 0}
+        "gpsim.using.inspection.inspect", lambda _: {"kind": "sweep", "state": "", "done": 0, "runs": 0}
     )
     sweep(grid=GRID)
     assert generations == {10: 3 * 4, 20: 3 * 4}
@@ -229,7 +230,7 @@ def test_named_splits_are_selected_within_and_reported_together(sweep, gpsim, tm
 
 
 def test_baselines_equal_scikit_learn(sweep, monkeypatch):
-    monkeypatch.setattr("gpsim.baselines.KS", (1,))
+    monkeypatch.setattr("gpsim.training.baselines.KS", (1,))
     sweep(settings={"generations": 1})
     with Store("store.h5") as store:
         train, _, test = store_data(store, Settings()).split

@@ -11,11 +11,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpsim import InputError, Store
-from gpsim.columns import Expected
 from gpsim.config import read_yaml
-from gpsim.matrix_files import read_matrix
-from gpsim.sources import read_source
-from gpsim.tables import read_table
+from gpsim.reading.columns import Expected
+from gpsim.reading.matrix_files import read_matrix
+from gpsim.reading.sources import read_source
+from gpsim.reading.tables import read_table
 from tests import toys
 
 

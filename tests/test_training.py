@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpsim import Formula, GPSimClassifier, InputError
-from gpsim.decision import vote
-from gpsim.formula import bind
+from gpsim.decision.voting import vote
+from gpsim.formulas.formula import bind
 from gpsim.splits import codes
 from tests import plain, toys
 

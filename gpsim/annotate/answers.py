@@ -10,9 +10,9 @@ import numpy as np
 from descriptors import InputError
 from gpsim.annotate.questions import MOST_RATINGS, Question, name_key
 from gpsim.errors import some
-from gpsim.items import check_ids
 from gpsim.progress import log
-from gpsim.tables import format_csv, read_table
+from gpsim.reading.items import check_ids
+from gpsim.reading.tables import format_csv, read_table
 
 CONFIDENCE = ":confidence"  # Ends the name of a question's second column in gpsim's own answers.
 

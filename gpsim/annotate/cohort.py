@@ -16,11 +16,11 @@ from gpsim.annotate.questions import Question, read_questions
 from gpsim.annotate.settings import FOLDS, Settings
 from gpsim.config import Conflict
 from gpsim.errors import some
-from gpsim.fitting import Fitted
-from gpsim.items import locate
 from gpsim.progress import log
+from gpsim.reading.items import locate
 from gpsim.splits import group_codes, unit_codes
 from gpsim.store import Store
+from gpsim.training.fitting import Fitted
 from gpsim.views import View
 
 WORDS = "words"

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from gpsim import indexing
 from gpsim.annotate import runs
 from gpsim.annotate.cohort import read_cohort
 from gpsim.annotate.settings import Settings
 from gpsim.cluster.settings import Cluster
 from gpsim.files import check_target
+from gpsim.indexing import build
 from gpsim.progress import log
-from gpsim.sources import read_source
+from gpsim.reading.sources import read_source
+from gpsim.reading.tables import write_csv
 from gpsim.store import Store
-from gpsim.tables import write_csv
 
 STORE_FILE = "demo.h5"
 CASES, TEST_CASES = 60, 10  # As in the task.
@@ -51,7 +51,7 @@ def run(folder: Path | None, cluster: Cluster, force: bool) -> dict[str, Any]:
             "Drawing synthetic volumes. The first run also compiles the kernels, which later runs reuse."
         )
         write_cohort(folder, CASES, TEST_CASES)
-        indexing.index(read_source(folder / "cases.csv"), folder / STORE_FILE, cluster, force=force)
+        build.index(read_source(folder / "cases.csv"), folder / STORE_FILE, cluster, force=force)
         with Store(folder / STORE_FILE) as store:
             cohort = read_cohort(store, folder / "answers.csv", folder / "questions.csv")
             note = "These volumes are synthetic, and the scores say nothing about real scans."

@@ -15,10 +15,10 @@ from gpsim.annotate.learning import Annotations, learn
 from gpsim.annotate.questions import Question
 from gpsim.annotate.scores import measure
 from gpsim.annotate.settings import Settings, make_settings
-from gpsim.arrays import positions
 from gpsim.errors import some
-from gpsim.formula import Formula
+from gpsim.formulas.formula import Formula
 from gpsim.splits import group_codes, is_blank
+from gpsim.using.arrays import positions
 
 Questions = Sequence[Question] | None
 Columns = Mapping[str, Any] | None

@@ -11,10 +11,10 @@ from gpsim.annotate.answers import Sheet, read_sheet
 from gpsim.annotate.questions import Question, name_key, read_questions
 from gpsim.annotate.scores import commonest, measure
 from gpsim.errors import some
-from gpsim.items import locate
 from gpsim.layout import MODEL_FILE, PREDICTIONS_FILE, SPLIT_FILE, run_folder
 from gpsim.progress import log
-from gpsim.sources import MARKS
+from gpsim.reading.items import locate
+from gpsim.reading.sources import MARKS
 
 CLASSES = {"predicted", "label", "class"}  # A table with such a column, and no other in common, classifies.
 USUAL = {"path", "group", "split", "text", "score", "decision", *CLASSES}

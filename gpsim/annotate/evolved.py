@@ -8,12 +8,12 @@ from descriptors.arrays import State
 from gpsim.annotate.method import Pairs, Target, Verdict
 from gpsim.annotate.settings import Settings
 from gpsim.annotate.voting import vote
-from gpsim.fitness import Problem, ffp4, hits
-from gpsim.formula import Formula
+from gpsim.formulas.formula import Formula
+from gpsim.formulas.operators import Tree, pack, unpack
 from gpsim.model import leaves
-from gpsim.operators import Tree, pack, unpack
 from gpsim.settings import Settings as Evolution
 from gpsim.splits import codes
+from gpsim.training.fitness import Problem, ffp4, hits
 
 BINS = 4  # Numbers count as alike within each of this many equally full ranges.
 
@@ -23,7 +23,7 @@ def seconds(settings: Settings, n_cases: int, n_values: int) -> float:
 
 
 def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
-    from gpsim import evolution
+    from gpsim.training import evolution
 
     distances, values = np.sqrt(pairs.by_family), target.values[:, 0]
     means = distances.sum(axis=(1, 2)) / max(1, distances[0].size - len(distances[0]))

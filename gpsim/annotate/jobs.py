@@ -12,8 +12,8 @@ from gpsim.annotate.cohort import Cohort
 from gpsim.annotate.learning import Annotations, Families, Learned, learn, method_of
 from gpsim.annotate.questions import Question
 from gpsim.annotate.settings import Settings
-from gpsim.checkpoints import Checkpoints
-from gpsim.work import Work, run_jobs
+from gpsim.cluster.checkpoints import Checkpoints
+from gpsim.cluster.work import Work, run_jobs
 
 UNKNOWN_WIDTH = 1000  # For the estimate of time, the values of a descriptor that does not name them.
 

@@ -15,7 +15,7 @@ from gpsim.annotate import blend, evolved, retrieval, svm
 from gpsim.annotate.method import Pairs, Target, Verdict
 from gpsim.annotate.questions import SEPARATOR, Question, format_number
 from gpsim.annotate.settings import Settings
-from gpsim.formula import Formula
+from gpsim.formulas.formula import Formula
 from gpsim.threads import one_blas_thread, spans
 
 METHODS = {"auto": blend, "gp": evolved, "retrieval": retrieval, "svm": svm}

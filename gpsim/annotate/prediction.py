@@ -7,9 +7,9 @@ from gpsim.annotate.answers import format_answers
 from gpsim.annotate.model import Model
 from gpsim.annotate.report import Cases, slices, write_reports
 from gpsim.files import writing
-from gpsim.imports import Import
-from gpsim.inputs import read_inputs
 from gpsim.layout import REPORT_FILE
+from gpsim.reading.imports import Import
+from gpsim.using.inputs import read_inputs
 
 
 def predict(

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gpsim import printing
 from gpsim.errors import some
-from gpsim.printing import table
+from gpsim.report import printing
+from gpsim.report.printing import table
 
 NOTICE = "This is a research tool. It is not for diagnosis."
 FIGURES = "completeness", "accuracy", "score", "balanced_accuracy"

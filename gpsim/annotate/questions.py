@@ -12,9 +12,9 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.errors import some
-from gpsim.numerals import is_number, is_quantity, is_thousands
+from gpsim.reading.numerals import is_number, is_quantity, is_thousands
+from gpsim.reading.tables import SPREADSHEET_ERRORS, read_table
 from gpsim.splits import folded
-from gpsim.tables import SPREADSHEET_ERRORS, read_table
 
 Kind = Literal["single", "multiple", "number"]
 

@@ -15,15 +15,15 @@ from gpsim.annotate.model import Model
 from gpsim.annotate.report import Cases, slices, write_reports
 from gpsim.annotate.settings import Settings
 from gpsim.annotate.validation import Outcome
+from gpsim.cluster.resuming import resuming
 from gpsim.cluster.settings import Cluster
+from gpsim.cluster.work import Work
 from gpsim.config import format_yaml
 from gpsim.files import check_target, writing
 from gpsim.layout import METRICS_FILE, MODEL_FILE, PREDICTIONS_FILE, SETTINGS_FILE, SPLIT_FILE
 from gpsim.progress import log
-from gpsim.resuming import resuming
-from gpsim.tables import format_csv
+from gpsim.reading.tables import format_csv
 from gpsim.threads import cores
-from gpsim.work import Work
 
 
 def seconds(cohort: Cohort, settings: Settings) -> float:

@@ -17,18 +17,18 @@ from gpsim.annotate.cohort import Cohort, read_cohort
 from gpsim.annotate.printing import FIGURES, NOTICE
 from gpsim.annotate.scores import commonest, measure
 from gpsim.annotate.settings import FOLDS, Settings, make_settings
-from gpsim.checkpoints import Checkpoints
+from gpsim.cluster.checkpoints import Checkpoints
+from gpsim.cluster.work import Work
 from gpsim.cluster.workers import Workers
 from gpsim.files import write_text
 from gpsim.layout import BEST_FOLDER, RUNS_FOLDER, TEST_FILE
-from gpsim.printing import assignments
 from gpsim.progress import Progress
+from gpsim.reading.tables import write_csv
+from gpsim.report.printing import assignments
 from gpsim.store import Store
 from gpsim.sweep.experiment import Experiment
 from gpsim.sweep.grid import Grid, Run, Wanted
 from gpsim.sweep.results import Results
-from gpsim.tables import write_csv
-from gpsim.work import Work
 
 PROBED = 2  # Questions that a dry run times.
 

@@ -10,7 +10,7 @@ from gpsim.annotate.cohort import Cohort
 from gpsim.annotate.learning import Annotations
 from gpsim.annotate.scores import commonest, measure
 from gpsim.annotate.settings import Settings
-from gpsim.work import Work
+from gpsim.cluster.work import Work
 
 Part = tuple[np.ndarray, np.ndarray, Annotations]  # Training rows, held-out rows, and the answers for those.
 

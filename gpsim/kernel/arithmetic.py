@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from descriptors.simd import I64, Code, instruction
-from gpsim.operators import OPERATORS
+from gpsim.formulas.operators import OPERATORS
 
 
 class _Traced(np.lib.mixins.NDArrayOperatorsMixin):

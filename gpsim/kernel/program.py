@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from descriptors.jit import jit
-from gpsim.operators import OPERATORS, Tree, unpack
+from gpsim.formulas.operators import OPERATORS, Tree, unpack
 
 ARITY = np.array([operator.arity for operator in OPERATORS])
 COMMUTES = np.array([operator.commutes for operator in OPERATORS])

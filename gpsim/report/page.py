@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from descriptors import InputError, sha256
 from gpsim import __version__
-from gpsim.items import Image
+from gpsim.reading.items import Image
 from gpsim.threads import in_threads
 
 SIDE = 96  # Of a thumbnail, in pixels.

@@ -8,16 +8,16 @@ from typing import Any
 
 from markupsafe import Markup
 
-from gpsim import hdf5, layout, printing
+from gpsim import hdf5, layout
 from gpsim.files import read_text
-from gpsim.items import Image
+from gpsim.formulas.notation import mathml
 from gpsim.model import Model, load_model
-from gpsim.notation import mathml
-from gpsim.report import page
+from gpsim.reading.items import Image
+from gpsim.reading.tables import read_records
+from gpsim.report import page, printing
 from gpsim.report.charts import Cell, Plot, heat_map
 from gpsim.report.svg import BLUE, ORANGE
 from gpsim.report.trees import tree
-from gpsim.tables import read_records
 
 # These keep a report of any run at a few megabytes.
 MOST_PICTURES, MOST_LISTED, MOST_POINTS = 1500, 200, 200

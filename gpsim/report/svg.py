@@ -5,7 +5,7 @@ from unicodedata import east_asian_width
 
 from markupsafe import Markup, escape
 
-from gpsim.printing import shown
+from gpsim.report.printing import shown
 
 # Blue and orange are Okabe and Ito's, which colour-blind readers can tell apart.
 INK, FAINT, LINE, BLUE, ORANGE = "#1c2430", "#5b6675", "#d9dee5", "#0072b2", "#d55e00"

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from gpsim import hdf5, layout, printing
+from gpsim import hdf5, layout
 from gpsim.metrics import Z
-from gpsim.report import page
+from gpsim.reading.tables import read_records
+from gpsim.report import page, printing
 from gpsim.report.charts import Dot, Plot
 from gpsim.report.svg import BLUE, FAINT, ORANGE
 from gpsim.sweep.grid import SCORE
 from gpsim.sweep.status import read_status
-from gpsim.tables import read_records
 
 MOST_ROWS, MOST_POINTS, MOST_VALUES = 200, 2000, 12
 

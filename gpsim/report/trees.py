@@ -5,10 +5,10 @@ from typing import Any
 
 from markupsafe import Markup
 
-from gpsim.formula import Formula, node_name
-from gpsim.notation import mathml
-from gpsim.operators import Operator
-from gpsim.printing import shown
+from gpsim.formulas.formula import Formula, node_name
+from gpsim.formulas.notation import mathml
+from gpsim.formulas.operators import Operator
+from gpsim.report.printing import shown
 from gpsim.report.svg import BLUE, FAINT, drawing, tag, text, width_of
 
 LEVEL, BOX, GAP = 36, 22, 8  # In pixels.

@@ -7,24 +7,24 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from gpsim.checkpoints import Checkpoints
+from gpsim.cluster.checkpoints import Checkpoints
+from gpsim.cluster.work import Work
 from gpsim.cluster.workers import Workers
-from gpsim.data import Data
 from gpsim.files import write_text
+from gpsim.formulas.notation import latex_text
 from gpsim.layout import BEST_FOLDER, LATEX_FILE, RUNS_FOLDER, TEST_FILE
-from gpsim.learning import train
-from gpsim.notation import latex_text
-from gpsim.predictions import Predictions
-from gpsim.printing import spread
 from gpsim.progress import Progress
-from gpsim.runs import predict_test, store_data, write_run
+from gpsim.reading.tables import write_csv
+from gpsim.report.printing import spread
 from gpsim.settings import Settings
 from gpsim.sweep import protocol
 from gpsim.sweep.plan import Plan
 from gpsim.sweep.results import Results
-from gpsim.tables import write_csv
 from gpsim.threads import cores, in_threads
-from gpsim.work import Work
+from gpsim.training.data import Data
+from gpsim.training.learning import train
+from gpsim.training.runs import predict_test, store_data, write_run
+from gpsim.using.predictions import Predictions
 
 
 def seconds(plan: Plan) -> float:

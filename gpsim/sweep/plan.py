@@ -6,13 +6,13 @@ from itertools import product
 from typing import Any, ClassVar, NamedTuple
 
 from descriptors import InputError
-from gpsim.data import Data, Size, check_k
-from gpsim.runs import store_data
 from gpsim.settings import EVOLUTION, Settings, make_settings
 from gpsim.splits import FOLDS
 from gpsim.store import Store
 from gpsim.sweep.experiment import Experiment
 from gpsim.sweep.grid import SCORE, Grid
+from gpsim.training.data import Data, Size, check_k
+from gpsim.training.runs import store_data
 
 
 class Fold(NamedTuple):

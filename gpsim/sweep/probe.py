@@ -7,14 +7,14 @@ from itertools import islice
 from math import prod
 from typing import Any
 
-from gpsim import evolution
 from gpsim.cluster.settings import Cluster
-from gpsim.data import generation_seconds
 from gpsim.sweep import trials
 from gpsim.sweep.grid import Grid
 from gpsim.sweep.kinds import kind_of, total_seconds
 from gpsim.sweep.plan import Plan
 from gpsim.threads import cores
+from gpsim.training import evolution
+from gpsim.training.data import generation_seconds
 
 CLASSES, SECONDS = 6, 3  # At most, in a probe.
 

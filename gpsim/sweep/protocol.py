@@ -9,13 +9,13 @@ from operator import itemgetter
 import numpy as np
 
 from descriptors import InputError
-from gpsim.data import Data
-from gpsim.predictions import Predictions
-from gpsim.runs import store_data
 from gpsim.settings import Settings
 from gpsim.store import Store
 from gpsim.sweep.experiment import Experiment
 from gpsim.sweep.plan import Plan
+from gpsim.training.data import Data
+from gpsim.training.runs import store_data
+from gpsim.using.predictions import Predictions
 
 CHOSEN = 3
 

@@ -9,13 +9,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from descriptors import InputError
-from gpsim.checkpoints import Checkpoints
+from gpsim.cluster.checkpoints import Checkpoints
+from gpsim.cluster.work import Job, Work, run_jobs
 from gpsim.cluster.workers import ClusterError
 from gpsim.layout import RESULTS_FILE, SUMMARY_FILE, TIMES_FILE
 from gpsim.progress import log
+from gpsim.reading.tables import write_csv
 from gpsim.sweep.grid import SCORE, Grid, Run, result_name
-from gpsim.tables import write_csv
-from gpsim.work import Job, Work, run_jobs
 
 
 class Trial(Job, Protocol):

@@ -12,15 +12,16 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim import layout
-from gpsim.checkpoints import Checkpoints, open_checkpoints
+from gpsim.cluster.checkpoints import Checkpoints, open_checkpoints
 from gpsim.cluster.settings import Cluster
+from gpsim.cluster.work import Work
 from gpsim.cluster.workers import Workers
 from gpsim.config import naming
 from gpsim.errors import some
 from gpsim.files import check_target, read_text, write_text, writing
-from gpsim.printing import assignments
 from gpsim.progress import Progress, log
 from gpsim.report.page import has_pictures
+from gpsim.report.printing import assignments
 from gpsim.report.sweep import report
 from gpsim.store import Store
 from gpsim.sweep.experiment import PATHS, read_experiment
@@ -29,7 +30,6 @@ from gpsim.sweep.kinds import kind_of, total_seconds
 from gpsim.sweep.results import Results
 from gpsim.sweep.status import REFRESH_SECONDS, write_status
 from gpsim.threads import repeating
-from gpsim.work import Work
 
 SHOWN = 10  # Settings in a printed ranking.
 

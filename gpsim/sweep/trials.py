@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from gpsim.cluster.work import Work
 from gpsim.cluster.workers import HERE, Shared, Workers
-from gpsim.data import Data
-from gpsim.learning import Basis, crossfits, fit_variants, kernels_of
+from gpsim.decision.ridge import Kernels, fit_kernels
 from gpsim.metrics import measure
 from gpsim.model import Model, leaves
-from gpsim.problems import Problems
-from gpsim.ridge import Kernels, fit_kernels
 from gpsim.settings import Settings
 from gpsim.sweep.grid import Run, Wanted
 from gpsim.sweep.plan import Fold, Plan, envelope
 from gpsim.threads import cores
-from gpsim.training import evolution_name
-from gpsim.work import Work
+from gpsim.training.data import Data
+from gpsim.training.learning import Basis, crossfits, fit_variants, kernels_of
+from gpsim.training.problems import Problems
+from gpsim.training.records import evolution_name
 
 Search = Shared[tuple[np.ndarray, list[str]]]  # The search rows' distances to the references, and labels.
 

@@ -161,7 +161,7 @@ def test_a_stopped_training_goes_on_and_workers_change_nothing(gpsim, table, mon
             raise MemoryError
         return learn(*arguments)
 
-    monkeypatch.setattr("gpsim.resuming.STEP_SECONDS", 0)
+    monkeypatch.setattr("gpsim.cluster.resuming.STEP_SECONDS", 0)
     monkeypatch.setattr(jobs, "learn", failing)
     gpsim(f"{command} -o run --workers 1", fails="memory")
     gpsim(f"{command} -o run --questions questions.csv", fails="the answers or the questions have changed")

@@ -7,10 +7,11 @@ import pytest
 from descriptors import InputError
 from descriptors.registry import SETS, VOLUME
 from descriptors.volume.scan import load_scan
-from gpsim import Store, extraction, load_model
+from gpsim import Store, load_model
 from gpsim.cluster.workers import HERE
-from gpsim.inputs import read_inputs
-from gpsim.sources import from_table
+from gpsim.indexing import extraction
+from gpsim.reading.sources import from_table
+from gpsim.using.inputs import read_inputs
 from tests.volumes.scans import abdomen, write
 
 HEADER = "id,image,lesion,liver,vessels,X0,Y0,Z0,X1,Y1,Z1,label"

@@ -1,0 +1,123 @@
+"""`gpsim annotate`. Each command imports what it needs, so that `--help` is instant."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from gpsim.cli.options import (
+    Assignments,
+    ClusterFile,
+    Config,
+    DaskWorkers,
+    Features,
+    Force,
+    ModelPath,
+    Output,
+    Questions,
+    Scheduler,
+    StorePath,
+    Thumbnails,
+    Workers,
+    cluster_of,
+)
+from gpsim.cli.outputs import check_output, emit
+from gpsim.files import check_not_input, check_target
+from gpsim.layout import REPORT_FILE, model_file
+from gpsim.progress import log
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    help="Fill in structured reports for CT cases. Not for diagnosis.",
+)
+
+
+@app.command()
+def demo(
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="Keep the volumes, store and run here.")
+    ] = None,
+    workers: Workers = None,
+    force: Force = False,
+) -> None:
+    """Run the whole job on synthetic volumes."""
+    from gpsim.annotate import demo, printing
+
+    print(f"{printing.summary(demo.run(output, cluster_of(None, workers, None), force))}\n\n{demo.ADVICE}")
+
+
+@app.command()
+def train(
+    store: StorePath,
+    answers: Annotated[
+        Path, Option(metavar="FILE", help="A table with an id column and one for each question.")
+    ],
+    output: Annotated[Path, Option("--output", "-o", metavar="RUN", help="The folder to write.")],
+    questions: Questions = None,
+    method: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="auto, gp, svm-linear, svm-rbf, retrieval or retrieval-select.",
+            show_default="auto",
+        ),
+    ] = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    seed: Annotated[int | None, Option(help="The seed of gp and auto.", show_default="0")] = None,
+    thumbnails: Thumbnails = True,
+    workers: DaskWorkers = None,
+    cluster: ClusterFile = None,
+    scheduler: Scheduler = None,
+    force: Force = False,
+) -> None:
+    """Learn to answer the questions, and score that on the test rows or by cross-validation."""
+    from gpsim.annotate.settings import read_settings
+
+    flags = [f"{key}={value}" for key, value in {"method": method, "seed": seed}.items() if value is not None]
+    settings = read_settings(config, [*(assignments or []), *flags])
+    from gpsim import Store
+    from gpsim.annotate import printing, runs
+    from gpsim.annotate.cohort import read_cohort
+
+    place = cluster_of(cluster, workers, scheduler)
+    with Store(store) as opened:
+        cohort = read_cohort(opened, answers, questions, settings.split)
+        print(printing.summary(runs.run(cohort, output, settings, place, force, thumbnails)))
+    log.info(f"Wrote {output}. Its report is {output / REPORT_FILE}.")
+
+
+@app.command()
+def predict(
+    model: ModelPath,
+    inputs: Annotated[
+        list[Path] | None, Argument(metavar="INPUT...", help="Tables of cases, or a store.")
+    ] = None,
+    output: Output = None,
+    reports: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write a page for each case here.")
+    ] = None,
+    features: Features = None,
+    thumbnails: Thumbnails = True,
+    workers: Workers = None,
+    force: Force = False,
+) -> None:
+    """Answer the questions for new cases."""
+    from gpsim.annotate import prediction, printing
+    from gpsim.annotate.model import load_model
+    from gpsim.reading.imports import parse_imports
+
+    inputs, files = inputs or [], parse_imports(features, None, None)
+    check_output(output, force, model, *inputs, *(file.path for file in files))
+    if reports:
+        check_not_input(reports, [model, model_file(model).parent])
+        check_target(reports, force, REPORT_FILE)
+    emit([prediction.predict(load_model(model), inputs, files, workers, reports, thumbnails)], output, force)
+    pages = (
+        f"The pages start at {reports / REPORT_FILE}."
+        if reports
+        else "--reports DIR adds a page for each case."
+    )
+    log.info(f"{pages} {printing.NOTICE}")

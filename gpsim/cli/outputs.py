@@ -1,0 +1,121 @@
+"""What `inspect` and `search` write, in each of their formats."""
+
+import sys
+from collections.abc import Callable, Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from descriptors import InputError
+from gpsim.files import check_not_input, check_target, writing
+from gpsim.layout import DETAILS_FILE, is_sweep, model_file
+from gpsim.progress import log
+from gpsim.report import printing
+
+if TYPE_CHECKING:
+    from gpsim.using.retrieval import Search
+
+F = TypeVar("F", bound=StrEnum)
+
+Export = StrEnum("Export", ["summary", "text", "json", "latex", "dot", "svg", "python", "html"])
+Listing = StrEnum("Listing", ["table", "csv", "json", "trec", "html"])
+SUFFIXES = {"txt": "text", "tex": "latex", "gv": "dot", "py": "python", "htm": "html", "run": "trec"}
+
+
+def choose(formats: type[F], named: F | None, as_json: bool, output: Path | None) -> F:
+    """The format that is named, or else that the output's name shows, or else the first."""
+    if as_json and named not in (None, "json"):
+        raise InputError(f"--json and --format {named} ask for two formats. Give one.")
+    if as_json or named or not output:
+        return formats("json") if as_json else named or next(iter(formats))
+    suffix = output.suffix.lower().removeprefix(".")
+    if (name := SUFFIXES.get(suffix, suffix)) not in list(formats):
+        raise InputError(
+            f"The name {output} shows no format. Add --format, with one of {', '.join(formats)}."
+        )
+    return formats(name)
+
+
+def check_output(output: Path | None, force: bool, model: Path, *inputs: Path | None) -> None:
+    """Before any work."""
+    if output:
+        check_target(output, force)
+        check_not_input(output, [model, model_file(model), *inputs])
+
+
+def emit(texts: Iterable[str], output: Path | None, force: bool) -> None:
+    if not output:
+        sys.stdout.writelines(texts)
+        return
+    with writing(output, force) as draft, draft.open("w", encoding="utf-8") as file:
+        file.writelines(texts)
+
+
+def inspected(path: Path, form: Export, labels: list[str], exact: bool, thumbnails: bool) -> str:
+    from gpsim.report import listings
+    from gpsim.using import inspection
+
+    facts = inspection.inspect(path, labels)
+    if form is Export.json:
+        return printing.format_json(facts)
+    if form is Export.html:
+        if labels or exact:
+            raise InputError(
+                "A report shows every class, simplified and as evolved. Leave out --class and --exact."
+            )
+        return _report(path, thumbnails)
+    if "simplified" not in facts and (labels or form not in (Export.summary, Export.text)):
+        raise InputError(f"{path} has no class formulas to show. Give a model, a run or a finished sweep.")
+    if "simplified" in facts and (form is Export.text or (form is Export.summary and labels)):
+        return listings.classes(facts, exact) + "\n"
+    if form in (Export.summary, Export.text):
+        if facts["kind"] == "model":
+            log.info("For trees and candidates, add --class NAME or --format text.")
+        return printing.summary(facts, exact) + "\n"
+    from gpsim import Formula
+    from gpsim.formulas import exports
+
+    texts = facts["formulas" if exact or form is Export.python else "simplified"]
+    formulas = dict(zip(facts["classes"], map(Formula.parse, texts.values()), strict=True))
+    return (
+        exports.python(formulas, facts["scales"])
+        if form is Export.python
+        else exports.DRAWINGS[form](formulas)
+    )
+
+
+def _report(path: Path, thumbnails: bool) -> str:
+    from gpsim.report import run, sweep
+
+    if is_sweep(path):
+        return sweep.report(path)
+    if not (path / DETAILS_FILE).is_file():
+        raise InputError(
+            f"{path} is not a folder of 'gpsim train' or 'gpsim sweep'. Give one to make its report."
+        )
+    return run.report(path, thumbnails)
+
+
+def searched(search: "Search", form: Listing, thumbnails: bool, workers: int | None) -> Iterable[str]:
+    from gpsim.reading import tables
+    from gpsim.using import trec
+
+    if form is Listing.trec:
+        return trec.run_lines(search)
+    if form is Listing.html:
+        from gpsim.report.sheet import sheet
+
+        return [sheet(search, thumbnails, workers)]
+    hits = search.hits
+    if form is Listing.json:
+        return [printing.format_json(search.metrics | {"hits": hits})]
+    header, rows = ("query", "formula", "rank", "id", "label", "value"), map(dict.values, hits)
+    return [
+        tables.format_csv(header, rows)
+        if form is Listing.csv
+        else printing.table(header, rows, (0, 1, 3, 4)) + "\n"
+    ]
+
+
+def show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
+    print(printing.format_json(result) if as_json else as_text(result) + "\n", end="")

@@ -1,0 +1,256 @@
+"""The commands that use or read what the others make."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from descriptors import InputError
+from gpsim.cli.options import (
+    Assignments,
+    ClusterFile,
+    Config,
+    DaskWorkers,
+    Distances,
+    Features,
+    Force,
+    Json,
+    ModelPath,
+    Output,
+    Preset,
+    Questions,
+    Scheduler,
+    Similarities,
+    StorePath,
+    Thumbnails,
+    Workers,
+    cluster_of,
+)
+from gpsim.cli.outputs import Export, Listing, check_output, choose, emit, show
+from gpsim.progress import log
+from gpsim.report import printing
+
+if TYPE_CHECKING:
+    pass
+
+app = typer.Typer()
+
+
+class Format(StrEnum):
+    csv = "csv"
+    imageclef = "imageclef"
+
+
+@app.command()
+def classify(
+    model: ModelPath,
+    inputs: Annotated[
+        list[Path] | None, Argument(metavar="INPUT...", help="Images, folders, tables or a store.")
+    ] = None,
+    output: Output = None,
+    form: Annotated[
+        Format, Option("--format", case_sensitive=False, help="imageclef is 'id class score'.")
+    ] = Format.csv,
+    decision: Annotated[
+        str | None, Option(metavar="RULE", help="stack or vote.", show_default="as trained")
+    ] = None,
+    explain: Annotated[bool, Option("--explain", help="Say why, in place of the table.")] = False,
+    as_json: Annotated[bool, Option("--json", help="With --explain, print JSON.")] = False,
+    features: Features = None,
+    distances: Distances = None,
+    similarities: Similarities = None,
+    workers: DaskWorkers = None,
+    cluster: ClusterFile = None,
+    scheduler: Scheduler = None,
+    force: Force = False,
+) -> None:
+    """Predict the class of new items."""
+    from gpsim import load_model
+    from gpsim.reading.imports import parse_imports
+    from gpsim.report import listings
+    from gpsim.using import classification
+
+    inputs, files = inputs or [], parse_imports(features, distances, similarities)
+    check_output(output, force, model, *inputs, *(file.path for file in files))
+    if (as_json and not explain) or (explain and form is not Format.csv):
+        raise InputError("An explanation is text or --json, and predictions have a --format. Ask for one.")
+    arguments = load_model(model).using(decision), inputs, files
+    if not explain:
+        predictions = classification.classify(*arguments, cluster_of(cluster, workers, scheduler))
+        text = predictions.csv() if form is Format.csv else predictions.imageclef()
+    elif as_json or (output and output.suffix.lower() == ".json"):
+        text = printing.format_json(classification.explain(*arguments, workers))
+    else:
+        text = "\n\n\n".join(map(listings.explanation, classification.explain(*arguments, workers))) + "\n"
+    emit([text], output, force)
+
+
+@app.command()
+def search(
+    model: ModelPath,
+    queries: Annotated[
+        list[Path] | None,
+        Argument(metavar="QUERY...", help="Images, folders, tables, a store, or ids of --in."),
+    ] = None,
+    within: Annotated[
+        Path | None, Option("--in", metavar="STORE", help="Where to search.", show_default="the references")
+    ] = None,
+    k: Annotated[int, Option("-k", min=1, help="Items to list for each query.")] = 10,
+    label: Annotated[
+        str | None,
+        Option("--class", metavar="NAME", help="Whose formula ranks.", show_default="as predicted"),
+    ] = None,
+    output: Output = None,
+    form: Annotated[
+        Listing | None, Option("--format", case_sensitive=False, show_default="by the output's name")
+    ] = None,
+    as_json: Json = False,
+    qrels: Annotated[Path | None, Option(metavar="FILE", help="Also write TREC's relevance file.")] = None,
+    thumbnails: Thumbnails = True,
+    features: Features = None,
+    distances: Distances = None,
+    similarities: Similarities = None,
+    workers: Workers = None,
+    force: Force = False,
+) -> None:
+    """List the items nearest to a query, under the formula of its class."""
+    from gpsim import load_model
+    from gpsim.cli import outputs
+    from gpsim.reading.imports import parse_imports
+    from gpsim.report import listings
+    from gpsim.using import retrieval, trec
+
+    queries, files = queries or [], parse_imports(features, distances, similarities)
+    form = choose(Listing, form, as_json, output)
+    for target in (output, qrels):
+        check_output(target, force, model, within, *queries, *(file.path for file in files))
+    if output and qrels and output.resolve() == qrels.resolve():
+        raise InputError(f"{output} is named by both -o and --qrels. Give each a file of its own.")
+    found = retrieval.search(
+        load_model(model), queries, within, k, label, files, workers, form is Listing.trec
+    )
+    if qrels and not found.scored:
+        raise InputError(
+            f"There is nothing to write to {qrels}: no query has a class that the searched items have, and "
+            "is new to the model. Give a table, a folder of classes or a store, with labelled test items."
+        )
+    emit(outputs.searched(found, form, thumbnails, workers), output, force)
+    if qrels:
+        emit(trec.qrels_lines(found), qrels, force)
+    if verdict := listings.search_verdict(found.metrics):
+        print(verdict, file=sys.stdout if output or form is Listing.table else sys.stderr)
+
+
+@app.command()
+def evaluate(
+    predictions: Annotated[
+        list[Path], Argument(metavar="PREDICTIONS...", help="CSV files, ImageCLEF run files or run folders.")
+    ],
+    truth: Annotated[
+        Path, Option(metavar="FILE", help="True labels: a table, lines of 'id class', a folder or a store.")
+    ],
+    split: Annotated[str, Option(metavar="NAME", help="The column whose test rows are scored.")] = "split",
+    questions: Questions = None,
+    as_json: Json = False,
+) -> None:
+    """Score predictions against true labels, or answers against true answers.
+
+    A missing prediction is wrong, and a missing answer lowers the completeness.
+    """
+    from gpsim.annotate import evaluation
+    from gpsim.using.predictions import evaluate
+
+    results = [
+        evaluation.evaluate(path, truth, questions, split)
+        if questions or evaluation.holds_answers(path, truth)
+        else evaluate(path, truth, split)
+        for path in predictions
+    ]
+    show(
+        results if len(results) > 1 else results[0],
+        as_json,
+        lambda _: "\n\n".join(map(printing.evaluation, results)),
+    )
+
+
+@app.command()
+def score(
+    store: StorePath,
+    formula: Annotated[str, Option(metavar="TEXT", help="Such as 'bic * sqrt(las + htd)'.")],
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Give a formula's fitness for each class.
+
+    It uses the training and validation rows that 'train' would.
+    """
+    from gpsim import Formula, Store
+    from gpsim.settings import read_settings
+    from gpsim.training import runs
+
+    parsed, settings = Formula.parse(formula), read_settings(preset, config, assignments or [])
+    with Store(store) as opened:
+        show(runs.score(opened, parsed, settings), as_json, printing.fitness)
+
+
+@app.command()
+def inspect(
+    path: Annotated[Path, Argument(metavar="MODEL|STORE|RUN|SWEEP")],
+    labels: Annotated[
+        list[str] | None,
+        Option("--class", metavar="NAME", help="This class alone, with its tree and candidates. Repeats."),
+    ] = None,
+    output: Output = None,
+    form: Annotated[
+        Export | None,
+        Option(
+            "--format", case_sensitive=False, help="html is the report.", show_default="by the output's name"
+        ),
+    ] = None,
+    as_json: Json = False,
+    exact: Annotated[bool, Option("--exact", help="Show formulas as evolved, not simplified.")] = False,
+    thumbnails: Thumbnails = True,
+    force: Force = False,
+) -> None:
+    """Print or export a model's formulas, what a store holds, or a sweep's progress and ranking."""
+    from gpsim.cli import outputs
+
+    form = choose(Export, form, as_json, output)
+    check_output(output, force, path)
+    emit([outputs.inspected(path, form, labels or [], exact, thumbnails)], output, force)
+
+
+@app.command()
+def edit(
+    model: ModelPath,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The model file to write.")],
+    formulas: Annotated[
+        list[str] | None, Option("--formula", metavar="CLASS=TEXT", help="A formula of your own. Repeats.")
+    ] = None,
+    candidates: Annotated[
+        list[str] | None,
+        Option("--candidate", metavar="CLASS=NUMBER", help="As 'inspect' lists them. Repeats."),
+    ] = None,
+    store: Annotated[
+        Path | None, Option("--store", metavar="STORE", help="The training store.", show_default="the run's")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Make a model with other formulas for some classes."""
+    from gpsim import load_model
+    from gpsim.report import listings
+    from gpsim.training import editing
+    from gpsim.using import inspection
+
+    store = store or editing.training_store(model)
+    check_output(output, force, model, store)
+    chosen = editing.choices(old := load_model(model), formulas or [], candidates or [])
+    new = editing.edit(old, chosen, store)
+    new.save(output, force)
+    print(listings.classes(inspection.describe_model(new, list(chosen)), exact=True))
+    log.info(f"Wrote {output}.")

@@ -1,0 +1,121 @@
+"""Spreading jobs of any size over workers.
+
+Small jobs travel in batches, because a task costs the scheduler a few milliseconds. A job that is too
+long to lose or too large to balance runs on a thread here instead, and hands out parts of its own. So a
+sweep's tasks are batches of whole runs, or of classes, or some generations, or one generation's queries.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from gpsim.cluster.checkpoints import Checkpoints
+from gpsim.cluster.workers import HERE, Workers
+from gpsim.progress import Progress
+
+# What one task holds is also what a lost worker costs. Batches are what limits the number of workers.
+STEP_SECONDS, BATCH_SECONDS = 5, 10
+
+
+class Work(NamedTuple):
+    workers: Workers
+    saved: Checkpoints | None
+    progress: Progress  # In estimated seconds on one core.
+
+    @property
+    def share(self) -> float:
+        """The seconds left for each worker, if all were to end together."""
+        return max(self.progress.total - self.progress.done, 1e-9) / self.workers.size
+
+
+class Job(Protocol):
+    @property
+    def seconds(self) -> float:
+        """A rough cost on one core. The job adds this much to the progress."""
+
+    @property
+    def width(self) -> int:
+        """How many workers it can keep busy."""
+
+    @property
+    def reads(self) -> Sequence[str]:
+        """The names of the checkpoints that it loads."""
+
+    def __call__(self, work: Work) -> Any: ...
+
+
+J = TypeVar("J", bound=Job)
+
+
+def run_jobs(jobs: Iterable[J], work: Work) -> Iterator[tuple[J, Any]]:
+    """Each job with its result or its exception, as they finish. Few jobs are drawn ahead."""
+    if work.workers is HERE:
+        yield from ((job, _attempt(job, work)) for job in jobs)
+        return
+    running: dict[Future, tuple[list[J], bool, int]] = {}
+    finished, load = SimpleQueue[Future](), 0
+
+    def collect() -> Iterator[tuple[J, Any]]:
+        nonlocal load
+        future = finished.get()
+        batch, small, width = running.pop(future)
+        load -= width
+        if error := future.exception():
+            results = [error] * len(batch)
+        elif small:
+            results, added = future.result()
+            if work.saved:
+                work.saved.save(added)
+            work.progress.advance(sum(job.seconds for job in batch))
+        else:
+            results = [future.result()]
+        return zip(batch, results, strict=True)
+
+    threads = ThreadPoolExecutor(2**16)  # It starts only as many as are in use at once.
+    try:
+        for batch, small in _batches(jobs, work):
+            if small:
+                sent = work.saved and Checkpoints(
+                    {name: work.saved.load(name) for job in batch for name in job.reads}
+                )
+                future, width = work.workers.submit(_run_batch, batch, sent), 1
+            else:
+                future, width = threads.submit(batch[0], work), min(batch[0].width, work.workers.size)
+            running[future] = batch, small, width
+            load += width
+            future.add_done_callback(finished.put)
+            while load >= 2 * work.workers.size or not finished.empty():
+                yield from collect()
+        while running:
+            yield from collect()
+    finally:
+        threads.shutdown(wait=False)  # They end when the workers close.
+
+
+def _batches(jobs: Iterable[J], work: Work) -> Iterator[tuple[list[J], bool]]:
+    """Batches of small jobs, and large jobs alone. Both shrink towards the end, to keep all workers busy."""
+    batch, seconds = list[J](), 0.0
+    for job in jobs:
+        if batch and seconds + job.seconds > min(BATCH_SECONDS, work.share / 4):
+            yield batch, True
+            batch, seconds = [], 0
+        if job.seconds > min(STEP_SECONDS, work.share / 2):
+            yield [job], False
+        else:
+            batch.append(job)
+            seconds += job.seconds
+    if batch:
+        yield batch, True
+
+
+def _run_batch(jobs: list[Job], saved: Checkpoints | None) -> tuple[list[Any], dict[tuple[str, str], bytes]]:
+    work = Work(HERE, saved, Progress(0))
+    return [_attempt(job, work) for job in jobs], saved.added if saved else {}
+
+
+def _attempt(job: Job, work: Work) -> Any:
+    try:
+        return job(work)
+    except Exception as error:
+        return error

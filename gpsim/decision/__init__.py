@@ -1,0 +1,1 @@
+"""The rules that turn distances into a class."""

@@ -1,0 +1,1 @@
+"""Formulas: their operators, and the ways to write them."""

@@ -1,0 +1,81 @@
+"""A model's formulas in the forms that other tools read."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from gpsim.formulas.formula import Formula, node_name
+from gpsim.formulas.notation import latex, latex_text
+from gpsim.formulas.operators import OPERATORS, Operator
+from gpsim.report.printing import shown
+from gpsim.report.trees import forest
+
+Formulas = Mapping[Any, Formula]
+
+PYTHON = '''"""Formulas evolved by gpsim. This file needs only NumPy."""
+
+import numpy as np
+
+# Each descriptor's mean distance over the training pairs.
+SCALES = {scales}
+
+
+{operators}
+
+def formulas(distances):
+    """Each class's values, from a dict of each descriptor's unscaled distances. Smaller means nearer."""
+    with np.errstate(all="ignore"):
+        d = {{name: np.asarray(distances[name], np.float32) / np.float32(SCALES[name]) for name in SCALES}}
+        zero = np.zeros_like(next(iter(d.values())))  # Gives a number the distances' shape.
+        return {{
+{formulas}
+        }}
+'''
+
+
+def python(formulas: Formulas, scales: dict[str, float]) -> str:
+    used = {name for formula in formulas.values() for name in formula.descriptors} or list(scales)[:1]
+
+    def code(formula: Formula) -> str:
+        return formula.fold(
+            lambda leaf: f"d[{leaf!r}]" if isinstance(leaf, str) else f"zero + {leaf!r}",
+            lambda operator, operands: f"{operator.function.__name__}({', '.join(operands)})",
+        )
+
+    return PYTHON.format(
+        scales="{\n" + "".join(f"    {name!r}: {scales[name]!r},\n" for name in scales if name in used) + "}",
+        operators="\n\n".join(inspect.getsource(operator.function) for operator in OPERATORS),
+        formulas="\n".join(f"{'':12}{label!r}: {code(formula)}," for label, formula in formulas.items()),
+    )
+
+
+def equations(formulas: Formulas) -> str:
+    """A paragraph for each, so that a long formula breaks over lines, and many over pages."""
+    lines = [
+        rf"$\displaystyle d_{{\text{{{latex_text(label)}}}}} = {latex(formula)}$\par\medskip"
+        for label, formula in formulas.items()
+    ]
+    needs = "% Needs \\usepackage{amsmath}, and XeLaTeX or LuaLaTeX for names outside Latin script."
+    return "\n".join([needs, r"\begin{flushleft}", *lines, r"\end{flushleft}", ""])
+
+
+def graphviz(formulas: Formulas) -> str:
+    def quoted(text: object) -> str:
+        return '"{}"'.format(shown(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;"))
+
+    lines = ["digraph formulas {", "  graph [ordering=out]", "  edge [arrowhead=none]"]
+    for number, (label, formula) in enumerate(formulas.items()):
+        lines += [f"  subgraph cluster_{number} {{", f"    label={quoted(label)}"]
+        for i, (node, parent) in enumerate(zip(formula.nodes, formula.parents(), strict=True)):
+            shape = "circle" if isinstance(node, Operator) else "box"
+            lines.append(f"    n{number}_{i} [label={quoted(node_name(node))}, shape={shape}]")
+            lines += [f"    n{number}_{parent} -> n{number}_{i}"] * (parent >= 0)
+        lines.append("  }")
+    return "\n".join([*lines, "}", ""])
+
+
+DRAWINGS: dict[str, Callable[[Formulas], str]] = {
+    "latex": equations,
+    "dot": graphviz,
+    "svg": lambda formulas: f"{forest(formulas)}\n",
+}

@@ -1,0 +1,92 @@
+"""CT cases from a table, and the descriptors that suit them. See docs/volumes.md."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from descriptors import InputError
+from descriptors.contract import Descriptor
+from descriptors.volume.case import ROLES, Case
+from gpsim.errors import some
+from gpsim.progress import log
+from gpsim.reading.numerals import integer
+from gpsim.reading.paths import find_files
+from gpsim.reading.tables import Table, column_names
+
+BOX = "x0", "y0", "z0", "x1", "y1", "z1"
+COLUMNS = frozenset([*ROLES, *BOX, "lesion_label"])
+TABLE = "a table with the columns id, image, and lesion or x0,y0,z0,x1,y1,z1"
+
+
+def take_cases(path: Path, table: Table) -> tuple[list[Case], Table]:
+    """The cases, if it is a table of them, and the table without their columns."""
+    others = list(zip(column_names([name for name, _ in table.others]), table.others, strict=True))
+    own = [(name, cells) for name, (_, cells) in others if name in COLUMNS]
+    columns = dict(own)
+    if "path" in table.columns or "image" not in columns or len(columns) == 1:
+        return [], table
+    if len(columns) < len(own):
+        raise InputError(f"{path} repeats one of the columns {some(columns, 11)}. Rename or remove one.")
+    if "id" not in table.columns:
+        raise InputError(f"{path} has no id column. Add one that names each case.")
+    named = list({cell: None for name, cells in own if name in ROLES for cell in cells if cell})
+    cases, files = [], dict(zip(named, find_files(path, named), strict=True))
+    for row, (line, name) in enumerate(zip(table.lines, table.columns["id"], strict=True)):
+        try:
+            cases.append(_case(name, {key: cells[row] for key, cells in own if cells[row]}, files))
+        except InputError as error:
+            raise InputError(f"{path}, line {line}: case {name!r} {error}") from None
+    return cases, table._replace(others=[other for name, other in others if name not in COLUMNS])
+
+
+def _case(name: str, cells: dict[str, str], files: dict[str, Path]) -> Case:
+    if "image" not in cells:
+        raise InputError("has no image. Fill it in.")
+    box = tuple(_whole(cells, key) for key in BOX if key in cells)
+    if box and (lacking := [key for key in BOX if key not in cells]):
+        raise InputError(f"has a box without {', '.join(lacking)}. Give all six numbers, or none.")
+    for low, high, axis in zip(box[:3], box[3:], "xyz", strict=False):
+        if low > high:
+            raise InputError(f"has {axis}0 = {low} above {axis}1 = {high}. Give the lower corner first.")
+    label = _whole(cells, "lesion_label") if "lesion_label" in cells else None
+    if label == 0 or (label and "lesion" not in cells):
+        raise InputError(
+            f"has the lesion_label {label}. Give a value above 0, and a lesion mask that has it."
+        )
+    paths = {role: files[cells[role]] for role in ROLES if role in cells}
+    case = Case(name, box=box or None, lesion_label=label, **paths)
+    if not case.parts:
+        raise InputError("has no mask and no box. Give it a lesion, a box or a liver.")
+    return case
+
+
+def _whole(cells: dict[str, str], key: str) -> int:
+    """A column with empty cells often comes out of pandas as 12.0."""
+    if not (found := re.fullmatch(r"([0-9]{1,9})(,0*)?", integer(cells[key]))):
+        raise InputError(f"has the {key} {cells[key]!r}. Write a whole number from 0 up, or nothing.")
+    return int(found[1])
+
+
+def suited(descriptors: Sequence[Descriptor], cases: Sequence[Case], origin: Path) -> list[Descriptor]:
+    """Without those that need a mask which no case has."""
+    kept = [d for d in descriptors if any(case.parts.issuperset(d.needs) for case in cases)]
+    if descriptors and not kept:
+        raise InputError(
+            f"No case in {origin} has the masks for {some(d.name for d in descriptors)}. "
+            "Add them, or name other descriptors."
+        )
+    _warn_of_gaps(kept, cases, "A model that trains on them drops the features that need one.")
+    return kept
+
+
+def check_new_cases(descriptors: Sequence[Descriptor], cases: Sequence[Case]) -> None:
+    if not cases:
+        raise InputError(f"The model needs each item's CT scan. Give {TABLE}.")
+    _warn_of_gaps(descriptors, cases, "The features that need one are taken at their training mean.")
+
+
+def _warn_of_gaps(descriptors: Sequence[Descriptor], cases: Sequence[Case], consequence: str) -> None:
+    for part in sorted({part for d in descriptors for part in d.needs}):
+        if lacking := [case.id for case in cases if part not in case.parts]:
+            what = {"lesion": "lesion", "lesions": "lesion mask"}.get(part, f"{part} mask")
+            log.warning(f"These cases have no {what}: {some(lacking, 3)}. {consequence}")

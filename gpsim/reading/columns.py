@@ -1,0 +1,93 @@
+"""What each column of a table of numbers is for: ids, data, or neither."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from gpsim.reading.matrix import is_numbering
+from gpsim.reading.numerals import integer, is_number, is_quantity
+from gpsim.reading.tables import column_names
+
+ID_NAMES = "id", "path"
+
+# Columns that would leak as features: the class, and row numbers, which often follow it.
+is_index = re.compile(r"|id|path|index|level_\d|unnamed: \d+|.+[_.]id").fullmatch
+_is_camel_id = re.compile(r".*[a-z]I[Dd]").fullmatch  # PatientID, but not centroid.
+# The last are pyradiomics' notes on its own run, of which a few are numbers.
+is_annotation = re.compile(r"label|group|split(_\d+)?|text|(diagnostics|general_info)[_.].+").fullmatch
+
+
+class Expected(NamedTuple):
+    """What is known beforehand, which tells ids that are numbers from data."""
+
+    ids: Collection[str]
+    height: int | None
+    widths: Collection[int]  # Empty for a feature table.
+
+
+class Columns:
+    """Those of one table, by number. `typical` is a row of its data, padded to the full width."""
+
+    def __init__(self, header: Sequence[str], typical: Sequence[str], expected: Expected) -> None:
+        self.typical, self.expected = typical, expected
+        self.names = names = column_names(header)
+        # An item may be called 'label' or 'index', and then heads a column of a matrix.
+        headings = {i: name for i, name in enumerate(names) if header[i] not in expected.ids}
+        self.indexes = {i for i, name in headings.items() if is_index(name) or _is_camel_id(header[i])}
+        self.annotations = {i for i, name in headings.items() if is_annotation(name)}
+
+    def doubtful(self) -> list[int]:
+        """Those that may hold ids or text, so that only their cells can tell."""
+        words = {i for i, cell in enumerate(self.typical) if not is_quantity(cell)}
+        named = {i for i, name in enumerate(self.names) if name in ID_NAMES}
+        return sorted(({0} | self.indexes | words | named) - self.annotations)
+
+    def find_ids(self, cells: Mapping[int, list[str]]) -> tuple[int, list[str]] | tuple[None, None]:
+        """Of the doubtful columns, the one that names or numbers the rows, spelled as the items' ids are."""
+        spelled = {i: self._spell(column) for i, column in cells.items()}
+        ranks = {i: rank for i in cells if (rank := self._rank(i, spelled[i]))}
+        if not ranks:
+            return None, None
+        best = max(ranks, key=lambda i: (ranks[i], not is_numbering(spelled[i])))
+        return best, spelled[best]
+
+    def data(self, cells: Mapping[int, list[str]], id_column: int | None) -> list[int]:
+        """One number makes a column data, so that a typo in it is refused and not taken for text."""
+        texts = {
+            i
+            for i, column in cells.items()
+            if not any(map(is_quantity, column)) and not all(map(is_number, column))
+        }
+        left_out = {id_column, *self.indexes, *self.annotations, *texts}
+        return [i for i in range(len(self.typical)) if i not in left_out]
+
+    def _rank(self, i: int, cells: list[str]) -> int:
+        """How surely these are the rows' ids: from 5, as the heading says so, to 0, as they are not."""
+        ids, widths, width = self.expected.ids, self.expected.widths, len(self.typical)
+        name, distinct = self.names[i] if self.names else None, set(cells) - {""}
+        if name in ID_NAMES:
+            return 5 if name == "id" else 4
+        if width == 1:
+            return 0
+        knows_items = 2 * sum(cell in ids for cell in distinct) > len(ids)
+        if 2 * sum(map(bool, map(is_number, cells))) < len(cells):
+            # Text that differs from row to row may be misspelled ids. To go by position would hide that.
+            return 3 if knows_items else 2 if 2 * len(distinct) > len(cells) else 0
+        if len(distinct) < len(cells) or not (i == 0 or i in self.indexes):
+            return 0
+        if knows_items and width not in widths:
+            return 1 if is_numbering(cells) and not distinct.issuperset(ids) else 3
+        one_over = width - 1 in widths and all(map(str.isdigit, cells))
+        counts = not self.names and width not in widths and len(cells) > 2 and is_numbering(cells)
+        return int(i in self.indexes or one_over or counts)
+
+    def _spell(self, cells: list[str]) -> list[str]:
+        ids, counted = self.expected.ids, list(map(integer, cells))
+        if not any(map(is_number, cells)):
+            return cells
+        spellings = {integer(name): name for name in ids}
+        if is_numbering(counted) and not (spellings and spellings.keys() <= set(counted)):
+            return counted  # Mere row numbers.
+        return [
+            cell if cell in ids else spellings.get(n, cell) for cell, n in zip(cells, counted, strict=True)
+        ]

@@ -1,0 +1,170 @@
+"""Numbers in delimited text or a workbook, with or without titles, a header and a column of ids."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from descriptors import InputError
+from gpsim.errors import some, unknown
+from gpsim.progress import log
+from gpsim.reading.columns import ID_NAMES, Columns, Expected
+from gpsim.reading.matrix import Matrix, is_numbering
+from gpsim.reading.numerals import is_number, read_numbers
+from gpsim.reading.sheets import DELIMITERS, Sheet, read_sheets
+from gpsim.reading.tables import TITLE_ROWS, Row, column_names, split_rows, unguard
+
+# A line, which runs on while a cell's quotes are open. Splitting all cells at once would take much memory.
+_RECORD = re.compile(r'(?:[^"\n]++|(?<![^\t;,|\n])"(?:[^"]++|"")*+"(?![^\t;,|\n])|")*+\n?')
+
+Line = tuple[int, str]  # With its number in the file.
+
+
+def read_delimited(path: Path, sheet_name: str | None, expected: Expected) -> Matrix:
+    sheet = _choose(path, read_sheets(path), sheet_name)
+    place = f"{path}:{sheet.name}" if sheet.name else str(path)
+    filled = list(_lines(sheet.text))
+    if not (lines := [line for line in filled if not line[1].startswith("# ")]):
+        raise InputError(f"{place} is empty. Check that it is the right file.")
+    delimiter, typical = _typical(lines, sheet.delimiters)
+    start, _ = lines[_count_titles(place, lines, delimiter, typical, expected)]
+    header, unread = _find_header([line for line in filled if line[0] < start], delimiter, typical)
+    lines = unread + [line for line in lines if line[0] >= start]
+    width = max(len(typical), len(header))
+
+    columns = Columns(header, _padded(typical, width), expected)
+    cells = _some_columns(lines, delimiter, columns.doubtful())
+    id_column, ids = columns.find_ids(cells)
+    if not (kept := columns.data(cells, id_column)):
+        raise InputError(f"{place} has no columns of numbers. Check that it is the right file.")
+    if ids and "" in ids:
+        raise InputError(f"{place}, line {lines[ids.index('')][0]}: the id is empty. Fill it in.")
+    called = [f"{i + 1} ({header[i]!r})" if header else str(i + 1) for i in kept]
+    values = read_numbers(place, _rows(place, lines, delimiter, width, kept), len(lines), called)
+
+    others = sorted(set(range(width)) - {id_column, *kept})
+    if named := [(header and header[i]) or f"column {i + 1}" for i in others if any(cells.get(i, "x"))]:
+        log.warning(f"Left out of {place}, as they hold no measurements: {some(named, 8)}.")
+    headed = id_column is not None and bool(header) and columns.names[id_column].endswith(ID_NAMES)
+    names = [unguard(header[i]) for i in kept] if header else None
+    return Matrix(place, values, ids, names, may_count=not headed and is_numbering(ids or ()))
+
+
+def _choose(path: Path, sheets: list[Sheet], name: str | None) -> Sheet:
+    """The sheet of this name, else the only one that holds numbers."""
+    if name is not None:
+        if not (named := [sheet for sheet in sheets if sheet.name == name]):
+            raise unknown(f"sheet in {path} named", name, (sheet.name for sheet in sheets))
+        return named[0]
+    if len(sheets) > 1:
+        sheets = [s for s in sheets if any(map(is_number, _typical([*_lines(s.text)], "\t")[1]))] or sheets[
+            :1
+        ]
+    if len(sheets) > 1:
+        raise InputError(
+            f"{path} has numbers on the sheets {some(sheet.name for sheet in sheets)}. "
+            f"Name one, as in {path}:{sheets[0].name}."
+        )
+    return sheets[0]
+
+
+def _lines(text: str) -> Iterator[Line]:
+    """Those that hold anything."""
+    number = 1
+    for record in _RECORD.finditer(text):
+        line = record[0].removesuffix("\n")
+        if line.strip(DELIMITERS + '"').strip():
+            yield number, line
+        number += line.count("\n") + 1
+
+
+def _cells(text: str, delimiter: str) -> list[str]:
+    return next(split_rows(text.replace("\t", " ") if delimiter == " " else text, delimiter), (0, []))[1]
+
+
+def _padded(cells: list[str], width: int) -> list[str]:
+    return cells + [""] * (width - len(cells))
+
+
+def _typical(lines: list[Line], delimiters: str) -> tuple[str, list[str]]:
+    """The delimiter and the cells of a row that is far from both titles and footers."""
+    _, sample = lines[len(lines) * 3 // 4] if lines else (0, "")
+
+    def fit(delimiter: str) -> tuple[bool, bool]:
+        """Whether it gives all numbers after a possible id, and whether at least some."""
+        numbers = [bool(is_number(cell)) for cell in _cells(sample, delimiter)]
+        return len(numbers) > 1 and all(numbers[1:]), any(numbers)
+
+    delimiter = max(delimiters, key=fit)
+    return delimiter, _cells(sample, delimiter)
+
+
+def _count_titles(
+    place: str, lines: list[Line], delimiter: str, typical: list[str], expected: Expected
+) -> int:
+    """The number of lines above the data, the header included."""
+    numeric = [i for i, cell in enumerate(typical) if is_number(cell)]
+    for count, (number, text) in enumerate(lines[:TITLE_ROWS]):
+        cells = _cells(text, delimiter)
+        matches = sum(bool(is_number(cells[i])) for i in numeric if i < len(cells))
+        if not matches or 2 * matches < len(numeric) or cells[0].lower() in ID_NAMES:
+            continue
+        # A header may be numbers too: ids, or the 0, 1, 2, … that pandas writes.
+        names, below = cells if cells[0] else cells[1:], len(lines) - count - 1
+        if not below or below + 1 == expected.height:
+            return count
+        if len(set(names)) == len(names) > 1 and expected.ids and set(expected.ids) <= set(names):
+            return count + 1
+        if names[0] != "0" or not is_numbering(names):
+            return count
+        if cells[0] and expected.height is None and all(map(str.isdigit, typical)):
+            raise InputError(
+                f"{place}, line {number} could be a header or data. Give a table of ids with the file."
+            )
+        return count + 1
+    raise InputError(f"{place} has no rows of numbers. Save it as .npy, .mat, or text with a row per item.")
+
+
+def _find_header(above: list[Line], delimiter: str, typical: list[str]) -> tuple[list[str], list[Line]]:
+    """Its cells, and any rows under it that have an id, and so are data with a fault rather than units."""
+    above = above[-2 * TITLE_ROWS :]
+    rows = [_cells(text.removeprefix("# "), delimiter) for _, text in above]  # NumPy writes '# a,b'.
+    for k in reversed(range(len(rows) - 1)):
+        names = column_names(rows[k])
+        if len(names) >= len(typical) and "id" in names and "id" not in column_names(rows[-1]):
+            i = names.index("id")
+            below = zip(above[k + 1 :], rows[k + 1 :], strict=True)
+            return rows[k], [line for line, row in below if any(row[i : i + 1]) and line[1][:2] != "# "]
+    header = rows[-1] if rows else []
+    if (
+        header
+        and above[-1][1].endswith((delimiter, '""'))
+        and not any(map(is_number, typical[len(header) :]))
+    ):
+        header = _padded(header, len(typical))  # Ids or notes at the right, with no heading.
+    if len(header) == len(typical) - 1 > 1 and not is_number(typical[0]):  # R leaves out the corner.
+        return ["", *header], []
+    fits = len(header) == len(typical) or (len(header) > len(typical) and delimiter != " ")
+    return header if fits else [], []
+
+
+def _some_columns(lines: list[Line], delimiter: str, wanted: list[int]) -> dict[int, list[str]]:
+    """Most often the first is all that is wanted, and splitting a large matrix twice is slow."""
+    count, columns = max(wanted, default=0) + 1, {i: list[str]() for i in wanted}
+    for _, text in lines:
+        if '"' not in text:
+            text = delimiter.join(text.split(None if delimiter == " " else delimiter, count)[:count])
+        cells = _padded(_cells(text, delimiter), count)
+        for i, column in columns.items():
+            column.append(unguard(cells[i]))
+    return columns
+
+
+def _rows(place: str, lines: list[Line], delimiter: str, width: int, kept: list[int]) -> Iterator[Row]:
+    for number, text in lines:
+        cells = _cells(text, delimiter)
+        if not kept[-1] < len(cells) <= width:
+            raise InputError(
+                f"{place}, line {number}: {len(cells)} cells where others have {width}. "
+                "Give it a value in each column, or remove it."
+            )
+        yield number, cells if len(kept) == width else [cells[i] for i in kept]

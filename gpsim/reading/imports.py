@@ -1,0 +1,124 @@
+"""Users' own features, distances and similarities, from the option that names them to checked arrays."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+
+from descriptors import InputError
+from descriptors.distances import metric_name
+from gpsim.errors import some
+from gpsim.progress import log
+from gpsim.reading.columns import Expected
+from gpsim.reading.items import Items
+from gpsim.reading.matrix import ROUNDING, Matrix
+from gpsim.reading.matrix_files import has_parts, is_matlab, read_matlab, read_matrix
+from gpsim.views import View
+
+Source = Literal["features", "distances", "similarities"]
+
+
+@dataclass(frozen=True)
+class Import:
+    """One option such as `--features NAME=FILE:METRIC` or `--distances NAME=FILE:VARIABLE`."""
+
+    source: Source
+    name: str | None
+    path: Path
+    variable: str | None = None
+    metric: str | None = None
+
+    @classmethod
+    def parse(cls, source: Source, text: str) -> Self:
+        name, _, file = ("", "", text) if "=" not in text or Path(text).is_file() else text.partition("=")
+        path, extras, metric = Path(file).expanduser(), list[str](), None
+        while not path.exists() and ":" in path.name:
+            stem, _, extra = str(path).rpartition(":")
+            path, extras = Path(stem), [extra, *extras]
+        if (
+            source == "features"
+            and extras
+            and (len(extras) > 1 or not has_parts(path) or _is_metric(extras[0]))
+        ):
+            metric = metric_name(extras.pop())
+        return cls(source, name or None, path, ":".join(extras) or None, metric)
+
+    @property
+    def is_bundle(self) -> bool:
+        """A .mat file of matrices, given with no name or variable, stands for all that fit."""
+        return self.source != "features" and is_matlab(self.path) and not (self.name or self.variable)
+
+    def read(self, expected: Expected) -> dict[str, Matrix]:
+        if self.is_bundle:
+            return read_matlab(self.path)
+        return {self.name or self.variable or self.path.stem: read_matrix(self.path, self.variable, expected)}
+
+    def load(self, items: Items) -> Iterator[tuple[View, np.ndarray]]:
+        """Vectors with a row per item, or distances between all items."""
+        ids = items.ids
+        matrices = self.read(Expected(set(ids), len(ids), [] if self.source == "features" else [len(ids)]))
+        wanted = [name for name, m in matrices.items() if not self.is_bundle or len(set(m.values.shape)) == 1]
+        if not wanted:
+            raise InputError(f"{self.path} has no square matrix among {some(matrices)}. Check the file.")
+        for name in wanted:
+            matrix = matrices.pop(name)
+            log.info(f"{name}: {matrix.describe(ids)}.")
+            if self.source == "features":
+                matrix = matrix.by_rows(ids)
+                _check_no_labels(matrix, items.labels)
+                values = matrix.finite(gaps=not any(items.labels))  # Without labels, it is for annotation.
+                fitted = "standard" if np.isnan(values).any() else None
+                if fitted:
+                    log.warning(
+                        f"{name} has missing values. Annotation drops a column that a training case lacks."
+                    )
+                yield (
+                    View(name, "features", self.metric or "l2", features=matrix.columns, fitted=fitted),
+                    values,
+                )
+            elif self.source == "distances":
+                matrix = matrix.square(ids)
+                matrix.check_diagonal("Pass it with --similarities.")
+                yield View(name, "distances"), matrix.distances()
+            else:
+                matrix = matrix.square(ids)
+                own = matrix.values.diagonal().astype(np.float64)
+                # Only the pair's own diagonal enters, so no test row can shift a training distance.
+                distances = matrix.distances_below((own[:, None] + own) / 2)
+                constant = float(own.max()) if np.ptp(own) <= ROUNDING * np.abs(own).max() else None
+                yield View(name, "similarities", self_similarity=constant), distances
+
+
+def parse_imports(
+    features: Sequence[str] | None, distances: Sequence[str] | None, similarities: Sequence[str] | None
+) -> list[Import]:
+    options: dict[Source, Sequence[str] | None] = {
+        "features": features,
+        "distances": distances,
+        "similarities": similarities,
+    }
+    return [Import.parse(source, text) for source, texts in options.items() for text in texts or ()]
+
+
+def _is_metric(text: str) -> bool:
+    try:
+        return bool(metric_name(text))
+    except InputError:
+        return False
+
+
+def _check_no_labels(matrix: Matrix, labels: list[str]) -> None:
+    """Tables often end with the class as a number, under any heading or none."""
+    rows = np.flatnonzero(np.array(labels) != "")
+    _, firsts, classes = np.unique(np.array(labels)[rows], return_index=True, return_inverse=True)
+    values = matrix.values[rows]
+    if values.shape[1] == 1 or not 1 < len(firsts) <= len(rows) / 3:  # In tiny classes it may be chance.
+        return
+    for i in np.flatnonzero((values == values[firsts][classes]).all(axis=0)).tolist():
+        if len(set(values[firsts, i].tolist())) == len(firsts):
+            raise InputError(
+                f"{matrix.place}: feature {matrix.columns[i] if matrix.columns else i + 1!r} has one value "
+                "for each class, so it would leak the labels. Remove that column."
+            )

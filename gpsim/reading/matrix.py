@@ -1,0 +1,132 @@
+"""A user's 2-D array: putting it in the items' order, and checking its values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from descriptors import InputError
+from gpsim.errors import some
+from gpsim.reading.items import check_ids, locate
+
+ROUNDING = 1e-5  # Of a typical value: as far as rounding may push a distance below zero.
+
+
+@dataclass(frozen=True)
+class Matrix:
+    place: str  # For messages: the file and variable, or the argument.
+    values: np.ndarray
+    rows: Sequence[str] | None = None  # Names, where it has them.
+    columns: Sequence[str] | None = None
+    may_count: bool = False  # Whether those may be mere row numbers, as no heading calls them ids.
+
+    def order(self, names: Sequence[str] | None, ids: Sequence[str]) -> np.ndarray:
+        """Where each id is among `names`, this matrix's rows or columns. Without any, by position."""
+        if names:
+            check_ids(self.place, names)
+            places = locate(ids, names)
+            if (places >= 0).all():
+                reordered = len(names) == len(ids) and (np.diff(places) < 0).any()
+                if self.may_count and reordered and is_numbering(names):
+                    raise InputError(
+                        f"{self.place} counts {some(names, 3)}, "
+                        "which could be the items' ids or row numbers, "
+                        "and the two orders differ. Put ids in a column headed 'id', or remove the numbers."
+                    )
+                return places
+            if not is_numbering(names):
+                raise InputError(
+                    f"{self.place} lacks the ids {some(np.array(ids)[places < 0])}; it has {some(names, 2)}. "
+                    "Add them, or write them as in the id or path column of the table of items."
+                )
+        if (count := len(names or self.values)) != len(ids):
+            raise InputError(
+                f"{self.place} has {count} rows, but there are {len(ids)} items. Give a row for each."
+            )
+        return np.arange(count)
+
+    def names_items(self, ids: Sequence[str]) -> bool:
+        """Whether the header holds ids, and not labels such as V1, V2, …"""
+        return bool((locate(ids, self.columns or ()) >= 0).any())
+
+    def describe(self, ids: Sequence[str]) -> str:
+        """How it was read, so that a user can see a mistake."""
+        names = self.rows or self.columns or ()
+        rule = "matched by id" if (locate(ids, names) >= 0).all() else "taken in the items' order"
+        header = f" ({some(self.columns, 4)})" if self.columns else ""
+        return f"{len(self.values)} rows of {self.place}, {rule}, with {self.values.shape[1]} columns{header}"
+
+    def by_rows(self, ids: Sequence[str]) -> "Matrix":
+        return Matrix(self.place, self.values[self.order(self.rows, ids)], ids, self.columns)
+
+    def by_columns(self, columns: np.ndarray, ids: Sequence[str]) -> "Matrix":
+        return Matrix(self.place, self.values.take(columns, axis=1), self.rows, ids)
+
+    def square(self, ids: Sequence[str]) -> "Matrix":
+        """Both axes in the order of `ids`. Ids on one axis alone hold for both."""
+        height, width = self.values.shape
+        header = self.columns if self.names_items(ids) else None
+        if height != width or (height != len(ids) and not (self.rows or header)):
+            raise InputError(
+                f"{self.place} is {height} × {width}, but there are {len(ids)} items. "
+                "Give a square matrix with a row and a column for each; squareform makes one from pdist."
+            )
+        rows, columns = self.order(self.rows or header, ids), self.order(header or self.rows, ids)
+        if np.tril(self.values, -1).any() != np.triu(self.values, 1).any():
+            raise InputError(
+                f"{self.place} has only one triangle filled in. Mirror it into the other, as D + D.T does."
+            )
+        return Matrix(self.place, self.values[np.ix_(rows, columns)], ids, ids)
+
+    def finite(self, gaps: bool = False) -> np.ndarray:
+        """The values as float32. With `gaps`, NaN stands for a missing value."""
+        with np.errstate(over="ignore"):
+            values = np.ascontiguousarray(self.values, np.float32)
+        self._refuse(
+            np.isinf(values) if gaps else ~np.isfinite(values), ". Replace it with a finite float32 number."
+        )
+        return values
+
+    def distances(self) -> np.ndarray:
+        values = self.finite()
+        if values.min() >= 0:
+            return values
+        floor = -ROUNDING * np.median(np.abs(values))
+        self._refuse(values < floor, ". Negative values in data cannot be distances: recompute it.")
+        return np.maximum(values, 0)
+
+    def distances_below(self, own: np.ndarray | float) -> np.ndarray:
+        """Similarities as distances: how far each falls short of its two items' similarity to themselves."""
+        self.finite()
+        gaps = own - self.values.astype(np.float64)
+        self._refuse(
+            gaps < -ROUNDING * np.abs(own),
+            ", more than those items' similarity to themselves. If it holds distances, pass it with "
+            "--distances; if not, put the greatest similarity on its diagonal.",
+        )
+        return np.maximum(gaps, 0, dtype=np.float32)
+
+    def check_diagonal(self, remedy: str) -> None:
+        """An item is nearest to itself, so a diagonal above most of the matrix shows similarities."""
+        own = self.values.diagonal()
+        if not own.any():
+            return
+        high = (own[:, None] > self.values).sum(axis=1)
+        if 2 * high.sum() > len(own) * (len(own) - 1):
+            self._refuse(
+                np.diag(high == high.max()),
+                f". So high a diagonal shows similarities, not distances. {remedy}",
+            )
+
+    def _refuse(self, wrong: np.ndarray, cause: str) -> None:
+        """Name the first wrong value and its place: by id, else by a number that counts from 1."""
+        if wrong.any():
+            i, j = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
+            value = f"{self.values[i, j]:g}".replace("nan", "NaN")
+            row, column = self.rows[i] if self.rows else i + 1, self.columns[j] if self.columns else j + 1
+            raise InputError(f"{self.place} has {value} in row {row!r}, column {column!r}{cause}")
+
+
+def is_numbering(names: Sequence[str]) -> bool:
+    """Whether names are just what pandas and R give to rows and columns that have none."""
+    return any(all(name == str(i) for i, name in enumerate(names, first)) for first in (0, 1))

@@ -1,0 +1,95 @@
+"""Trees, explanations and searches as text for a terminal."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from gpsim.formulas.formula import Formula, node_name
+from gpsim.report.printing import shown, table
+
+
+def tree(formula: Formula) -> str:
+    parents = formula.parents()
+    left, stems, lines = Counter(parents), {-1: ""}, []
+    for i, (node, parent) in enumerate(zip(formula.nodes, parents, strict=True)):
+        left[parent] -= 1
+        branch, stem = ("", "") if parent < 0 else ("├─ ", "│  ") if left[parent] else ("└─ ", "   ")
+        lines.append(stems[parent] + branch + shown(node_name(node)))
+        stems[i] = stems[parent] + stem
+    return "\n".join(lines)
+
+
+def classes(facts: dict[str, Any], exact: bool) -> str:
+    """All that is known about each class of `inspection.describe_model`."""
+    return "\n\n\n".join("\n\n".join(_class(facts, label, exact)) for label in facts["formulas"])
+
+
+def _class(facts: dict[str, Any], label: str, exact: bool) -> Iterator[str]:
+    own, text = facts["formulas"][label], facts["formulas" if exact else "simplified"][label]
+    yield f"{shown(label)}: {text}" + f"\nSimplified from {own}" * (text != own)
+    yield tree(Formula.parse(text))
+    figures = facts["sizes"][label], facts["ffp4"][label], facts["validation_ffp4"][label]
+    yield "Nodes: {}. FFP4: {} in training, {} in validation.".format(*map(shown, figures))
+    if losses := facts["importance"][label]:
+        yield table(("descriptor", "FFP4 lost without it"), losses.items())
+    rows = (
+        (
+            f"{number}{' (in use)' * (c['formula'] == own)}",
+            c["size"],
+            c["ffp4"],
+            c["validation_ffp4"],
+            c["formula"],
+        )
+        for number, c in enumerate(facts["candidates"][label], 1)
+    )
+    yield table(("candidate", "nodes", "FFP4", "validation", "formula"), rows, left=(0, 4))
+
+
+def explanation(facts: dict[str, Any]) -> str:
+    return "\n\n".join(_explanation(facts))
+
+
+def _explanation(facts: dict[str, Any]) -> Iterator[str]:
+    winner, second, votes = shown(facts["predicted"]), shown(facts["runner_up"]), facts["votes"]
+    tally = ", ".join(f"{count} for {shown(label)}" for label, count in votes.items())
+    rows = (
+        (
+            entry["class"],
+            entry["vote"],
+            ", ".join(f"{name} {share:.0%}" for name, share in entry["descriptors"].items() if share >= 0.05),
+            ", ".join(f"{shown(near['id'])} ({shown(near['label'])})" for near in entry["neighbours"]),
+        )
+        for entry in facts["formulas"]
+    )
+    formulas = table(("formula of", "votes for", "near by", "neighbours"), rows, left=range(4))
+    if facts["decision"] == "stack":
+        yield (
+            f"{shown(facts['id'])}: {winner}, with probability {facts['score']:.3f}. Decision rule: stack.\n"
+            f"It leads {second} by {facts['lead']:.3f} in log-odds, which is the sum of these terms."
+        )
+        terms = sorted(facts["terms"].items(), key=lambda term: -term[1])
+        yield table(("term", "adds"), (term for term in terms if term[1]))
+        yield "The references that the kernels find most alike:"
+        yield table(("reference", "class", "likeness"), map(dict.values, facts["references"]), left=(0, 1))
+        counted = any(value for name, value in terms if name.endswith(("vote", "votes")))
+        yield f"The formulas vote {tally}." + " Their votes added nothing to that lead." * (not counted)
+    else:
+        tie = votes.get(facts["runner_up"]) == votes[facts["predicted"]]
+        rule = "has more neighbours over all formulas" if facts["lead"] else "has the earlier first reference"
+        yield (
+            f"{shown(facts['id'])}: {winner}, with {facts['score']:.0%} of the votes. Decision rule: vote.\n"
+            f"The formulas vote {tally}." + f" {winner} ties with {second}, and {rule}." * tie
+        )
+    yield formulas
+    unit = "log-odds" if facts["decision"] == "stack" else "votes"
+    header = "descriptor", f"lead lost without it, in {unit}", "decision without it"
+    yield table(header, map(dict.values, facts["descriptors"]), left=(0, 2))
+
+
+def search_verdict(metrics: dict[str, Any]) -> str:
+    if not metrics["scored"]:
+        return ""
+    return (
+        f"MAP {metrics['map']:.4f} and precision at {metrics['k']} {metrics['precision_at_k']:.4f}, "
+        f"over the queries that have a known class and did not train the model ({metrics['scored']})."
+    )

@@ -1,0 +1,136 @@
+"""Plain classifiers on the same rows as a model, to say what its formulas are worth."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from gpsim import limits
+from gpsim.cluster.work import Work
+from gpsim.decision.ridge import Kernels, powered
+from gpsim.decision.stack import fit_stack
+from gpsim.decision.voting import vote
+from gpsim.formulas.formula import Formula
+from gpsim.metrics import compare
+from gpsim.model import Model, leaves
+from gpsim.settings import PRESETS, Settings, make_settings
+from gpsim.threads import SLAB, one_blas_thread, spans
+from gpsim.training.data import SAMPLE, Data
+from gpsim.training.learning import Fit, kernels_of, train
+from gpsim.training.problems import Problems
+
+KS = 1, 3, 5, 7, 9, 15
+# The SVM's choices. With no validation rows, it takes the first of each.
+POWERS, WIDTHS, COSTS = (1, 2), (1.0, 0.3, 3.0), (100, 3)
+
+# Its name and decision rule, and its classes for the test rows.
+Baseline = tuple[tuple[str, str], np.ndarray]
+
+
+def rivals(data: Data, settings: Settings, problems: Problems) -> list[Baseline]:
+    """The baselines that need no formula, and so can be fitted while the workers evolve."""
+    if not len((data := _judging(data)).split.test):
+        return []
+    found = [*_neighbours(data, settings, problems.scales), _svm(data, problems.scales)]
+    if settings.decision != "stack":  # Otherwise the model's own kernels serve.
+        found.append(_kernels(data, problems.scales, kernels_of(data, problems.scales)))
+    return found
+
+
+def judge(
+    data: Data, fit: Fit, predicted: np.ndarray, found: list[Baseline], work: Work
+) -> list[dict[str, Any]]:
+    """Each baseline's test accuracy, and how it compares with the model's `predicted` classes."""
+    test, data = data.split.test, _judging(data)
+    if not len(rows := data.split.test):
+        return []
+    predicted, truth = predicted[np.searchsorted(test, rows)], data.labels[rows]
+    found = [*found, *_votes(data, fit.model, predicted, work)]
+    if fit.kernels:
+        found.append(_kernels(data, fit.model.scales, fit.kernels))
+    return [
+        {
+            "method": name,
+            "decision": rule,
+            **compare(predicted == truth, theirs == truth, data.groups[rows]),
+        }
+        for (name, rule), theirs in found
+    ]
+
+
+def _judging(data: Data) -> Data:
+    return replace(data, split=data.split._replace(test=data.judged(data.split.test)))
+
+
+def _votes(data: Data, model: Model, predicted: np.ndarray, work: Work) -> Iterator[Baseline]:
+    own, plain = model.settings, replace(data, refit=False)
+    settings = make_settings("paper", {"k": min(3, len(data.split.train)), "seed": own.seed})
+    # A run of the paper's method, at whatever size, is its own baseline.
+    if any(getattr(own, key) != getattr(settings, key) for key in PRESETS["default"]):
+        work.progress.total += plain.size.seconds(settings)
+        predicted = plain.decide(train(plain, settings, work).model, 1)[0]
+    yield ("the paper's method", "vote"), predicted
+    if model.stack:
+        yield ("these formulas alone", "vote"), data.decide(model.using("vote"), 1)[0]
+
+
+def _slabs(data: Data, scales: np.ndarray, queries: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+    height = SLAB if len(rows) <= limits.LARGE else SLAB // 4
+    return (leaves(data.distances(queries[span], rows), scales) for span in spans(len(queries), height))
+
+
+def _kernels(data: Data, scales: np.ndarray, kernels: Kernels) -> Baseline:
+    stack = fit_stack(kernels, data.reference_codes)
+    with one_blas_thread():
+        odds = [stack.probabilities(slab) for slab in _slabs(data, scales, data.split.test, data.references)]
+    return ("stack without formulas", "stack"), np.array(data.classes())[np.vstack(odds).argmax(axis=1)]
+
+
+def _neighbours(data: Data, settings: Settings, scales: np.ndarray) -> Iterator[Baseline]:
+    """kNN on each descriptor and on their mean, with the k that does best on the validation rows."""
+    train, (_, validation, test) = data.split.train, data.drawn
+    formulas = {f"{view.name} alone": Formula((view.name,)) for view in data.views}
+    formulas["mean distance"] = Formula.parse(" + ".join(map(str, formulas.values())))
+    ks, classes = [k for k in KS if k <= len(train)], np.array(data.classes())
+
+    def search(queries: np.ndarray, references: np.ndarray) -> Callable[[int, int], np.ndarray]:
+        widest = settings.model_copy(update={"k": ks[-1]})
+        finder = Model(widest, data.views, scales, formulas, {}, data.codes(references)[0])
+        found = list(map(finder.neighbours, _slabs(data, scales, queries, references)))
+        return lambda i, k: classes[
+            vote(np.concatenate([part[:, [i], :k] for part in found]), len(classes))[0]
+        ]
+
+    yield ("commonest class", "none"), classes[[np.bincount(data.learner_codes[0]).argmax()] * len(test)]
+    tuning, final = search(validation, train), search(test, data.learners)
+    for i, name in enumerate(formulas):
+        k = max(ks, key=lambda k: (tuning(i, k) == data.labels[validation]).sum()) if len(validation) else 1
+        yield (name, "kNN"), final(i, k)
+
+
+def _svm(data: Data, scales: np.ndarray) -> Baseline:
+    """On exp(−width · mean of the distances, or of their squares), tuned on the validation rows."""
+    from sklearn.svm import SVC
+
+    references, everything = data.references, np.unique(np.concatenate(data.drawn))
+    means = np.empty((len(POWERS), len(everything), len(references)), np.float32)
+    for span in spans(len(everything), SLAB):
+        slab = leaves(data.distances(everything[span], references), scales)
+        means[:, span] = [powered(slab, np.full(len(slab), power)).mean(axis=0) for power in POWERS]
+
+    def predict(rows: np.ndarray, queries: np.ndarray, which: int, width: float, cost: float) -> np.ndarray:
+        columns, parts = (
+            np.searchsorted(references, rows),
+            (everything.searchsorted(p) for p in (rows, queries)),
+        )
+        known, new = (np.exp(-width * means[which, part].take(columns, axis=1)) for part in parts)
+        known = (known + known.T) / 2  # Asymmetry would stall it.
+        return SVC(C=cost, kernel="precomputed", max_iter=10**6).fit(known, data.codes(rows)[0]).predict(new)
+
+    train, validation = (rows[:: len(rows) // SAMPLE + 1] for rows in data.drawn[:2])
+    tunings, truth = list(product(range(len(POWERS)), WIDTHS, COSTS)), data.codes(validation)[0]
+    if len(validation) and len(set(data.labels[train])) > 1:
+        tunings.sort(key=lambda tuning: -(predict(train, validation, *tuning) == truth).sum())
+    return ("kernel SVM", "SVM"), np.array(data.classes())[predict(references, data.split.test, *tunings[0])]

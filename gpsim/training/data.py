@@ -1,0 +1,174 @@
+"""Labelled items with their split, whether from a store or from arrays, and what training on them costs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from descriptors import InputError
+from gpsim import limits
+from gpsim.config import Conflict
+from gpsim.errors import some
+from gpsim.metrics import measure
+from gpsim.model import Model
+from gpsim.reading.items import Image
+from gpsim.settings import Settings
+from gpsim.splits import Split, hold_out, stratified, unit_codes
+from gpsim.views import View
+
+SAMPLE = 2000  # References, at most, on which the stack's kernels are tuned and its weights fitted.
+CROSSFITS = 3
+HELD = 0.4  # Of a large collection, the share on which the stack's kernels are judged.
+# Rough costs, which decide only how work is cut up and how many workers start.
+SECONDS_PER_TREE, SECONDS_PER_PAIR = 5e-6, 3e-10
+
+
+def generation_seconds(settings: Settings, n_pairs: int, n_classes: int = 1) -> float:
+    return settings.population * (n_classes * SECONDS_PER_TREE + n_pairs * SECONDS_PER_PAIR)
+
+
+class Size(NamedTuple):
+    classes: int
+    train: int
+    references: int
+
+    def seconds(self, settings: Settings) -> float:
+        """Of all the evolutions that a model needs, on one core."""
+        inner = int(min(self.references, SAMPLE) * (1 - 1 / CROSSFITS) * (1 - settings.validation))
+        sizes = [self.train, *[inner] * CROSSFITS * (settings.decision == "stack")]
+        return settings.generations * sum(generation_seconds(settings, n * n, self.classes) for n in sizes)
+
+
+@dataclass(frozen=True)
+class Data:
+    views: list[View]
+    ids: Sequence[str]
+    labels: np.ndarray
+    groups: np.ndarray  # Integer codes.
+    identical: np.ndarray  # The same for items that no descriptor tells apart.
+    split: Split
+    refit: bool  # Whether validation rows are references too.
+    # Rows, columns and optionally some descriptors → (descriptor, row, column).
+    distances: Callable[..., np.ndarray]
+    vectors: Callable[[str], Any]  # Name → a row for each item.
+    states: Callable[[], dict[str, Any]] = dict  # Of the fitted descriptors.
+    fold: int = 0  # Random streams are named by seed, fold and class, and a single run has one fold.
+    images: Sequence[Image] = ()
+    threads: int | None = 1  # For what stays in this process.
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.split.train) + len(self.split.validation) > limits.LARGE
+
+    @cached_property
+    def drawn(self) -> Split:
+        """The rows that evolve and select formulas: all, or of a large collection a sample."""
+        train, validation, test = self.split
+        if not self.is_large:
+            return self.split
+        share = limits.REFERENCES / (len(train) + len(validation))
+        train, validation = (stratified(rows, self.labels, share * len(rows)) for rows in (train, validation))
+        return Split(train, validation, test)
+
+    def judged(self, rows: np.ndarray) -> np.ndarray:
+        """Those that have a label, or of a great many a sample, for figures that compare methods."""
+        rows = rows[self.labels[rows] != ""]
+        most = limits.JUDGED if self.is_large else limits.LARGE
+        return np.sort(np.random.default_rng(0).permutation(rows)[:most])
+
+    def classes(self) -> list[Any]:
+        """Those of the training rows, in the order of their first row, if they can be learned."""
+        train = self.drawn.train
+        labels = self.labels[train].tolist()
+        classes = list(dict.fromkeys(labels))
+        if len(classes) < 2:
+            found = f"only 1 class, {some(classes)}" if classes else "no labels"
+            raise InputError(
+                f"The training rows have {found}. Give two classes or more, "
+                "by subfolders, a label column or --labels."
+            )
+        if len(set(zip(labels, self.groups[train].tolist(), strict=True))) == len(classes) < len(train):
+            raise InputError(
+                "Each class's training rows are all of one group, and a query never meets its own group, so "
+                "every formula would score 0. Let a group be one patient or source, not a whole class. "
+                "If there are very few, keep more of them for training with --set validation=0."
+            )
+        return classes
+
+    def codes(self, rows: np.ndarray) -> np.ndarray:
+        """Two rows: positions in `classes` or -1, then groups."""
+        position = {
+            label: code for code, label in enumerate(dict.fromkeys(self.labels[self.drawn.train].tolist()))
+        }
+        return np.array(
+            [[position.get(label, -1) for label in self.labels[rows].tolist()], self.groups[rows]], np.int64
+        )
+
+    def _learning(self, split: Split) -> np.ndarray:
+        train, validation, _ = split
+        return np.union1d(train, validation[self.codes(validation)[0] >= 0]) if self.refit else train
+
+    @cached_property
+    def learners(self) -> np.ndarray:
+        """The rows that the kernels learn from: the references, and in a large collection the rest."""
+        return self._learning(self.split)
+
+    @cached_property
+    def references(self) -> np.ndarray:
+        return self._learning(self.drawn)
+
+    @cached_property
+    def learner_codes(self) -> np.ndarray:
+        """Their classes, and the sets that are held out together: groups, joined by identical items."""
+        rows = self.learners
+        return np.array([self.codes(rows)[0], unit_codes(self.groups[rows], self.identical[rows])])
+
+    @cached_property
+    def reference_codes(self) -> np.ndarray:
+        return self.learner_codes.take(np.searchsorted(self.learners, self.references), axis=1)
+
+    @cached_property
+    def held(self) -> np.ndarray:
+        """A mask of learners, for a collection too large to leave out each group in turn."""
+        classes, units = self.learner_codes
+        return hold_out(classes, units, HELD, np.random.default_rng(0))
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """Positions among the references, the same for every seed."""
+        order = np.random.default_rng(0).permutation(len(self.references))
+        if self.is_large:  # Those that get held-out scores go first.
+            held = self.held[np.searchsorted(self.learners, self.references)]
+            order = order[np.argsort(~held[order], kind="stable")]
+        return np.sort(order[:SAMPLE])
+
+    def require_memory(self, settings: Settings, held: int = 0) -> None:
+        """`held` bytes of vectors come on top of the blocks of the evolution and the kernels' matrices."""
+        (train, validation, _), count, layers = self.drawn, len(self.references), len(self.views)
+        size = held + 4 * layers * len(train) * (len(train) + len(validation))
+        if settings.decision == "stack":
+            size += 24 * count**2
+        limits.require_memory(size, "This training", "Name fewer descriptors in --set descriptors=NAME,NAME")
+
+    @property
+    def size(self) -> Size:
+        return Size(len(self.classes()), len(self.drawn.train), len(self.references))
+
+    def decide(self, model: Model, threads: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """For the test rows."""
+        test = self.split.test
+        return model.decide(lambda span: self.distances(test[span], self.references), len(test), threads)
+
+    def measure(self, predicted: Sequence[str] | np.ndarray) -> dict[str, Any]:
+        """The figures of predictions for the test rows, over those that have a label."""
+        truth = self.labels[self.split.test]
+        return measure(truth[truth != ""].tolist(), np.asarray(predicted)[truth != ""].tolist())
+
+
+def check_k(settings: Settings, n_references: int) -> None:
+    if settings.k > n_references:
+        raise Conflict(
+            f"k is {settings.k}, but there are only {n_references} training rows to be neighbours. Lower k."
+        )

@@ -1,0 +1,95 @@
+"""A model with other formulas: candidates of its own, or typed ones."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from descriptors import InputError
+from gpsim import hdf5
+from gpsim.files import read_text
+from gpsim.formulas.formula import Formula, bind
+from gpsim.layout import DETAILS_FILE, run_folder
+from gpsim.model import Model
+from gpsim.progress import log
+from gpsim.store import Store
+from gpsim.training.anatomy import importance
+from gpsim.training.problems import Problems
+from gpsim.training.runs import store_data
+
+
+def choices(model: Model, typed: Sequence[str], numbered: Sequence[str]) -> dict[Any, Formula]:
+    """From `CLASS=TEXT` and `CLASS=NUMBER`."""
+    chosen = [(label, Formula.parse(text)) for label, text in _pairs(model, typed)]
+    for label, number in _pairs(model, numbered):
+        offered = {str(i): candidate.formula for i, candidate in enumerate(model.candidates[label], 1)}
+        if number not in offered:
+            raise InputError(
+                f"The class {label!r} has no candidate {number!r}. Choose from 1 to {len(offered)}, "
+                "which 'gpsim inspect --class' lists."
+            )
+        chosen.append((label, offered[number]))
+    if not chosen or len(dict(chosen)) < len(chosen):
+        raise InputError(
+            "Name each class to change once, in --formula CLASS=TEXT or --candidate CLASS=NUMBER."
+        )
+    return dict(chosen)
+
+
+def _pairs(model: Model, assignments: Sequence[str]) -> Iterator[tuple[Any, str]]:
+    for assignment in assignments:
+        name, equals, value = assignment.rpartition("=")  # A class may hold that sign, and a formula cannot.
+        if not equals:
+            raise InputError(f"{assignment!r} names no class. Write CLASS={assignment}.")
+        yield model.label(name), value.strip()
+
+
+def training_store(path: Path) -> Path | None:
+    """The store that a run was trained on, if it is still there."""
+    details = (run_folder(path) if path.is_dir() else path.parent) / DETAILS_FILE
+    if not details.is_file():
+        return None
+    with hdf5.reading(details):
+        store = Path(json.loads(read_text(details))["store"])
+    return store if store.is_file() else None
+
+
+def edit(model: Model, formulas: dict[Any, Formula], store: Path | None) -> Model:
+    """The formulas are measured on the model's training and validation rows, and never on test rows."""
+    constants, fitness = bind(list(formulas.values()), model.names)[1], dict[Any, Any]()
+    if store:
+        problems = _problems(model, store, constants)
+        fitness, losses = problems.fitness(formulas), importance(problems, formulas)
+    else:
+        log.warning("The training store is not at hand, so nothing is measured. Name it with --store.")
+        losses = {label: {} for label in formulas}
+        for label, formula in formulas.items():
+            fitness[label] = next(
+                (c[1:] for c in model.candidates[label] if c.formula == formula), (None, None)
+            )
+    if model.stack and not model.stack.counts_votes:
+        log.warning(
+            "This stack gives votes no weight: the change shows in searches and under --decision vote alone."
+        )
+    return replace(
+        model,
+        formulas=model.formulas | formulas,
+        fitness=model.fitness | fitness,
+        importance=model.importance | losses,
+    )
+
+
+def _problems(model: Model, path: Path, constants: list[float]) -> Problems:
+    with Store(path) as store:
+        data = store_data(store, model.settings.model_copy(update={"descriptors": model.names}))
+        if [data.ids[row] for row in data.references] == model.reference_ids and data.views == model.views:
+            problems = Problems(data, constants)
+            if np.allclose(problems.scales, model.scales):
+                return problems
+    raise InputError(
+        f"{path} is not as it was when this model was trained. Give --store the training store. "
+        "Without --store, a model file that is copied out of its run folder is edited unmeasured."
+    )

@@ -1,0 +1,162 @@
+"""From a split to a whole model: formulas, and for the stack, kernels and weights."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from descriptors import InputError
+from gpsim.cluster.work import Work
+from gpsim.cluster.workers import Shared
+from gpsim.decision.nystrom import fit_low_rank
+from gpsim.decision.ridge import Kernels, fit_kernels
+from gpsim.decision.stack import VOTES, Stack, fit_stack
+from gpsim.decision.voting import support
+from gpsim.formulas.formula import Formula
+from gpsim.model import Model, landmarks, leaves
+from gpsim.settings import Settings
+from gpsim.splits import Split, make_split
+from gpsim.threads import SLAB, spans
+from gpsim.training.anatomy import candidates, importance
+from gpsim.training.data import CROSSFITS, Data, check_k
+from gpsim.training.problems import Problems
+from gpsim.training.records import Outcome, Record, evolve
+
+
+class Fit(NamedTuple):
+    model: Model
+    outcomes: dict[Any, Outcome]
+    seconds: float  # That its evolutions would take alone, on one core.
+    kernels: Kernels | None = None
+
+
+class Crossfit(NamedTuple):
+    """A training without some references. Its votes on those show what votes on new items are worth."""
+
+    problems: Problems
+    rows: np.ndarray  # The rows left out, as positions among the whole model's references.
+    distances: Shared[np.ndarray]  # From them to this training's references.
+
+
+class Basis(NamedTuple):
+    """What a stack needs that no setting of the evolution changes."""
+
+    crossfits: list[Crossfit]
+    kernels: Shared[Kernels]
+
+
+def train(data: Data, settings: Settings, work: Work, problems: Problems | None = None) -> Fit:
+    """A model that can be saved."""
+    check_k(settings, data.size.train)
+    rows, everything = data.references, np.arange(len(data.ids))
+    problems, basis = problems or Problems(data), None
+    problems.warn()
+    if settings.decision == "stack":
+        basis = Basis(list(crossfits(data, settings)), Shared(kernels_of(data, problems.scales)))
+    (fit,) = fit_variants(problems, basis, [settings], work)
+    widths = rows, np.delete(everything, data.split.test), everything
+    model = replace(
+        fit.model,
+        importance=importance(problems, fit.model.formulas),
+        candidates=candidates(problems, fit.outcomes),
+        reference_ids=[data.ids[row] for row in rows],
+        reference_images=[data.images[row] for row in rows if data.images],
+        fingerprints=_fingerprints(data, problems.scales),
+        columns={len(among): np.searchsorted(among, rows) for among in widths},
+        vectors={view.name: data.vectors(view.name)[rows] for view in data.views if view.metric},
+        states=data.states(),
+        signature=data.distances(rows[:1], rows)[:, 0],
+    )
+    return fit._replace(model=model, kernels=basis.kernels.value if basis else None)
+
+
+def kernels_of(data: Data, scales: np.ndarray, layers: Sequence[int] | None = None) -> Kernels:
+    """Over some of the descriptors, or all."""
+    rows, chosen = data.learners, np.arange(len(scales)) if layers is None else np.array(layers)
+
+    def scaled(a: np.ndarray, b: np.ndarray, some: np.ndarray | None) -> np.ndarray:
+        own = chosen if some is None else chosen[some]
+        return leaves(data.distances(rows[a], rows[b], own), scales[own])
+
+    if not data.is_large:
+        return fit_kernels(scaled, data.reference_codes, data.sample)
+    references = np.searchsorted(rows, data.references)
+    return fit_low_rank(scaled, data.learner_codes, references, data.held, data.sample, data.threads)
+
+
+def _fingerprints(data: Data, scales: np.ndarray) -> np.ndarray:
+    rows, marks = np.union1d(*data.split[:2]), data.references[landmarks(len(data.references))]
+    blocks = (data.distances(rows[span], marks) for span in spans(len(rows), 16 * SLAB))
+    return np.vstack([leaves(block, scales).mean(axis=0) for block in blocks])
+
+
+def crossfits(data: Data, settings: Settings) -> Iterator[Crossfit]:
+    rows, marks = data.references[data.sample], np.full(len(data.sample), "")
+    labels, groups, identical = data.labels[rows], data.groups[rows], data.identical[rows]
+    for part in range(CROSSFITS):
+        split = make_split(
+            labels, groups, identical, marks, settings.model_copy(update={"test": 0}), part, CROSSFITS
+        )
+        held = split.search(len(rows))
+        inner = replace(data, split=Split(rows[split.train], rows[split.validation], rows[held]))
+        with suppress(InputError):  # Too few rows or groups are left to learn from.
+            if len(held):
+                block = Shared(data.distances(rows[held], inner.references))
+                yield Crossfit(Problems(inner), data.sample[held], block)
+
+
+def fit_variants(
+    problems: Problems, basis: Basis | None, variants: Sequence[Settings], work: Work
+) -> list[Fit]:
+    """Models for settings that share their evolutions. They decide from distances, and know no item."""
+    longest = max(variants, key=lambda settings: settings.generations)
+    crossed = basis.crossfits if basis else []
+    own, *others = evolve([problems, *(crossfit.problems for crossfit in crossed)], longest, work)
+    fits = [_assemble(problems, own, settings) for settings in variants]
+    for i, (settings, fit) in enumerate(zip(variants, fits, strict=True)):
+        if basis and settings.decision == "stack":
+            voters = [
+                _assemble(c.problems, records, settings) for c, records in zip(crossed, others, strict=True)
+            ]
+            stack = _weigh(problems, basis, [voter.model for voter in voters])
+            seconds = fit.seconds + sum(voter.seconds for voter in voters)
+            fits[i] = Fit(replace(fit.model, stack=stack), fit.outcomes, seconds)
+    return fits
+
+
+def _assemble(problems: Problems, records: list[Record], settings: Settings) -> Fit:
+    layers = problems.layers(settings)
+    views = [problems.views[i] for i in layers]
+    names = [view.name for view in views]
+    outcomes = {
+        label: record.select(settings, training.size, validation.size)
+        for label, record, training, validation in zip(
+            problems.classes, records, problems.training, problems.validation, strict=True
+        )
+    }
+    model = Model(
+        settings,
+        views,
+        problems.scales[layers],
+        {label: Formula.from_tree(outcome.tree, names) for label, outcome in outcomes.items()},
+        {label: outcome.fitness for label, outcome in outcomes.items()},
+        problems.references[0],
+    )
+    return Fit(model, outcomes, sum(sum(record.seconds[: settings.generations]) for record in records))
+
+
+def _weigh(problems: Problems, basis: Basis, voters: list[Model]) -> Stack:
+    rows, votes = [], []
+    for crossfit, voter in zip(basis.crossfits, voters, strict=True):
+        block = crossfit.distances.value[problems.layers(voter.settings)]
+        found = np.zeros((len(VOTES), len(crossfit.rows), len(problems.classes)))
+        found[..., list(map(problems.classes.index, voter.formulas))] = support(
+            voter.neighbours(leaves(block, voter.scales))
+        )
+        rows.append(crossfit.rows)
+        votes.append(found)
+    if len(rows) < CROSSFITS - 1:  # Too few rows could be left out to judge the votes by.
+        return fit_stack(basis.kernels.value, problems.references)
+    return fit_stack(basis.kernels.value, problems.references, np.concatenate(rows), np.hstack(votes))

@@ -1,0 +1,146 @@
+"""Evolving each class of a split, in steps that can be saved, and selecting its formula."""
+
+import hashlib
+import json
+import time
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from math import ceil
+from typing import NamedTuple, Self
+
+from gpsim.cluster.work import STEP_SECONDS, Work, run_jobs
+from gpsim.cluster.workers import HERE, Workers
+from gpsim.formulas.operators import Tree
+from gpsim.settings import EVOLUTION, Settings
+from gpsim.training import evolution
+from gpsim.training.data import generation_seconds
+from gpsim.training.evolution import Generation, State
+from gpsim.training.problems import Problems, Queries
+
+PART_SECONDS = 0.04  # A smaller part of a generation would not repay its trip to a worker.
+
+
+class Outcome(NamedTuple):
+    """One class's choice."""
+
+    tree: Tree
+    fitness: tuple[float, float | None]
+    history: list[Generation]
+    validation: dict[Tree, float]
+    merit: Callable[[float, float], float]  # What it was chosen by, from training and validation fitness.
+
+
+class Record(NamedTuple):
+    """One class's evolution so far. It answers for every shorter one too."""
+
+    state: State
+    validation: dict[Tree, float]  # Of every kept tree; empty for a class with no validation rows.
+    seconds: list[float]  # For each generation, its share of the step that it ran in.
+
+    def select(self, settings: Settings, n_training: int, n_validation: int) -> Outcome:
+        history = self.state.history[: settings.generations]
+        kept = dict(entry for generation in history for entry in generation.kept)
+        # Without validation rows, training fitness is all there is to go by.
+        share = n_validation / (n_validation + n_training * (settings.selection == "pooled") or 1)
+
+        def merit(training: float, validation: float) -> float:
+            return share * validation + (1 - share) * training
+
+        def worth(tree: Tree) -> tuple[float, int]:
+            return settings.discount(merit(kept[tree], self.validation.get(tree, 0)), len(tree)), -len(tree)
+
+        best = max(kept, key=worth)
+        return Outcome(best, (kept[best], self.validation.get(best)), history, self.validation, merit)
+
+    def encode(self) -> bytes:
+        return zlib.compress(json.dumps(self).encode(), 1)
+
+    @classmethod
+    def decode(cls, saved: bytes) -> Self:
+        (stream, population, fitness, history), validation, seconds = json.loads(zlib.decompress(saved))
+        history = [Generation(list(map(tuple, kept)), *figures) for kept, *figures in history]
+        return cls(State(tuple(stream), population, fitness, history), validation, seconds)
+
+
+@dataclass(frozen=True)
+class _Evolution:
+    """The job of bringing one class's record up to the generations of the settings."""
+
+    name: str
+    code: int
+    record: Record
+    training: Queries
+    validation: Queries
+    n_leaves: int
+    settings: Settings
+    each: float  # Seconds per generation.
+    width = 1
+    reads = ()
+
+    @property
+    def seconds(self) -> float:
+        return self.each * max(0, self.settings.generations - len(self.record.state.history))
+
+    def __call__(self, work: Work) -> Record:
+        job = self
+        while job.seconds:
+            step = min(round(job.seconds / self.each), ceil(STEP_SECONDS / self.each))
+            # A class with more than one worker's share of what is left has its queries split.
+            parts = min(ceil(job.seconds / work.share - 0.1), int(self.each / PART_SECONDS))
+            if (parts := min(parts, work.workers.size, len(self.training.blocks))) > 1:
+                record = job._advance(step, work.workers, parts)
+            else:
+                record = work.workers.call(job._advance, step)
+            if work.saved:
+                work.saved.save({(self.name, str(self.code)): record.encode()})
+            work.progress.advance(step * self.each)
+            job = replace(job, record=record)
+        return job.record
+
+    def _advance(self, generations: int, workers: Workers = HERE, parts: int = 1) -> Record:
+        score, known = partial(self.training.ffp4, workers=workers, parts=parts), self.record.validation
+        start = time.perf_counter()
+        state = evolution.advance(self.record.state, score, self.n_leaves, self.settings, generations)
+        kept = sorted(
+            {tree for new in state.history[-generations:] for tree, _ in new.kept}.difference(known)
+        )
+        if kept and self.validation.size:
+            known = known | dict(zip(kept, self.validation.ffp4(kept, workers), strict=True))
+        each = (time.perf_counter() - start) * parts / generations
+        return Record(state, known, self.record.seconds + [round(each, 6)] * generations)
+
+
+def evolution_name(problems: Problems, settings: Settings) -> str:
+    """The same for all settings that share an evolution."""
+    names = [problems.views[i].name for i in problems.layers(settings)]
+    course = [names if key == "descriptors" else getattr(settings, key) for key in EVOLUTION]
+    return hashlib.sha256(repr((problems.name, settings.seed, course)).encode()).hexdigest()[:32]
+
+
+def evolve(splits: Sequence[Problems], settings: Settings, work: Work) -> list[list[Record]]:
+    """For each split, each class's record. Only the generations that are not saved are run."""
+    jobs = [list(_evolutions(problems, settings, work)) for problems in splits]
+    # Large classes first, so that workers end together.
+    unfinished = sorted((job for job in chain(*jobs) if job.seconds), key=lambda job: -job.seconds)
+    records = {}
+    for job, result in run_jobs(unfinished, work):
+        if isinstance(result, Exception):
+            raise result
+        records[job.name, job.code] = result
+    return [[records.get((job.name, job.code), job.record) for job in own] for own in jobs]
+
+
+def _evolutions(problems: Problems, settings: Settings, work: Work) -> Iterator[_Evolution]:
+    name, layers = evolution_name(problems, settings), problems.layers(settings)
+    saved = work.saved.load(name) if work.saved else {}
+    for code, queries in enumerate(zip(problems.training, problems.validation, strict=True)):
+        training, validation = (q.over(layers) if len(layers) < len(problems.views) else q for q in queries)
+        fresh = Record(evolution.start(settings.seed, problems.fold, code), {}, [])
+        record = Record.decode(saved[str(code)]) if str(code) in saved else fresh
+        each = generation_seconds(settings, training.size * problems.codes.shape[1])
+        job = _Evolution(name, code, record, training, validation, len(layers), settings, each)
+        work.progress.advance(each * settings.generations - job.seconds)
+        yield job

@@ -1,0 +1,82 @@
+"""Classifying what `gpsim classify` is given."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from descriptors.contract import Descriptor
+from gpsim.cluster.settings import Cluster
+from gpsim.cluster.workers import Shared
+from gpsim.indexing.extraction import Task, chunked, describe_chunk, refusal, spread, survey
+from gpsim.model import Model
+from gpsim.progress import Progress
+from gpsim.reading.imports import Import
+from gpsim.threads import SLAB, spans
+from gpsim.using import explanation
+from gpsim.using.arrays import block_from
+from gpsim.using.inputs import Source, open_inputs, read_inputs
+from gpsim.using.predictions import Predictions
+
+
+def classify(model: Model, inputs: Sequence[Path], files: Sequence[Import], cluster: Cluster) -> Predictions:
+    """Items pass in batches, and only their ids and results stay in memory."""
+    predicted, scores, faults, names = (
+        list[str](),
+        list[float](),
+        list[str](),
+        {c: str(c) for c in model.formulas},
+    )
+    with open_inputs(model, inputs, files) as source:
+        ids, work = source.items.ids, partial(_decide, Shared(model), source.descriptors)
+        progress = Progress(len(ids) * (len(ids) > SLAB))
+        with (
+            closing(spread(work, _tasks(source), len(ids), source.descriptors, cluster)) as results,
+            progress.shown(lambda: "Classifying"),
+        ):
+            for classes, own, errors in results:
+                predicted += map(names.__getitem__, classes)
+                scores += own
+                faults += errors
+                progress.advance(len(classes))
+    if faults:
+        raise refusal(faults)
+    return Predictions(ids, predicted, scores, model.settings.decision)
+
+
+def _tasks(source: Source) -> Iterator[Task]:
+    def given(span: slice) -> dict[str, Any]:
+        return {name: values(span) for name, values in source.given.items()}
+
+    if not source.descriptors:
+        yield from (Task([], given(span)) for span in spans(len(source.items.ids), SLAB))
+        return
+    survey(subjects := source.subjects)
+    start = 0
+    for jobs in chunked(zip(source.items.ids, subjects, strict=True)):
+        yield Task(jobs, given(slice(start, start := start + len(jobs))))
+
+
+def _decide(
+    model: Shared[Model], descriptors: Sequence[Descriptor], task: Task
+) -> tuple[list, list[float], list[str]]:
+    """Classes and scores, or else what is wrong with each file that cannot be read."""
+    chunk, errors = describe_chunk(descriptors, task) if descriptors else (([], {}), [])
+    if not chunk:
+        return [], [], errors
+    classes, scores = model.value.decide(*block_from(model.value, chunk[1] | (task.given or {})))
+    return classes.tolist(), scores.tolist(), []
+
+
+def explain(
+    model: Model, inputs: Sequence[Path], files: Sequence[Import] = (), workers: int | None = None
+) -> list[dict[str, Any]]:
+    items = read_inputs(model, inputs, files, workers)
+    block, _ = block_from(model, items.values)
+    return [
+        {"id": name, **explanation.explain(model, np.asarray(block(slice(row, row + 1))))}
+        for row, name in enumerate(items.ids)
+    ]

@@ -1,0 +1,227 @@
+"""New items as a model needs them, from images, tables, stores and imported files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from descriptors import InputError
+from descriptors.arrays import ragged
+from descriptors.contract import Descriptor
+from descriptors.loading import is_image
+from descriptors.volume.case import Case
+from gpsim import hdf5
+from gpsim.cluster.settings import Cluster
+from gpsim.errors import some, unknown
+from gpsim.indexing.extraction import Subject, extract
+from gpsim.indexing.recipes import check_same, descriptor_of
+from gpsim.reading.cases import check_new_cases
+from gpsim.reading.columns import Expected
+from gpsim.reading.imports import Import
+from gpsim.reading.items import Image, check_ids, locate, row_numbers
+from gpsim.reading.matrix import Matrix
+from gpsim.reading.sources import from_folder, from_table
+from gpsim.store import Store
+from gpsim.using.arrays import reference_columns
+from gpsim.views import View
+
+TEXT_TABLE = (
+    "a table with a text column, whose cells may be empty. "
+    "Or train a model without text, by naming the other descriptors in --set descriptors=NAME,NAME."
+)
+
+
+class Trained(Protocol):
+    """What reading needs of a model. The last three matter only for imported matrices."""
+
+    @property
+    def views(self) -> list[View]: ...
+    @property
+    def reference_ids(self) -> list[str]: ...
+    @property
+    def columns(self) -> dict[int, np.ndarray]: ...
+    @property
+    def signature(self) -> np.ndarray: ...
+
+
+class Inputs(NamedTuple):
+    ids: list[str]
+    labels: list[str]  # This and the next have an empty string where nothing is said.
+    groups: list[str]
+    images: Sequence[Image]  # Empty unless every item has one.
+    values: dict[str, Any]  # By descriptor: vectors, inputs if it is fitted, or distances to the references.
+    cases: Sequence[Case] = ()  # Empty unless every item is a CT case.
+
+    def take(self, rows: np.ndarray) -> "Inputs":
+        def part(column: Sequence) -> list:
+            return [column[row] for row in rows] if column else []
+
+        values = {name: values[rows] for name, values in self.values.items()}
+        return Inputs(
+            part(self.ids), part(self.labels), part(self.groups), part(self.images), values, part(self.cases)
+        )
+
+
+Given = Callable[[slice], Any]  # One descriptor's values for some of the items.
+
+
+class Source(NamedTuple):
+    """Items whose values have not been read or extracted yet."""
+
+    items: Inputs
+    given: dict[str, Given]
+    descriptors: Sequence[Descriptor] = ()  # Those that come from the items' images or scans.
+
+    @property
+    def subjects(self) -> Sequence[Subject]:
+        return self.items.cases or [Path(image.path) for image in self.items.images]
+
+    def read(self, workers: int | None = None) -> Inputs:
+        values = {name: given(slice(None)) for name, given in self.given.items()}
+        if self.descriptors:
+            values |= extract(self.subjects, self.descriptors, Cluster(workers=workers))
+        return self.items._replace(values=values)
+
+
+def read_inputs(
+    model: Trained, inputs: Sequence[Path], files: Sequence[Import] = (), workers: int | None = None
+) -> Inputs:
+    with open_inputs(model, inputs, files) as source:
+        return source.read(workers)
+
+
+@contextmanager
+def open_inputs(model: Trained, inputs: Sequence[Path], files: Sequence[Import]) -> Iterator[Source]:
+    """The items of all inputs, in order. Imported files have a row for each of those items."""
+    if not any(map(hdf5.is_hdf5, inputs)):
+        yield _from_files(model, inputs, files)
+        return
+    if len(inputs) > 1 or files:
+        raise InputError("A store is read on its own. Run the command once for it, and once for the rest.")
+    with Store(inputs[0]) as store:
+        yield from_store(model, store)
+
+
+def from_store(model: Trained, store: Store) -> Source:
+    items, given = store.items, {view.name: _values_in(model, view, store) for view in model.views}
+    return Source(Inputs(items.ids, items.labels, items.groups, store.images, {}, items.cases), given)
+
+
+def _values_in(model: Trained, view: View, store: Store) -> Given:
+    own = store.views.get(view.name)
+    if view.source == "text" and not store.items.texts:
+        raise InputError(f"The model needs text, and {store.path} has none. Index {TEXT_TABLE}")
+    alike = own and (own.is_imported if view.is_imported else own.source == view.source)
+    if not own or not alike or bool(own.metric) < bool(view.metric):
+        raise InputError(
+            f"{store.path} lacks the model's descriptor {view.name!r} ({view.source}). "
+            "Index it as the training store was."
+        )
+    if not view.is_imported:
+        check_same(view, own, "The model", store.path)
+        return partial(store.vectors, view.name)
+    if own.fitted and not view.fitted:
+        raise InputError(
+            f"{store.path} has missing values in {view.name!r}. Fill them in, and index it again."
+        )
+    if view.metric:
+        order = view.feature_order(own.features, store.path)
+        return lambda span: store.vectors(view.name, span)[:, order]
+    references = locate(model.reference_ids, store.items.ids)
+    first = store.distances(references[:1], references, [view.name])[0, 0]
+    # Ids alone prove little: any two tables may number their rows alike.
+    known = model.signature[model.views.index(view)]
+    if (references < 0).any() or not np.allclose(first, known, 1e-3, 1e-3 * known.mean()):
+        raise InputError(
+            f"{store.path} does not hold the model's references with their {view.name!r} distances. "
+            "Index the new items together with the training items, or pass their distances to those "
+            f"with --{view.source} {view.name}=FILE."
+        )
+    return lambda span: store.distances(range(len(store))[span], references, [view.name])[0]
+
+
+def _from_files(model: Trained, inputs: Sequence[Path], files: Sequence[Import]) -> Source:
+    ids, paths, texts, cases = list[str](), list[Path](), list[str](), list[Case]()
+    labels, groups = dict[str, str](), dict[str, str]()
+    for path in inputs:
+        if is_image(path):
+            ids.append(str(path))
+            paths.append(path)
+        elif path.suffix.lower() in (".npy", ".mat"):
+            raise InputError(f"{path} is not an image or a table. Pass it with --features or --distances.")
+        else:
+            items = from_folder(path) if path.is_dir() else from_table(path)
+            prefix = f"{path}/" if path.is_dir() and len(inputs) > 1 else ""
+            ids += (own := [prefix + name for name in items.ids])
+            labels.update(zip(own, items.labels, strict=True))
+            groups.update(zip(own, items.groups, strict=True))
+            paths += items.paths
+            texts += items.texts
+            cases += items.cases
+    check_ids("The input", ids)
+    ids, values = _imported(model, files, ids)
+    for view in model.views:
+        if view.source == "text":
+            if not texts or len(texts) != len(ids):
+                raise InputError(f"The model needs each item's text. Give {TEXT_TABLE}")
+            values[view.name] = ragged(texts)
+    wanted = [view.name for view in model.views if view.source == "image"]
+    if wanted and not len(paths) == len(ids) > 0:
+        raise InputError(
+            f"The model needs each item's image, for {some(wanted)}. "
+            "Give images, a folder, or a table with a path column."
+        )
+    cases = cases if len(cases) == len(ids) else []
+    descriptors = [descriptor_of(view, "The model") for view in model.views if view.is_extracted]
+    if descriptors and not wanted:
+        check_new_cases(descriptors, cases)
+    said = [labels.get(name, "") for name in ids], [groups.get(name, "") for name in ids]
+    found = Inputs(ids, *said, [Image(str(path)) for path in paths if len(paths) == len(ids)], {}, cases)
+    return Source(found, {name: own.__getitem__ for name, own in values.items()}, descriptors)
+
+
+def _imported(model: Trained, files: Sequence[Import], ids: list[str]) -> tuple[list[str], dict[str, Any]]:
+    """The values of the model's imported descriptors. With no ids, the first file names the items."""
+    views = {view.name: view for view in model.views if view.is_imported}
+    values: dict[str, Any] = {}
+    for file in files:
+        known, widths = (ids, []) if file.source == "features" else (model.reference_ids, list(model.columns))
+        for name, matrix in file.read(Expected(set(known), len(ids) or None, widths)).items():
+            if name not in views and file.is_bundle:
+                continue
+            if name not in views:
+                raise unknown("imported descriptor in the model named", name, views)
+            view = views[name]
+            if name in values or file.source != view.source or file.metric not in (None, view.metric):
+                raise InputError(f"Give {name!r} once, and as the model had it: --{view.source} {name}=FILE.")
+            ids = ids or list(matrix.rows or row_numbers(len(matrix.values)))
+            matrix = matrix.by_rows(ids)
+            if view.metric:
+                values[name] = matrix.finite(gaps=bool(view.fitted))[
+                    :, view.feature_order(matrix.columns, matrix.place)
+                ]
+            else:
+                values[name] = _to_references(model, view, matrix)
+    if lacking := [f"--{view.source} {name}=FILE" for name, view in views.items() if name not in values]:
+        raise InputError(
+            f"The model was trained on imported data. Give the new items' with {' '.join(lacking)}, "
+            "or give a store."
+        )
+    return ids, values
+
+
+def _to_references(model: Trained, view: View, matrix: Matrix) -> np.ndarray:
+    matrix = matrix.by_columns(
+        reference_columns(model.reference_ids, model.columns, matrix), model.reference_ids
+    )
+    if view.source == "distances":
+        return matrix.distances()
+    if view.self_similarity is None:
+        raise InputError(
+            f"The similarity {view.name!r} of an item to itself varies, and {matrix.place} does not give it "
+            "for the new items. Index them together with the training items, and classify that store."
+        )
+    return matrix.distances_below(view.self_similarity)

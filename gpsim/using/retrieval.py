@@ -1,0 +1,190 @@
+"""Similarity search: the items nearest to a query, under the formula of its class."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from descriptors import InputError
+from gpsim import hdf5
+from gpsim.errors import some
+from gpsim.model import Block, Model, landmarks, leaves
+from gpsim.reading.imports import Import
+from gpsim.reading.items import locate
+from gpsim.splits import codes, folded, group_codes
+from gpsim.store import Store
+from gpsim.threads import in_threads
+from gpsim.using.arrays import block_from, vectors_from
+from gpsim.using.inputs import Inputs, from_store, read_inputs
+from gpsim.views import View
+
+DEPTH = 10_000  # Ranks that average precision counts, and that a TREC run lists.
+COPY = 1e-4  # Of the mean distance. Items nearer than this under every descriptor are the same.
+
+
+class Ranking(NamedTuple):
+    query: int
+    formula: Any  # The class whose formula ranked.
+    seen: bool  # Whether the query helped to train the model. Only stores and labelled queries are checked.
+    rows: np.ndarray  # The nearest items.
+    values: np.ndarray
+    relevant: np.ndarray  # All items of the query's class. Empty if the query is not scored.
+    average_precision: float
+    precision: float
+
+
+@dataclass(frozen=True, repr=False)
+class Search:
+    queries: Inputs
+    items: Inputs
+    k: int
+    rankings: list[Ranking]
+
+    @property
+    def scored(self) -> list[Ranking]:
+        return [ranking for ranking in self.rankings if len(ranking.relevant)]
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        scored = self.scored
+        return {
+            "k": self.k,
+            "scored": len(scored),
+            "map": fmean(ranking.average_precision for ranking in scored) if scored else None,
+            "precision_at_k": fmean(ranking.precision for ranking in scored) if scored else None,
+        }
+
+    @property
+    def hits(self) -> list[dict[str, Any]]:
+        """A row for each query and rank."""
+        return [
+            {
+                "query": self.queries.ids[ranking.query],
+                "formula": ranking.formula,
+                "rank": rank,
+                "id": self.items.ids[row],
+                "label": self.items.labels[row],
+                "value": float(str(value)) if np.isfinite(value) else None,
+            }
+            for ranking in self.rankings
+            for rank, (row, value) in enumerate(zip(ranking.rows[: self.k], ranking.values, strict=False), 1)
+        ]
+
+    def __repr__(self) -> str:
+        return f"<gpsim search: {len(self.rankings)} queries among {len(self.items.ids)} items>"
+
+
+def search(
+    model: Model,
+    inputs: Sequence[Path],
+    within: Path | None = None,
+    k: int = 10,
+    label: object = None,
+    files: Sequence[Import] = (),
+    workers: int | None = None,
+    whole: bool = False,
+) -> Search:
+    """With `whole`, rankings keep the ranks that are scored, in place of the k nearest."""
+    if k < 1:
+        raise InputError(f"k is {k}. Ask for 1 item or more.")
+    named, depth = None if label is None else model.label(label), max(k, DEPTH)
+    with ExitStack() as stack:
+        store = stack.enter_context(Store(within)) if within else None
+        items = from_store(model, store).read() if store else _references(model)
+        queries = _read_queries(model, inputs, files, workers, items if store else None)
+        block, count = block_from(model, queries.values)
+        among = _distances_in(store, model, queries, items) if store else None
+        if any(queries.labels):
+            classes = np.split(codes(map(folded, [*queries.labels, *items.labels])), [count])
+            groups = np.split(group_codes([*queries.groups, *items.groups]), [count])
+            labelled = np.array(items.labels) != ""
+        is_store = any(map(hdf5.is_hdf5, inputs))
+        was_seen = _recogniser(model) if is_store or any(queries.labels) else None
+
+        def rank(query: int, formula: Any, seen: bool, scaled: np.ndarray) -> Ranking:
+            (order, values), relevant = model.ranked(formula, scaled), np.empty(0, int)
+            listed = order
+            if queries.labels[query] and not seen:
+                own = np.append(groups[1][scaled.max(axis=0) < COPY], groups[0][query])
+                listed = order[~np.isin(groups[1], own)[order]]
+                order = listed[labelled[listed]]  # An item without a label is neither right nor wrong.
+                relevant = order[classes[1][order] == classes[0][query]]
+            ranks = 1 + np.flatnonzero(np.isin(order[:depth], relevant, kind="table"))
+            average = (np.arange(1, len(ranks) + 1) / ranks).sum() / max(len(relevant), 1)
+            rows = (order if whole and len(relevant) else listed)[: depth if whole else k].astype(np.int32)
+            figures = float(average), np.count_nonzero(ranks <= k) / k
+            return Ranking(query, formula, seen, rows, values[rows[:k]], relevant.astype(np.int32), *figures)
+
+        def work(span: slice) -> list[Ranking]:
+            distances, rows = np.asarray(block(span)), range(count)[span]
+            scaled = leaves(distances, model.scales)
+            seen = was_seen(scaled) if was_seen else np.zeros(len(rows), bool)
+            formulas = [named] * len(rows)
+            if named is None:
+                formulas = model.decide(lambda part: distances[:, part], len(rows))[0].tolist()
+            scaled = leaves(among(span), model.scales) if among else scaled
+            return list(map(rank, rows, formulas, seen.tolist(), scaled.swapaxes(0, 1)))
+
+        rankings = list(chain(*in_threads(work, model.batches(count), workers)))
+    if is_store:
+        rankings = [ranking for ranking in rankings if not ranking.seen] or rankings
+    return Search(queries, items, k, rankings)
+
+
+def _recogniser(model: Model) -> Callable[[np.ndarray], np.ndarray]:
+    """Tells from their `leaves` which queries helped to train the model."""
+    from scipy.spatial import KDTree
+
+    tree, marks = KDTree(np.nan_to_num(model.fingerprints)), landmarks(len(model.reference_ids))
+    return lambda scaled: tree.query(np.nan_to_num(scaled[..., marks].mean(axis=0)), p=np.inf)[0] < COPY / 10
+
+
+def _references(model: Model) -> Inputs:
+    labels = np.array(list(map(str, model.formulas)))[model.reference_classes].tolist()
+    return Inputs(model.reference_ids, labels, [""] * len(labels), model.reference_images, {})
+
+
+def _read_queries(
+    model: Model, inputs: Sequence[Path], files: Sequence[Import], workers: int | None, items: Inputs | None
+) -> Inputs:
+    """Names that are not files are ids in the store that is searched."""
+    if not items or not inputs or any(path.exists() for path in inputs):
+        return read_inputs(model, inputs, files, workers)
+    rows = locate([path.as_posix() for path in inputs], items.ids)
+    if lost := [path for path, row in zip(inputs, rows, strict=True) if row < 0]:
+        raise InputError(f"{some(lost)}: there is no such file, and no such id in the store. Check the name.")
+    return items.take(rows)
+
+
+def _distances_in(store: Store, model: Model, queries: Inputs, items: Inputs) -> Block:
+    """From the queries to every item of the store."""
+    ours, theirs = vectors_from(model, queries.values), vectors_from(model, items.values)
+    rows, everything = locate(queries.ids, items.ids), np.arange(len(store))
+
+    def is_held(view: View) -> bool:
+        """Ids alone prove little, so the queries' vectors, or distances to the references, must agree too."""
+        if view.fitted or (rows < 0).any() or store.views[view.name].metric != view.metric:
+            return False
+        own, other = ours[view.name], theirs[view.name][rows]
+        return own.shape == other.shape and not (own != other).sum()
+
+    held = [view.name for view in model.views if is_held(view)]
+    if lacking := [view.name for view in model.views if not view.metric and view.name not in held]:
+        raise InputError(
+            f"{some(lacking)} came as matrices, and {store.path} does not hold the queries' rows of them. "
+            "Index the queries into that store and name them by id, or leave out --in."
+        )
+
+    def layers(span: slice) -> Iterator[np.ndarray]:
+        for view in model.views:
+            if view.name in held:
+                yield store.distances(rows[span], everything, [view.name])[0]
+            else:
+                yield view.compare(ours[view.name][span], theirs[view.name])
+
+    return lambda span: list(layers(span))
