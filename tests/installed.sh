@@ -21,7 +21,7 @@ reports() {
 reports images demo
 reports livers annotate demo
 reports grid sweep experiments/grid.yaml --set store=images/demo.h5 --cluster cluster.yaml --workers 2
-reports modality2011 sweep experiments/modality2011.yaml --set store=images/demo.h5
+reports modality2011 sweep experiments/modality2011.yaml --set store=images/demo.h5 --set seeds=0
 reports liver2014 sweep experiments/liver2014.yaml --set store=livers/demo.h5 \
-    --set answers=livers/answers.csv --set questions=livers/questions.csv
+    --set answers=livers/answers.csv --set questions=livers/questions.csv --set folds=2
 echo "Installed, gpsim works on $(env/bin/python --version)."

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpsim.indexing import extraction
+from gpsim.indexing import build, extraction
 from gpsim.views import View
 from tests import toys
 
@@ -109,7 +109,7 @@ def test_a_failure_or_another_writer_loses_nothing(gpsim, images, monkeypatch):
     gpsim("index images -o store.h5", fails="new.png")
     assert Path("store.h5").read_bytes() == before
     Path("images/red/new.png").unlink()
-    extract = indexing.extract
-    monkeypatch.setattr(indexing, "extract", lambda *a: Path("other.h5").replace("store.h5") and extract(*a))
+    extract = build.extract
+    monkeypatch.setattr(build, "extract", lambda *a: Path("other.h5").replace("store.h5") and extract(*a))
     gpsim("index images -o store.h5 --descriptors las", fails="Another command")
     assert Path("store.h5").read_bytes() == other
