@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.optimize import approx_fprime
+from scipy.spatial.distance import cdist
 from scipy.stats import chi2
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.svm import SVC
@@ -89,7 +90,7 @@ def test_probabilities_are_calibrated_and_noise_gets_no_say():
 def test_few_rows_of_noise_do_not_make_it_confident(n):
     """Twelve descriptors give the weights much to overfit, and L1 gives invalid kernels when squared."""
     scores = []
-    for seed in range(6):
+    for seed in range(15):
         points = np.random.default_rng(seed).normal(size=(n + 50, 1, 12, 3))
         distances = abs(points - points[:n, 0]).sum(axis=3)
         scores.append(
@@ -268,3 +269,10 @@ def test_blas_keeps_to_one_thread_until_the_last_user_leaves():
         assert other.submit(counts).result() == {1}
         other.submit(inside.close).result()
         assert counts() == before
+
+
+def test_noisy_classes_do_not_make_an_invalid_kernel_win():
+    table, labels = toys.features(300, spread=0.3)
+    distances = cdist(table, table, "cityblock").astype(np.float32)[None]
+    codes = np.array([np.unique(labels, return_inverse=True)[1], np.arange(300)])
+    assert ridge.fit_kernels(lambda *_: distances / distances.mean(), codes, np.arange(300)).powers == [1]

@@ -88,20 +88,9 @@ class _Ridge:
 
     def invert(self, kernel: np.ndarray, ridge: float) -> np.ndarray:
         """Not all distances give a valid kernel, so the ridge grows until it is well clear of singular."""
-        from scipy.linalg import lapack
-
-        matrix = kernel.astype(np.float64)
-        matrix.flat[:: len(matrix) + 1] += ridge
-        factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
-        if not failed:
-            half = lapack.dpotri(factor, overwrite_c=True)[0]
-            half.flat[:: len(half) + 1] /= 2
-            inverse, probe = half + half.T, np.cos(np.arange(len(half)) ** 2)
-            for _ in range(4):  # Power iteration. A valid kernel's inverse stretches nothing past 1 / ridge.
-                probe = inverse @ (probe / np.linalg.norm(probe))
-            if np.linalg.norm(probe) * ridge < 1.5:
-                return inverse
-        return self.invert(kernel, 4 * ridge)
+        while (inverse := _inverse(kernel, ridge)) is None:
+            ridge *= 4
+        return inverse
 
     def by_group(self, inverse: np.ndarray, values: np.ndarray) -> np.ndarray:
         """A[g, g]⁻¹ values[g], for every group g."""
@@ -111,9 +100,28 @@ class _Ridge:
         return result
 
     def fit(self, kernel: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
-        inverse = self.invert(kernel, ridge)
+        return self.solve(self.invert(kernel, ridge))
+
+    def solve(self, inverse: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         dual = inverse @ self.centred
         return dual, self.centred - self.by_group(inverse, dual)
+
+
+def _inverse(kernel: np.ndarray, ridge: float) -> np.ndarray | None:
+    """Of the kernel plus the ridge, unless the kernel is too far from valid for that ridge."""
+    from scipy.linalg import lapack
+
+    matrix = kernel.astype(np.float64)
+    matrix.flat[:: len(matrix) + 1] += ridge
+    factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+    if failed:
+        return None
+    half = lapack.dpotri(factor, overwrite_c=True)[0]
+    half.flat[:: len(half) + 1] /= 2
+    inverse, probe = half + half.T, np.cos(np.arange(len(half)) ** 2)
+    for _ in range(4):  # Power iteration. A valid kernel's inverse stretches nothing past 1 / ridge.
+        probe = inverse @ (probe / np.linalg.norm(probe))
+    return inverse if np.linalg.norm(probe) * ridge < 1.5 else None
 
 
 def judged(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -123,11 +131,17 @@ def judged(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def _best_power(problem: _Ridge, layer: np.ndarray) -> tuple[int, float, tuple[np.ndarray, np.ndarray]]:
     """Euclidean distances do best squared, and L1 as they are. A matrix does not say which it holds."""
-    tries = []
+    kernels = []
     for power in (1, 2):
         terms = powered(layer[None], np.array([power]))
         width = WIDTH / max(float(terms.mean(dtype=np.float64)), 1e-6)
-        tries.append((power, width, problem.fit(similarity(terms, np.array([width], np.float32)), RIDGE)))
+        kernels.append((power, width, similarity(terms, np.array([width], np.float32))))
+    # An invalid kernel's larger ridge would win on noisy classes, and then spoil the mixed kernel.
+    inverses = ((power, width, _inverse(kernel, RIDGE)) for power, width, kernel in kernels)
+    tries = [
+        (power, width, problem.solve(inverse)) for power, width, inverse in inverses if inverse is not None
+    ]
+    tries = tries or [(power, width, problem.fit(kernel, RIDGE)) for power, width, kernel in kernels]
     return min(tries, key=lambda found: np.square(found[2][1] - problem.centred)[problem.judged].sum())
 
 
