@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 from PIL import ExifTags, Image
 
-from descriptors.loading.picture import Picture, shrink, strip_rows
+from descriptors.loading.picture import WORKING_SIZE, Picture, shrink, strip_rows
 from descriptors.loading.samples import from_samples
 
 # Raster formats only: Pillow would hand a PostScript file to Ghostscript, whatever its name.
@@ -46,6 +46,13 @@ def _read(image: Image.Image, file: BinaryIO) -> np.ndarray:
         return from_samples(samples, ("L", "LA", "RGB", "RGBA")[samples.shape[2] - 1], orientation)
     if image.mode.startswith(("I", "F")):
         return from_samples(np.asarray(image), "L", orientation)
+    if (
+        image.mode == "RGB"
+        and max(image.size) <= WORKING_SIZE
+        and orientation == 1
+        and not image.has_transparency_data
+    ):
+        return np.asarray(image)
     strips = (image.crop((0, rows.start, image.width, rows.stop)) for rows in strip_rows(*image.size))
     return shrink(strips, image.size, orientation)
 

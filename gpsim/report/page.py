@@ -51,7 +51,7 @@ def picture(pixels: np.ndarray, side: int = SIDE) -> str:
     import PIL.Image
 
     image, stream = PIL.Image.fromarray(pixels), io.BytesIO()
-    image.thumbnail((side, side), PIL.Image.Resampling.BOX, None)
+    image.thumbnail((side, side), PIL.Image.Resampling.BOX, 1)
     image.save(stream, "JPEG", quality=75)
     return f"data:image/jpeg;base64,{b64encode(stream.getvalue()).decode()}"
 
