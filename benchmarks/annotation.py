@@ -90,6 +90,7 @@ def cross_validate(cohort, repeat, workers):
 
     results, rows = list(workers.map(answer, tasks())), np.concatenate([held for _, held in folds])
     found = [list(map(np.vstack, zip(*results[i :: len(METHODS)], strict=True))) for i in range(len(METHODS))]
+    found[-1][0][:] = cohort.commonest
     truth, baseline = cohort.answers[rows], found[-1][0]
     return [measure(cohort.questions, truth, given, baseline, tied) for given, tied in found]
 

@@ -16,6 +16,8 @@ from gpsim.reading.tables import format_csv, read_table
 
 CONFIDENCE = ":confidence"  # Ends the name of a question's second column in gpsim's own answers.
 
+CAUTION = "case:caution"  # A last column there, if any case has one.
+TRAINED = "It trained the model, so its answers prove nothing."
 is_about_rows = re.compile(r"group|split(_\d+)?").fullmatch
 
 
@@ -31,7 +33,9 @@ class Sheet(NamedTuple):
     def questions(self, listed: Sequence[Question], rows: Sequence[int] | np.ndarray) -> list[Question]:
         """Those listed, then the other columns'. Kinds that are not stated are inferred from these rows."""
         known = {name_key(question.name): question for question in listed}
-        more = [name for name in self.columns if name not in known and not name.endswith(CONFIDENCE)]
+        more = [
+            name for name in self.columns if name not in known and not name.endswith((CONFIDENCE, CAUTION))
+        ]
         cells = {name: [own[row] for row in rows] for name, own in self.columns.items()}
         inferred = {name: Question(self.names[name]).typed(cells[name]) for name in more}
         others = [name for name in more if is_about_rows(name) or _is_free(inferred[name], cells[name])]
@@ -62,7 +66,7 @@ class Sheet(NamedTuple):
 
 
 def read_sheet(path: Path) -> Sheet:
-    table = read_table(path, is_known="id".__eq__, example="id,margin,density")
+    table = read_table(path, is_known="id".__eq__, example="id,margin,density", title="answers")
     ids = table.columns["id"]
     if "" in ids:
         raise InputError(f"{path}, line {table.lines[ids.index('')]}: the id is empty. Fill it in.")
@@ -76,18 +80,23 @@ def read_sheet(path: Path) -> Sheet:
 
 
 def format_answers(
-    ids: Sequence[str], questions: Sequence[Question], answers: np.ndarray, confidence: np.ndarray
+    ids: Sequence[str],
+    questions: Sequence[Question],
+    answers: np.ndarray,
+    confidence: np.ndarray,
+    cautions: Sequence[str] = (),
 ) -> str:
     """Laid out as the training answers are, followed by the confidence in each label."""
     rated = [i for i, question in enumerate(questions) if question.kind != "number"]
     header = ["id", *(q.name for q in questions), *(questions[i].name + CONFIDENCE for i in rated)]
     figures = ([None if np.isnan(x) else round(x, 4) for x in row] for row in confidence[:, rated].tolist())
-    return format_csv(
-        header, ([name, *own, *more] for name, own, more in zip(ids, answers, figures, strict=True))
-    )
+    rows = [[name, *own, *more] for name, own, more in zip(ids, answers, figures, strict=True)]
+    if any(cautions):
+        header, rows = [*header, CAUTION], [[*row, own] for row, own in zip(rows, cautions, strict=True)]
+    return format_csv(header, rows)
 
 
 def _is_free(question: Question, cells: Sequence[str]) -> bool:
-    """Notes, paths and the like, where no two cases agree."""
+    """Notes, paths, names and the like, where hardly two cases agree."""
     given = list(filter(None, cells))
-    return question.kind == "single" and len(set(given)) == len(given) > MOST_RATINGS
+    return question.kind == "single" and len(set(given)) > max(MOST_RATINGS, 0.75 * len(given))

@@ -12,18 +12,20 @@ import numpy as np
 from descriptors import InputError
 from gpsim.annotate.answers import read_sheet
 from gpsim.annotate.folds import draw_folds
-from gpsim.annotate.questions import Question, read_questions
+from gpsim.annotate.questions import Question, name_key, read_questions
+from gpsim.annotate.scores import commonest
 from gpsim.annotate.settings import FOLDS, Settings
 from gpsim.config import Conflict
 from gpsim.errors import some
 from gpsim.progress import log
 from gpsim.reading.items import locate
-from gpsim.splits import group_codes, unit_codes
+from gpsim.splits import codes, group_codes, unit_codes
 from gpsim.store import Store
 from gpsim.training.fitting import Fitted
 from gpsim.views import View
 
 WORDS = "words"
+FEWEST_FOLDS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +38,40 @@ class Cohort:
     _latest: dict[Any, Fitted] = field(default_factory=dict)
 
     @cached_property
+    def twins(self) -> np.ndarray:
+        """Codes for the cases that are identical, or lie in one scan."""
+        scans = codes(case.image.resolve() for case in self.store.items.cases)
+        return unit_codes(self.store.identical, scans) if len(scans) else self.store.identical
+
+    @cached_property
     def units(self) -> np.ndarray:
-        """Codes for the cases that are held out together: groups, joined by identical training cases."""
+        """Codes for the cases that are held out together: groups, joined by twins that both train."""
         groups = group_codes(self.store.items.groups)
         units = groups + len(groups)
-        units[self.train] = unit_codes(groups[self.train], self.store.identical[self.train])
+        units[self.train] = unit_codes(groups[self.train], self.twins[self.train])
+        if units[self.train].max() + 1 < FEWEST_FOLDS:  # `cautions` says so.
+            units[self.train] = unit_codes(groups[self.train], self.store.identical[self.train])
         return units
+
+    @cached_property
+    def commonest(self) -> np.ndarray:
+        """The baseline. A fold's own commonest answer would be the one that its held-out cases lack."""
+        return commonest(self.questions, self.answers[self.train])
+
+    def cautions(self) -> list[str]:
+        """What flatters the scores."""
+        ids, train = np.array(self.store.items.ids, object), self.train
+        scored = self.test[(self.answers[self.test] != "").any(axis=1)]
+        if len(twins := ids[scored[np.isin(self.twins[scored], self.twins[train])]]):
+            return [
+                "These test cases are identical to training cases or share their scans, "
+                f"which flatters the score: {some(twins)}."
+            ]
+        if not self.has_test and len(set(zip(self.twins[train], self.units[train], strict=True))) > len(
+            set(self.twins[train])
+        ):
+            return ["There are too few scans to hold each one out whole, which flatters the score."]
+        return []
 
     @property
     def has_test(self) -> bool:
@@ -58,7 +88,7 @@ class Cohort:
 
     @cached_property
     def n_folds(self) -> int:
-        if (count := len(np.unique(self.units[self.train]))) < 3:
+        if (count := len(np.unique(self.units[self.train]))) < FEWEST_FOLDS:
             raise InputError(
                 f"The answered cases of {self.store.path} form only {count} groups, too few to "
                 "cross-validate. Add cases, let a group be one patient, or mark test rows in a split column."
@@ -131,20 +161,39 @@ def read_cohort(store: Store, answers: Path, questions: Path | None, split: str 
     replace(items, labels=np.where(answered, "answered", "").tolist()).check()
     training = answered & (marks != "test")
     cohort = Cohort(store, listed, table, np.flatnonzero(training), np.flatnonzero(~training))
+    _check_features(cohort)
     _warn(cohort, answered, marks == "test")
     return cohort
 
 
+def _check_features(cohort: Cohort) -> None:
+    """A table of features often still holds the answers that it was made to predict."""
+    columns = {name_key(question.name): i for i, question in enumerate(cohort.questions)}
+    for view in cohort.store.views.values():
+        for i, name in enumerate(view.features or () if view.is_imported else ()):
+            if (column := columns.get(name_key(name))) is None:
+                continue
+            rows = np.flatnonzero(cohort.answers[:, column] != "")
+            answers, values = cohort.answers[rows, column], cohort.store.vectors(view.name)[rows, i]
+            is_number = cohort.questions[column].kind == "number"
+            kinds = {len(set(own)) for own in (answers, values, zip(answers, values, strict=True))}
+            if len(set(answers)) > 1 and (
+                np.allclose(values, answers.astype(float)) if is_number else len(kinds) == 1
+            ):
+                raise InputError(
+                    f"The feature {name!r} of {view.name!r} in {cohort.store.path} is the answer to the "
+                    "question of that name, which would leak. Remove that column, and index again."
+                )
+
+
 def _warn(cohort: Cohort, answered: np.ndarray, marked: np.ndarray) -> None:
-    ids, identical = np.array(cohort.store.items.ids, object), cohort.store.identical
+    ids = np.array(cohort.store.items.ids, object)
     if len(blank := ids[~answered & ~marked]):
         log.warning(
             f"{len(blank)} cases have no answers, so they are annotated but not scored: {some(blank, 3)}."
         )
-    if len(twins := ids[marked & np.isin(identical, identical[cohort.train])]):
-        log.warning(
-            f"These test cases are identical to training cases, which flatters the score: {some(twins)}."
-        )
+    for caution in cohort.cautions():
+        log.warning(caution)
     known = (cohort.answers[cohort.train] != "").any(axis=0)
     if empty := [question.name for question, any_ in zip(cohort.questions, known, strict=True) if not any_]:
         log.warning(f"No training case answers {some(empty)}, so the model leaves them empty.")

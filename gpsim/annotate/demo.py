@@ -54,7 +54,7 @@ def run(folder: Path | None, cluster: Cluster, force: bool) -> dict[str, Any]:
         build.index(read_source(folder / "cases.csv"), folder / STORE_FILE, cluster, force=force)
         with Store(folder / STORE_FILE) as store:
             cohort = read_cohort(store, folder / "answers.csv", folder / "questions.csv")
-            note = "These volumes are synthetic, and the scores say nothing about real scans."
+            note = "The model was trained on synthetic volumes, and says nothing about real scans."
             return runs.run(cohort, folder / "run", Settings(), cluster, force, note=note)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from descriptors import InputError
-from gpsim.annotate.answers import Sheet, read_sheet
+from gpsim.annotate.answers import CAUTION, TRAINED, Sheet, read_sheet
 from gpsim.annotate.questions import Question, name_key, read_questions
 from gpsim.annotate.scores import commonest, measure
 from gpsim.errors import some
@@ -46,6 +46,18 @@ def evaluate(path: Path, truth: Path, questions: Path | None, split: str = "spli
         else _marked(true.ids, true, split)
     )
     scored = answered & test if (answered & test).any() else answered
+    trained = np.array(
+        [own == TRAINED for own in given.columns.get(CAUTION, [""] * len(given.ids))] + [False]
+    )[places]
+    cautions = []
+    if (scored & trained).any():
+        is_all = not (scored & ~trained & (places >= 0)).any()
+        cautions = [
+            "These cases trained the model, so their score says nothing about new ones."
+            if is_all
+            else f"The cases that trained the model ({(scored & trained).sum()}) are not scored."
+        ]
+        scored &= is_all | ~trained
     if not (places[scored] >= 0).any() or not given.columns.keys() & {name_key(q.name) for q in listed}:
         raise InputError(
             f"{path} answers none of the cases and questions to score in {truth}, such as "
@@ -59,6 +71,7 @@ def evaluate(path: Path, truth: Path, questions: Path | None, split: str = "spli
         "kind": "answers",
         "file": str(path),
         "cases": int(scored.sum()),
+        "cautions": cautions,
         "commonest_of": "the scored cases" if known is actual else "the other cases",
         **measure(listed, actual[scored], answers, commonest(listed, known)),
     }
@@ -88,6 +101,4 @@ def _warn(path: Path, questions: Sequence[Question], answers: np.ndarray, missin
     for question, own in zip(questions, answers.T, strict=True):
         labels = {label for answer in own for label in question.parts(answer)}
         if question.labels and (strange := sorted(labels.difference(question.labels))):
-            log.warning(
-                f"{path} answers {question.name!r} with the unknown labels {some(strange)}, which are wrong."
-            )
+            log.warning(f"{path} answers {question.name!r} with {some(strange)}, which no true answer has.")

@@ -7,11 +7,13 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from descriptors import InputError
 from descriptors.arrays import State
 from descriptors.fitted import standard
 from gpsim.annotate import blend, evolved, retrieval, svm
+from gpsim.annotate.answers import TRAINED
 from gpsim.annotate.method import Pairs, Target, Verdict
 from gpsim.annotate.questions import SEPARATOR, Question, format_number
 from gpsim.annotate.settings import Settings
@@ -20,6 +22,7 @@ from gpsim.threads import one_blas_thread, spans
 
 METHODS = {"auto": blend, "gp": evolved, "retrieval": retrieval, "svm": svm}
 SIMILAR = 3  # Supporting cases for each answer.
+STRAYS = 0.05  # A case with a greater share of unusual values gets a caution.
 QUERIES = 512  # Answered at a time.
 
 Families = Mapping[str, np.ndarray]  # Each family's raw values, a row for each case.
@@ -81,6 +84,28 @@ class Learned:
                     elif len(target.rows):
                         result.put((span, column), _decide(_unanimous(pairs, target), target))
         return result
+
+    def cautions(self, families: Families) -> list[str]:
+        """For each case, any reason not to take its answers at face value."""
+        cleaned = _clean(self.cleaning, families)
+        queries, references = (np.hstack(list(side.values())) for side in (cleaned, self.references))
+        gaps = np.hstack(
+            [np.isnan(families[name][:, state["columns"]]) for name, state in self.cleaning.items()]
+        )
+        # Beyond the training range by half its width, which a typical case is in hardly any value.
+        low, high = references.min(axis=0), references.max(axis=0)
+        strays = (abs(queries - (low + high) / 2) > high - low).mean(axis=1)
+        seen = cdist(queries, references, "chebyshev").min(axis=1) < 1e-4
+        return [
+            TRAINED
+            if was_seen
+            else f"It lacks {lacking:.0%} of the features, which are taken at their training means."
+            if lacking
+            else f"It lies far outside the training cases in {share:.0%} of the features."
+            if share > STRAYS
+            else ""
+            for was_seen, lacking, share in zip(seen, gaps.mean(axis=1), strays, strict=True)
+        ]
 
     def formulas(self) -> dict[str, Formula]:
         """Those of `gp`, by question."""

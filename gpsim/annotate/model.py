@@ -12,7 +12,7 @@ from descriptors import InputError
 from descriptors.arrays import State
 from gpsim import hdf5
 from gpsim.annotate.cohort import WORDS, dense
-from gpsim.annotate.learning import Annotations, Learned
+from gpsim.annotate.learning import Learned
 from gpsim.annotate.questions import Question
 from gpsim.annotate.settings import Settings
 from gpsim.layout import model_file
@@ -35,8 +35,8 @@ class Model:
     columns: dict[int, np.ndarray] = field(default_factory=dict)
     signature: np.ndarray = field(default_factory=lambda: np.empty(0))
 
-    def annotate(self, values: Mapping[str, Any]) -> Annotations:
-        """For what `read_inputs` gives."""
+    def families(self, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """From what `read_inputs` gives."""
         families = {}
         for view, width in zip(self.views, self.widths, strict=True):
             own = values[view.name]
@@ -49,7 +49,7 @@ class Model:
                     f"trained on {width}. Give the same columns."
                 )
             families[view.name] = own
-        return self.learned.annotate(families)
+        return families
 
     def describe(self) -> dict[str, Any]:
         """What `gpsim inspect` shows."""
@@ -71,6 +71,7 @@ class Model:
                 for question, chosen in learned.selected().items()
             },
             "references": self.reference_ids,
+            "thumbnails": sum(map(bool, self.pictures)),
         }
 
     def save(self, path: Path) -> None:

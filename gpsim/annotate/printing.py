@@ -10,7 +10,7 @@ from gpsim.report.printing import table
 NOTICE = "This is a research tool. It is not for diagnosis."
 FIGURES = "completeness", "accuracy", "score", "balanced_accuracy"
 TOTALS = "", "completeness", "accuracy", "score", "balanced"
-LABELS = "question", "completeness", "accuracy", "commonest", "score", "balanced", "commonest", "tie rule"
+LABELS = "question", "completeness", "accuracy", "(commonest)", "score", "balanced", "(commonest)", "tie rule"
 NUMBERS = "question", "mean absolute error", "of the median"
 
 
@@ -58,6 +58,8 @@ def scope(facts: dict[str, Any]) -> str:
     return (
         f"Method: {facts['settings']['method']}. Questions: {len(facts['questions'])}. Training cases: "
         f"{len(facts['references'])}. Values after cleaning: {sum(facts['families'].values())}."
+        + " The model and the cases' pages hold thumbnails of patients' slices."
+        * bool(facts["thumbnails"])
     )
 
 
@@ -114,3 +116,4 @@ def _scores(metrics: dict[str, Any], title: str) -> Iterator[str]:
     if metrics["scored"]:
         yield table(TOTALS, total_rows(metrics))
         yield verdict(metrics)
+    yield from metrics["cautions"]

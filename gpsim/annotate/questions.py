@@ -12,6 +12,7 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.errors import some
+from gpsim.progress import log
 from gpsim.reading.numerals import is_number, is_quantity, is_thousands
 from gpsim.reading.tables import SPREADSHEET_ERRORS, read_table
 from gpsim.splits import folded
@@ -26,7 +27,7 @@ KINDS = {
     **dict.fromkeys(("number", "numeric"), "number"),
 }
 
-is_known = re.compile(r"question|answer|label|rating|kind").fullmatch
+is_known = re.compile(r"question|answer|label|rating|order|kind").fullmatch
 
 
 @dataclass(frozen=True)
@@ -159,13 +160,16 @@ def read_questions(path: str | Path) -> list[Question]:
             f"{path} is not a question file. Give it the columns question and answer, with a row for each "
             "allowed answer, and if you like rating and kind."
         )
+    if table.others:
+        log.warning(f"Ignoring these columns of {path}: {some(name for name, _ in table.others)}.")
     labels = columns.get("answer") or columns.get("label", blank)
     rows: dict[str, list[tuple[str, ...]]] = {}
     for line, name, *cells in zip(
         table.lines,
         columns["question"],
         labels,
-        *(columns.get(c, blank) for c in ("rating", "kind")),
+        columns.get("rating") or columns.get("order", blank),
+        columns.get("kind", blank),
         strict=True,
     ):
         if not name:

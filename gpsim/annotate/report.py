@@ -25,6 +25,7 @@ class Cases(NamedTuple):
     ids: Sequence[str]
     pictures: Sequence[str]  # Data URLs, empty where there is none.
     answers: np.ndarray | None = None  # The true ones, where they are known.
+    cautions: Sequence[str] = ()
 
 
 def slices(ids: Sequence[str], cases: Sequence[Case], workers: int | None) -> tuple[list[str], list[str]]:
@@ -64,7 +65,13 @@ def write_reports(
         file = f"{CASES_FOLDER}/{row + 1}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}.html"
         fields, similar = _fields(questions, own, truth, references)
         page = render(
-            "case.html", id=name, picture=cases.pictures[row], fields=fields, similar=similar, **shared
+            "case.html",
+            id=name,
+            caution=cases.cautions and cases.cautions[row],
+            picture=cases.pictures[row],
+            fields=fields,
+            similar=similar,
+            **shared,
         )
         (folder / file).write_text(page, encoding="utf-8")
         marks = [field["right"] for field in fields if field["right"] is not None]

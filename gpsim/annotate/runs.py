@@ -101,8 +101,8 @@ def _train(cohort: Cohort, settings: Settings, work: Work) -> tuple[Model, Outco
         if job is final:
             learned = result
         else:
-            parts.append((job.train, job.held, result))
-    parts.append((train, test, learned.annotate(jobs.rows_of(families, test)).among(train)))
+            parts.append((job.held, result))
+    parts.append((test, learned.annotate(jobs.rows_of(families, test)).among(train)))
     # Every table is cleaned, so a new case may lack values in an imported one too.
     views = [replace(v, fitted=v.fitted or "standard") for v in views if v.name in learned.cleaning]
     widths, ids = (

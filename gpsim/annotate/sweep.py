@@ -15,7 +15,7 @@ from descriptors import InputError
 from gpsim.annotate import jobs, runs, validation
 from gpsim.annotate.cohort import Cohort, read_cohort
 from gpsim.annotate.printing import FIGURES, NOTICE
-from gpsim.annotate.scores import commonest, measure
+from gpsim.annotate.scores import measure
 from gpsim.annotate.settings import FOLDS, Settings, make_settings
 from gpsim.cluster.checkpoints import Checkpoints
 from gpsim.cluster.work import Work
@@ -57,8 +57,8 @@ class Plan(Grid[Settings]):
     def _baseline(self, split: int) -> float:
         questions, answers = self.cohort(split).questions, self.cohort(split).answers
         scores = []
-        for train, held in (self.fold(split, number) for number in range(self.experiment.folds)):
-            given = np.tile(commonest(questions, answers[train]), (len(held), 1))
+        for _, held in (self.fold(split, number) for number in range(self.experiment.folds)):
+            given = np.tile(self.cohort(split).commonest, (len(held), 1))
             scores.append(measure(questions, answers[held], given, given)["accuracy"])
         if None in scores:
             raise InputError(
@@ -122,7 +122,7 @@ def trials(plan: Plan, wanted: Wanted, workers: Workers) -> Iterator[Trial]:
     for run in _runs(plan, wanted):
         cohort, settings = plan.cohort(run.split), plan.settings(run.candidate, run.split, run.seed)
         train, held = plan.fold(run.split, run.fold)
-        scoring = cohort.questions, cohort.answers[held], commonest(cohort.questions, cohort.answers[train])
+        scoring = cohort.questions, cohort.answers[held], cohort.commonest
         yield Trial([run], jobs.holdout(cohort, settings, train, held, None), settings.method, scoring)
 
 
@@ -174,7 +174,7 @@ def _judge(cohort: Cohort, variants: list[Settings], work: Work) -> Iterator[val
     parts: dict[Settings, list[validation.Part]] = {settings: [] for settings in variants}
     holdouts = (jobs.holdout(cohort, settings, train, held, work.saved) for (train, held), settings in pairs)
     for job, result in jobs.results(holdouts, work):
-        parts[job.settings].append((job.train, job.held, result))
+        parts[job.settings].append((job.held, result))
     yield from (validation.judge(cohort, settings, own) for settings, own in parts.items())
 
 

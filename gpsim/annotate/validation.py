@@ -8,11 +8,11 @@ import numpy as np
 from gpsim.annotate import jobs
 from gpsim.annotate.cohort import Cohort
 from gpsim.annotate.learning import Annotations
-from gpsim.annotate.scores import commonest, measure
+from gpsim.annotate.scores import measure
 from gpsim.annotate.settings import Settings
 from gpsim.cluster.work import Work
 
-Part = tuple[np.ndarray, np.ndarray, Annotations]  # Training rows, held-out rows, and the answers for those.
+Part = tuple[np.ndarray, Annotations]  # Held-out rows, and the answers for those.
 
 
 class Outcome(NamedTuple):
@@ -33,12 +33,11 @@ def holdouts(cohort: Cohort, settings: Settings, work: Work) -> Iterator[jobs.Ho
 
 
 def judge(cohort: Cohort, settings: Settings, parts: Iterable[Part]) -> Outcome:
-    """Each part's baseline is the commonest answer of its own training rows."""
     shape = cohort.answers.shape
-    whole, baseline, done = Annotations.empty(*shape), np.full(shape, "", object), np.zeros(shape[0], bool)
-    for train, held, annotations in parts:
+    whole, done = Annotations.empty(*shape), np.zeros(shape[0], bool)
+    for held, annotations in parts:
         whole.put(held, annotations)
-        baseline[held], done[held] = commonest(cohort.questions, cohort.answers[train]), True
+        done[held] = True
     (rows,) = np.nonzero(done)
     own = Annotations(*(values[rows] for values in whole))
     truth, basis = (
@@ -49,6 +48,7 @@ def judge(cohort: Cohort, settings: Settings, parts: Iterable[Part]) -> Outcome:
         "method": settings.method,
         "evaluation": basis,
         "cases": int((truth != "").any(axis=1).sum()),
-        **measure(cohort.questions, truth, own.answers, baseline[rows], own.tied, cohort.units[rows]),
+        "cautions": cohort.cautions(),
+        **measure(cohort.questions, truth, own.answers, cohort.commonest, own.tied, cohort.units[rows]),
     }
     return Outcome(rows, own, metrics)

@@ -39,6 +39,10 @@ def choose(formats: type[F], named: F | None, as_json: bool, output: Path | None
 def check_output(output: Path | None, force: bool, model: Path, *inputs: Path | None) -> None:
     """Before any work."""
     if output:
+        if output.suffix.lower() in (".xlsx", ".xls", ".ods"):
+            raise InputError(
+                f"{output}: gpsim writes no workbooks. Name a .csv file, which a spreadsheet opens."
+            )
         check_target(output, force)
         check_not_input(output, [model, model_file(model), *inputs])
 
@@ -64,8 +68,12 @@ def inspected(path: Path, form: Export, labels: list[str], exact: bool, thumbnai
                 "A report shows every class, simplified and as evolved. Leave out --class and --exact."
             )
         return _report(path, thumbnails)
+    if "questions" in facts and facts.get("formulas") and form in (Export.latex, Export.dot, Export.svg):
+        facts |= {"classes": list(facts["formulas"]), "simplified": facts["formulas"]}
     if "simplified" not in facts and (labels or form not in (Export.summary, Export.text)):
-        raise InputError(f"{path} has no class formulas to show. Give a model, a run or a finished sweep.")
+        raise InputError(
+            f"{path} has no class formulas to show so. Give a model, run or finished sweep of classes."
+        )
     if "simplified" in facts and (form is Export.text or (form is Export.summary and labels)):
         return listings.classes(facts, exact) + "\n"
     if form in (Export.summary, Export.text):
@@ -91,7 +99,7 @@ def _report(path: Path, thumbnails: bool) -> str:
         return sweep.report(path)
     if not (path / DETAILS_FILE).is_file():
         raise InputError(
-            f"{path} is not a folder of 'gpsim train' or 'gpsim sweep'. Give one to make its report."
+            f"{path} is not a folder of 'gpsim train' or 'gpsim sweep', the only reports that can be remade."
         )
     return run.report(path, thumbnails)
 

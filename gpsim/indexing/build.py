@@ -181,8 +181,8 @@ def _report(store: Store) -> None:
     ]
     if clashes:
         log.warning(f"Identical items have different labels: {some(clashes)}. Check those labels.")
-    if store.items.cases and not any(labels):  # Their answers come in a file of their own.
-        log.info(f"Wrote {store.path}: {len(ids)} cases, with {', '.join(store.views)}.")
+    if not (store.items.paths or any(labels)):  # Answers come in a file of their own.
+        log.info(f"Wrote {store.path}: {len(ids)} cases without class labels, with {', '.join(store.views)}.")
         return
     if unlabelled := [name for name, label in zip(ids, labels, strict=True) if not label]:
         log.warning(

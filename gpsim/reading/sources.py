@@ -1,6 +1,7 @@
 """Items from what users point at: a table, a folder or an ImageCLEF download."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ MARKS = {
     "": "",
 }
 LITTER = {"thumbs.db", "desktop.ini", "__macosx", "dicomdir"}
+is_patient = re.compile(r"(?i)(patient|subject)[ _]?(id)?").fullmatch
 LABEL_LINES = "id", "label"
 
 
@@ -54,6 +56,8 @@ def from_table(path: Path, headerless: Sequence[str] = ()) -> Items:
             )
     if table.others:
         log.info(f"Ignoring these columns of {path}: {some(name for name, _ in table.others)}.")
+    if "group" not in columns and (like := [name for name, _ in table.others if is_patient(name)]):
+        log.warning(f"Rename {like[0]!r} to group, or one patient's items may both train and be scored.")
     splits = {name: cells for name, cells in columns.items() if name.startswith("split")}
     for name, cells in splits.items():
         for line, cell in zip(table.lines, cells, strict=True):

@@ -43,16 +43,20 @@ class Header(NamedTuple):
 
 
 def read_table(
-    path: Path, headerless: Sequence[str] = (), is_known: Known = is_usual, example: str = "path,label"
+    path: Path,
+    headerless: Sequence[str] = (),
+    is_known: Known = is_usual,
+    example: str = "path,label",
+    title: str = "",
 ) -> Table:
     """Read a table by its header. A file without one has the columns `headerless`, if they are given.
 
-    Of a workbook, this reads the first sheet among those whose header has the most known names.
+    Of a workbook's sheets with the most known names, this reads the one with the `title`, or the first.
     """
     sheets = read_sheets(path)
     sheet, header = max(
         ((sheet, _find_header(sheet, headerless, is_known)) for sheet in sheets),
-        key=lambda pair: pair[1].known,
+        key=lambda pair: (pair[1].known, bool(title) and title in str(pair[0].name).lower()),
     )
     if not header.cells:
         raise InputError(

@@ -80,8 +80,12 @@ def _describe_store(store: Store) -> dict[str, Any]:
         "classes": dict(sorted(Counter(filter(None, items.labels)).items())),
         "unlabelled": items.labels.count(""),
         "splits": {
-            name: dict(Counter(mark or "train" for mark in items.marks(name).tolist()))
-            for name in items.splits
+            name: dict(
+                Counter(
+                    mark or "train" for mark in (items.marks(name).tolist() if any(items.labels) else marks)
+                )
+            )
+            for name, marks in items.splits.items()
         },
         "descriptors": {
             view.name: {"source": view.source, "metric": view.metric} for view in store.views.values()

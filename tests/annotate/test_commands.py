@@ -114,7 +114,7 @@ def test_the_command_equals_the_estimator_and_its_model_stands_alone(gpsim, tabl
     Path("store.h5").unlink()
     predict = "annotate predict model.h5 --features a=a.csv --features b=b.csv -o new.csv"
     gpsim(predict)
-    assert read("new.csv")[30:].equals(tested)
+    assert read("new.csv")[30:].drop(columns="case:caution").equals(tested)
     gpsim(predict, fails="already exists")
     gpsim("classify model.h5 items.csv", fails="gpsim annotate predict")
 
@@ -126,7 +126,7 @@ def test_test_rows_never_influence_a_model(gpsim, table, method):
         index(gpsim, table, test=range(30, 40))
         gpsim(f"{TRAIN} --method {method} --set generations=2 -o run --force")
         gpsim("annotate predict run store.h5 -o all.csv --force")
-        assert read("all.csv")[30:].equals(read("run/predictions.csv"))
+        assert read("all.csv")[30:].drop(columns="case:caution").equals(read("run/predictions.csv"))
         models.append(Path("run/model.h5").read_bytes())
         table[30:] *= 50
         answers = read("answers.csv")
@@ -345,7 +345,7 @@ def test_the_demo_says_that_it_is_synthetic(gpsim, monkeypatch):
     monkeypatch.setattr(demo, "TEST_CASES", 2)
     assert "synthetic" in gpsim("annotate demo -o demo --workers 1").out
     assert metrics("demo/run")["completeness"] == 1
-    assert all("volumes are synthetic" in page.read_text() for page in Path("demo/run").rglob("*.html"))
+    assert all("synthetic volumes" in page.read_text() for page in Path("demo/run").rglob("*.html"))
 
 
 def test_the_manual_lists_every_setting():
@@ -373,3 +373,39 @@ def test_an_imported_table_may_have_gaps(gpsim, table):
     given = gpsim("annotate predict run --features a=a.csv --features b=b.csv").out
     index(gpsim, gaps, test=range(30, 40))
     assert toys.column(gpsim("annotate predict run store.h5").out, "grade") == toys.column(given, "grade")
+
+
+def test_balanced_noise_does_not_beat_the_commonest_answer(gpsim, table):
+    noise = np.random.default_rng(0).permuted(np.tile(["a", "b"], (30, 20)), axis=1).T
+    pd.DataFrame(noise, pd.Index(IDS, name="id")).add_prefix("q").to_csv("answers.csv")
+    gpsim(f"{QUICK} -o run")
+    assert metrics()["commonest"]["accuracy"] == 0.5
+    assert metrics()["within_noise"] or metrics()["lead"] < 0
+
+
+def test_cases_that_trained_or_lie_far_away_get_a_caution(gpsim, table):
+    index(gpsim, table, test=range(30, 40))
+    gpsim(f"{QUICK} -o run")
+    table[39] += 20
+    index(gpsim, table)
+    gpsim("annotate predict run store.h5 -o all.csv")
+    cautions = read("all.csv")["case:caution"]
+    assert cautions.str[:10].tolist() == ["It trained"] * 30 + [""] * 9 + ["It lies fa"]
+    assert gpsim("evaluate all.csv --truth answers.csv --json").json["cases"] == 10
+
+
+def test_an_answer_among_the_features_is_refused(gpsim, table):
+    read("answers.csv")[["size"]].assign(other=table[:, 0]).to_csv("c.csv")
+    gpsim("index items.csv -o store.h5 --features c=c.csv")
+    gpsim(f"{QUICK} -o run", fails="would leak")
+
+
+def test_cases_in_one_scan_share_a_fold(gpsim):
+    demo.write_cohort(Path(), 4, 0)
+    cases = read("cases.csv").drop(columns=["vessels"], errors="ignore")
+    pd.concat([cases, cases.assign(lesion=cases["liver"]).rename("{}b".format)]).to_csv("cases.csv")
+    pd.concat([read("answers.csv"), read("answers.csv").rename("{}b".format)]).to_csv("answers.csv")
+    gpsim("index cases.csv -o store.h5 --descriptors lesion_shape")
+    gpsim(f"{QUICK} -o run --no-thumbnails")
+    folds = read("run/split.csv")["fold"].tolist()
+    assert folds[:4] == folds[4:] and len(set(folds)) == 4
