@@ -42,12 +42,12 @@ def is_image(path: Path) -> bool:
         return bool(_is_dicom(file.read(_HEAD)))
 
 
-def load_image(path: Path, content: bytes | None = None) -> np.ndarray:
+def load_image(path: Path, content: bytes | None = None, least: int = 0) -> np.ndarray:
     """The first picture in a file as (H, W, 3) uint8 RGB: upright, on white, at most the working size.
 
-    Given the file's `content`, this reads no disk.
+    Given the file's `content`, this reads no disk. A JPEG may come with as few as `least` pixels a side.
     """
-    with _opened(Path(path), content) as picture:
+    with _opened(Path(path), content, least) as picture:
         if picture.width * picture.height <= _LARGE_PIXELS:
             return picture.read()
         return _large_image_thread(os.getpid()).submit(picture.read).result()
@@ -62,14 +62,14 @@ def has_more_pages(path: Path) -> bool:
 
 
 @contextmanager
-def _opened(path: Path, content: bytes | None) -> Iterator[Picture]:
+def _opened(path: Path, content: bytes | None, least: int = 0) -> Iterator[Picture]:
     """Whatever goes wrong inside, decoding included, becomes an InputError."""
     remedy = "Replace the file or leave it out."
     try:
         if content is None and not path.is_file():
             raise Unreadable("there is no such file", "Check the path.")
         with path.open("rb") if content is None else io.BytesIO(content) as file:
-            picture = _open(file)
+            picture = _open(file, least)
             if picture.width * picture.height > MAX_PIXELS or max(picture.width, picture.height) > MAX_SIDE:
                 raise Image.DecompressionBombError
             yield picture
@@ -90,7 +90,7 @@ def _opened(path: Path, content: bytes | None) -> Iterator[Picture]:
     raise InputError(f"Cannot read image {str(path)!r}: {cause}. {remedy}")
 
 
-def _open(file: BinaryIO) -> Picture:
+def _open(file: BinaryIO, least: int) -> Picture:
     head = file.read(_HEAD)
     file.seek(0)
     if _is_dicom(head):  # First, as its first 128 bytes may be a TIFF header.
@@ -101,7 +101,7 @@ def _open(file: BinaryIO) -> Picture:
         from descriptors.loading.tiff import open_tiff
 
         return open_tiff(file)
-    return raster.open_raster(file)
+    return raster.open_raster(file, least=least)
 
 
 @cache

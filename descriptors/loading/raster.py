@@ -26,9 +26,11 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")  # Remarks on damaged tags name no file.
 
 
-def open_raster(file: BinaryIO, page: int = 0) -> Picture:
+def open_raster(file: BinaryIO, page: int = 0, least: int = 0) -> Picture:
     image = Image.open(file, formats=list(FORMATS))
     image.seek(page)
+    if least:  # JPEG decodes several times as fast at a half to an eighth of its size.
+        image.draft(None, (least, least))
     return Picture(*image.size, lambda: _read(image, file), lambda: getattr(image, "is_animated", False))
 
 

@@ -63,7 +63,7 @@ def thumbnails(images: Iterable[Image], workers: int | None = None) -> dict[Imag
     def thumbnail(image: Image) -> str | None:
         with suppress(InputError, OSError):
             if not image.digest or image.digest == sha256(Path(image.path)):
-                return picture(load_image(Path(image.path)))
+                return picture(load_image(Path(image.path), least=3 * SIDE // 4))
         return None
 
     images = list(dict.fromkeys(images))
