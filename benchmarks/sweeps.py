@@ -3,8 +3,8 @@
     python -m benchmarks.sweeps STORE [--cases grid scaling splitting default]
 
 The baseline gets the rows of the sweep's first fold, shuffled. One cell of each population and generation
-count is timed, and stands for the other values of k and seeds. gpsim's time includes start-up, the best
-model and its baselines, none of which the loop does.
+count is timed, and stands for the other values of k and seeds. gpsim's times include start-up. The whole
+command also trains the best model, with its baselines and reports, none of which the loop does.
 """
 
 import argparse
@@ -30,11 +30,17 @@ EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 
 
 def timed(*arguments):
+    """The seconds to the end of the command, and to its message that the last run is done."""
     with TemporaryDirectory() as scratch:
-        command = [sys.executable, "-m", "gpsim", *arguments, "-o", scratch]
-        start = time.perf_counter()
-        subprocess.run(command, check=True, capture_output=True)
-        return time.perf_counter() - start
+        command, start = [sys.executable, "-m", "gpsim", *arguments, "-o", scratch], time.perf_counter()
+        with subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        ) as process:
+            lines = [(line, time.perf_counter() - start) for line in process.stderr]
+        if process.returncode:
+            sys.exit(lines[-1][0])
+        searched = max((seconds for line, seconds in lines if line.startswith("Runs ")), default=None)
+        return time.perf_counter() - start, searched
 
 
 def grid(path):
@@ -49,20 +55,20 @@ def grid(path):
         distances, labels = store.distances(rows, rows), data.labels[rows]
     split = np.split(np.arange(len(rows)), np.cumsum([len(part) for part in parts[:2]]))
     sample, times = 0, []
-    for cell in product(
-        populations, generations
-    ):  # In turns, so that a change in the machine's pace hits both.
+    for cell in product(populations, generations):  # In turns, so that a change of pace hits both.
         start = time.perf_counter()
         plain_gp.classify(distances, labels, *split, *cell)
         sample += time.perf_counter() - start
         if cell[1] == generations[1]:
             times.append(timed("sweep", EXPERIMENTS / "grid.yaml", f"--set=store={path}", "--workers=1"))
-    plain, ours = sample * len(ks) * len(experiment["seeds"]), np.mean(times)
-    print(f"grid: plain {plain:.0f} s (sampled in {sample:.0f} s), gpsim {ours:.1f} s: {plain / ours:.0f}x")
+    plain = sample * len(ks) * len(experiment["seeds"])
+    print(f"grid: plain {plain:.0f} s (sampled in {sample:.0f} s)")
+    for part, ours in zip(("whole command", "the grid's runs"), np.mean(times, axis=0), strict=True):
+        print(f"grid, {part}: gpsim {ours:.1f} s: {plain / ours:.0f}x")
 
 
 def compare(name, *arguments):
-    one, two = (timed(*arguments, f"--workers={workers}") for workers in (1, 2))
+    one, two = (timed(*arguments, f"--workers={workers}")[0] for workers in (1, 2))
     print(f"{name}: one worker {one:.1f} s, two {two:.1f} s: {one / two:.2f}x")
 
 
@@ -92,7 +98,7 @@ def splitting(_):
 def default(path):
     """Training with no options, baselines and start-up included, against the baseline at population 200."""
     plain = run_plain(*with_split(*stored(path)), 0)[0]
-    ours = timed("train", path, "--workers=1")
+    ours = timed("train", path, "--workers=1")[0]
     print(f"default: plain {plain:.1f} s, gpsim {ours:.1f} s: {plain / ours:.1f}x")
 
 

@@ -98,7 +98,7 @@ def test_indexing_on_workers_equals_indexing_alone(gpsim, tmp_path, monkeypatch)
     toys.write_images(tmp_path / "images", 30)
     gpsim("index images -o alone.h5 --workers 1")
     environment = dict(os.environ)
-    monkeypatch.setattr("gpsim.indexing.extraction.SECONDS_PER_IMAGE", 1)
+    monkeypatch.setattr("gpsim.indexing.tasks.SECONDS_PER_IMAGE", 1)
     gpsim("index images -o spread.h5")
     assert (tmp_path / "alone.h5").read_bytes() == (tmp_path / "spread.h5").read_bytes()
     assert os.environ == environment

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpsim.indexing import build, extraction
+from gpsim.indexing import build, tasks
 from gpsim.views import View
 from tests import toys
 
@@ -22,10 +22,10 @@ def test_only_new_images_descriptors_and_pairs_are_computed(gpsim, images, monke
     toys.write_captioned("t.csv", images, slice(None, None, -2))
     gpsim(f"{GROW} --descriptors gch,jac,sift")
     toys.write_captioned("t.csv", images)
-    described, compared, describe, compare = [], [], extraction.describe, View.compare
+    described, compared, describe, compare = [], [], tasks.describe, View.compare
     with monkeypatch.context() as patch:
         patch.setattr(
-            extraction,
+            tasks,
             "describe",
             lambda i, ds, p: described.append((len(i), [d.name for d in ds])) or describe(i, ds, p),
         )

@@ -25,6 +25,7 @@ CONFIG = {
     # The scheduler would remember the last thousands of tasks, and sample its own stack.
     "distributed.admin.low-level-log-length": 0,
     "distributed.admin.log-length": 0,
+    "distributed.admin.tick.interval": "1s",
     "distributed.diagnostics.computations.max-history": 0,
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.work-stealing": False,

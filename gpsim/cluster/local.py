@@ -18,6 +18,7 @@ ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(1 << 27),
     "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",  # Each tick takes the interpreter from the task.
     "DASK_DISTRIBUTED__ADMIN__LOW_LEVEL_LOG_LENGTH": "0",
 }
 # With a memory limit Dask would pause a worker, and its task with it.
@@ -32,6 +33,7 @@ class Processes:
     def __init__(self, address: str, keys: Sequence[str], count: int) -> None:
         self._command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", address, *OPTIONS]
         self._command += ["--host", LOOPBACK, "--nthreads", "1", "--no-nanny", "--death-timeout", "20"]
+        self._command += ["--preload", "gpsim.cluster.preload"]
         ca, cert, key = keys
         self._environment = {
             **os.environ,

@@ -11,7 +11,7 @@ import numpy as np
 from descriptors.contract import Descriptor
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.workers import Shared
-from gpsim.indexing.extraction import Task, chunked, describe_chunk, refusal, spread, survey
+from gpsim.indexing.tasks import Task, chunked, describe_chunk, refusal, spread, survey
 from gpsim.model import Model
 from gpsim.progress import Progress
 from gpsim.reading.imports import Import
@@ -24,12 +24,8 @@ from gpsim.using.predictions import Predictions
 
 def classify(model: Model, inputs: Sequence[Path], files: Sequence[Import], cluster: Cluster) -> Predictions:
     """Items pass in batches, and only their ids and results stay in memory."""
-    predicted, scores, faults, names = (
-        list[str](),
-        list[float](),
-        list[str](),
-        {c: str(c) for c in model.formulas},
-    )
+    predicted, scores, faults = list[str](), list[float](), list[str]()
+    names = {label: str(label) for label in model.formulas}  # One string for all items of a class.
     with open_inputs(model, inputs, files) as source:
         ids, work = source.items.ids, partial(_decide, Shared(model), source.descriptors)
         progress = Progress(len(ids) * (len(ids) > SLAB))

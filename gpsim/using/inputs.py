@@ -16,8 +16,9 @@ from descriptors.volume.case import Case
 from gpsim import hdf5
 from gpsim.cluster.settings import Cluster
 from gpsim.errors import some, unknown
-from gpsim.indexing.extraction import Subject, extract
+from gpsim.indexing.extraction import extract
 from gpsim.indexing.recipes import check_same, descriptor_of
+from gpsim.indexing.tasks import Subject
 from gpsim.reading.cases import check_new_cases
 from gpsim.reading.columns import Expected
 from gpsim.reading.imports import Import

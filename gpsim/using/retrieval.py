@@ -14,6 +14,7 @@ from descriptors import InputError
 from gpsim import hdf5
 from gpsim.errors import some
 from gpsim.model import Block, Model, landmarks, leaves
+from gpsim.progress import log
 from gpsim.reading.imports import Import
 from gpsim.reading.items import locate
 from gpsim.splits import codes, folded, group_codes
@@ -131,8 +132,9 @@ def search(
             return list(map(rank, rows, formulas, seen.tolist(), scaled.swapaxes(0, 1)))
 
         rankings = list(chain(*in_threads(work, model.batches(count), workers)))
-    if is_store:
-        rankings = [ranking for ranking in rankings if not ranking.seen] or rankings
+    if is_store and 0 < len(new := [ranking for ranking in rankings if not ranking.seen]) < count:
+        log.info(f"Leaving out the queries that trained the model ({count - len(new)}).")
+        rankings = new
     return Search(queries, items, k, rankings)
 
 

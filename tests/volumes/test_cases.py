@@ -9,7 +9,7 @@ from descriptors.registry import SETS, VOLUME
 from descriptors.volume.scan import load_scan
 from gpsim import Store, load_model
 from gpsim.cluster.workers import HERE
-from gpsim.indexing import extraction
+from gpsim.indexing import tasks
 from gpsim.reading.sources import from_table
 from gpsim.using.inputs import read_inputs
 from tests.volumes.scans import abdomen, write
@@ -91,7 +91,7 @@ def test_a_grown_store_equals_a_fresh_one(gpsim, rows):
 
 
 def test_bad_cases_are_all_named_and_the_rest_is_kept(gpsim, rows, monkeypatch):
-    monkeypatch.setattr(extraction, "CHUNK_CASES", 4)
+    monkeypatch.setattr(tasks, "CHUNK_CASES", 4)
     for i in (4, 6):
         write(f"{i}-lesion.nrrd", abdomen()["lesion"] & False)
     gpsim("index cases.csv -o store.h5", *FEW.split(), fails=["Case 'c4'", "Case 'c6'", "is empty"])
@@ -101,7 +101,7 @@ def test_bad_cases_are_all_named_and_the_rest_is_kept(gpsim, rows, monkeypatch):
 
 
 def test_dask_workers_give_the_same_store(gpsim, rows, processes, monkeypatch):
-    monkeypatch.setattr(extraction, "SECONDS_PER_CASE", 10)
+    monkeypatch.setattr(tasks, "SECONDS_PER_CASE", 10)
     for workers in (1, 2):
         gpsim(f"index cases.csv -o {workers}.h5 --workers {workers}")
     assert Path("1.h5").read_bytes() == Path("2.h5").read_bytes()
@@ -110,7 +110,7 @@ def test_dask_workers_give_the_same_store(gpsim, rows, processes, monkeypatch):
 def test_workers_that_are_sent_the_files_give_the_same_store(gpsim, rows, monkeypatch):
     gpsim("index cases.csv -o here.h5", *FEW.split())
     monkeypatch.setattr("gpsim.cluster.workers.Workers.remote", True)
-    monkeypatch.setattr(extraction, "load_scan", None)
+    monkeypatch.setattr(tasks, "load_scan", None)
     monkeypatch.setattr("gpsim.cluster.settings.Cluster.is_local", False)
     monkeypatch.setattr("gpsim.cluster.settings.Cluster.connect", lambda *_: nullcontext(HERE))
     gpsim("index cases.csv -o there.h5", *FEW.split())

@@ -1,0 +1,5 @@
+"""What a local worker runs as it starts."""
+
+import gc
+
+gc.set_threshold(100_000)  # As in the command line: the libraries' lasting objects are slow to search.
