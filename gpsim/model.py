@@ -64,6 +64,10 @@ class Model:
     def names(self) -> list[str]:
         return [view.name for view in self.views]
 
+    @cached_property
+    def reference_labels(self) -> list[Any]:
+        return list(map(list(self.formulas).__getitem__, self.reference_classes.tolist()))
+
     def __repr__(self) -> str:
         counts = f"{len(self.formulas)} classes, {len(self.reference_ids)} references"
         return f"<gpsim model: {counts}, {', '.join(self.names)}>"

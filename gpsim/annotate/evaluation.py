@@ -11,6 +11,7 @@ from gpsim.annotate.answers import CAUTION, TRAINED, Sheet, read_sheet
 from gpsim.annotate.questions import Question, name_key, read_questions
 from gpsim.annotate.scores import commonest, measure
 from gpsim.errors import some
+from gpsim.hdf5 import is_hdf5
 from gpsim.layout import MODEL_FILE, PREDICTIONS_FILE, SPLIT_FILE, run_folder
 from gpsim.progress import log
 from gpsim.reading.items import locate
@@ -23,10 +24,12 @@ USUAL = {"path", "group", "split", "text", "score", "decision", *CLASSES}
 def holds_answers(path: Path, truth: Path) -> bool:
     """Whether the two are tables with a question in common, as predictions of classes never are."""
     try:
-        given, true = read_sheet(_file(path)).columns.keys(), read_sheet(truth).columns.keys()
+        if "predicted" in (given := read_sheet(_file(path)).columns.keys()) or is_hdf5(truth):
+            return False
+        true = read_sheet(truth).columns.keys()
     except InputError:
         return False
-    return "predicted" not in given and not (true & CLASSES and not (given & true) - USUAL)
+    return not (true & CLASSES and not (given & true) - USUAL)
 
 
 def evaluate(path: Path, truth: Path, questions: Path | None, split: str = "split") -> dict[str, Any]:

@@ -72,7 +72,7 @@ def inspected(path: Path, form: Export, labels: list[str], exact: bool, thumbnai
         facts |= {"classes": list(facts["formulas"]), "simplified": facts["formulas"]}
     if "simplified" not in facts and (labels or form not in (Export.summary, Export.text)):
         raise InputError(
-            f"{path} has no class formulas to show so. Give a model, run or finished sweep of classes."
+            f"{path} has no class formulas for that. Give a classifier's model, run or finished sweep."
         )
     if "simplified" in facts and (form is Export.text or (form is Export.summary and labels)):
         return listings.classes(facts, exact) + "\n"

@@ -21,6 +21,7 @@ NAME = r"[^\W\d]\w*"
 TOKEN = re.compile(
     rf"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|`(?P<quoted>[^`]+)`|(?P<name>{NAME})|\S"
 )
+READABLE = 2000  # Nodes. Longer formulas are not simplified or printed as trees, which can take n² steps.
 TIGHTEST = 1 + max(operator.precedence for operator in OPERATORS)
 
 
@@ -84,7 +85,7 @@ class Formula:
         """A formula that is no longer, and ranks the same apart from rounding and overflow."""
         from gpsim.formulas.simplification import simplify
 
-        return simplify(self)
+        return simplify(self) if len(self) <= READABLE else self
 
     def without(self, name: str) -> "Formula":
         """With that descriptor at its mean. It is written x / x, so the kernel needs no layer for a 1."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from gpsim.formulas.formula import Formula, node_name
+from gpsim.formulas.formula import READABLE, Formula, node_name
 from gpsim.report.printing import shown, table
 
 
@@ -27,7 +27,8 @@ def classes(facts: dict[str, Any], exact: bool) -> str:
 def _class(facts: dict[str, Any], label: str, exact: bool) -> Iterator[str]:
     own, text = facts["formulas"][label], facts["formulas" if exact else "simplified"][label]
     yield f"{shown(label)}: {text}" + f"\nSimplified from {own}" * (text != own)
-    yield tree(Formula.parse(text))
+    if len(formula := Formula.parse(text)) <= READABLE:
+        yield tree(formula)
     figures = facts["sizes"][label], facts["ffp4"][label], facts["validation_ffp4"][label]
     yield "Nodes: {}. FFP4: {} in training, {} in validation.".format(*map(shown, figures))
     if losses := facts["importance"][label]:

@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -28,31 +29,20 @@ Record = dict[str, str]
 def report(folder: Path, thumbnails: bool, workers: int | None = None) -> str:
     model = load_model(folder, vectors=False)
     with hdf5.reading(folder):
-        metrics, details = (
-            json.loads(read_text(folder / f)) for f in (layout.METRICS_FILE, layout.DETAILS_FILE)
-        )
-        history, cells = (
-            defaultdict[str, list[Record]](list),
-            defaultdict[tuple[str, str], list[Record]](list),
-        )
-        for record in read_records(folder / layout.HISTORY_FILE):
-            history[record["class"]].append(record)
+        metrics = json.loads(read_text(folder / layout.METRICS_FILE))
+        details = json.loads(read_text(folder / layout.DETAILS_FILE))
+        history = _grouped(read_records(folder / layout.HISTORY_FILE), "class")
         predictions = {record["id"]: record for record in read_records(folder / layout.PREDICTIONS_FILE)}
-        for record in sorted(predictions.values(), key=lambda record: -float(record["score"])):
-            if record["label"]:
-                cells[record["label"], record["predicted"]].append(record)
-        labels = {
-            name: list(model.formulas)[c]
-            for name, c in zip(model.reference_ids, model.reference_classes, strict=True)
-        }
+        surest = sorted(predictions.values(), key=lambda record: -float(record["score"]))
+        cells = _grouped((record for record in surest if record["label"]), "label", "predicted")
+        labels = dict(zip(model.reference_ids, model.reference_labels, strict=True))
         mistakes = [
             (predictions[name], [(n, labels[n]) for n in near]) for name, near in details["mistakes"].items()
         ]
     paths = {name: Image(*image) for name, image in details["images"].items()}
     paths.update(zip(model.reference_ids, model.reference_images, strict=False))
-    wanted = [name for name in _pictured(details["mistakes"], cells) if name in paths][
-        :MOST_PICTURES
-    ] * thumbnails
+    wanted = [name for name in _pictured(details["mistakes"], cells) if thumbnails and name in paths]
+    del wanted[MOST_PICTURES:]
     pictures = page.thumbnails((paths[name] for name in wanted), workers)
     order = metrics.get("confusion", {}).get("labels", [])
     panels = {cell: f"cell-{order.index(cell[0])}-{order.index(cell[1])}" for cell in cells}
@@ -75,13 +65,20 @@ def report(folder: Path, thumbnails: bool, workers: int | None = None) -> str:
     )
 
 
-def _pictured(mistakes: dict[str, list[str]], cells: dict[tuple[str, str], list[Record]]) -> Iterator[str]:
+def _grouped(records: Iterable[Record], *columns: str) -> dict[Any, list[Record]]:
+    groups, key = defaultdict(list), itemgetter(*columns)
+    for record in records:
+        groups[key(record)].append(record)
+    return groups
+
+
+def _pictured(mistakes: dict[str, list[str]], cells: dict[tuple[str, str], list[Record]]) -> list[str]:
     """Ids, the most telling first: the worst mistakes, and then each cell in turn."""
     turns = sorted(
         (i, a == b, r["id"]) for (a, b), records in cells.items() for i, r in enumerate(records[:MOST_LISTED])
     )
     names = [name for item, near in mistakes.items() for name in (item, *near)] + [turn[2] for turn in turns]
-    return iter(dict.fromkeys(names))
+    return list(dict.fromkeys(names))
 
 
 def _confusion(

@@ -75,4 +75,4 @@ def _behind(model: Model, formula: Formula, scaled: np.ndarray, rows: np.ndarray
 
 
 def _reference(model: Model, row: int) -> dict[str, Any]:
-    return {"id": model.reference_ids[row], "label": list(model.formulas)[model.reference_classes[row]]}
+    return {"id": model.reference_ids[row], "label": model.reference_labels[row]}

@@ -147,7 +147,7 @@ def _recogniser(model: Model) -> Callable[[np.ndarray], np.ndarray]:
 
 
 def _references(model: Model) -> Inputs:
-    labels = np.array(list(map(str, model.formulas)))[model.reference_classes].tolist()
+    labels = list(map(str, model.reference_labels))
     return Inputs(model.reference_ids, labels, [""] * len(labels), model.reference_images, {})
 
 
