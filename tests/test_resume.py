@@ -76,7 +76,7 @@ def test_the_lock_of_a_dead_owner_on_another_host_expires(tmp_path, monkeypatch)
     monkeypatch.setattr(checkpoints, "LEASE_SECONDS", 2)
     owner = toys.python(
         "import os, pathlib, socket; socket.gethostname = lambda: 'node17'\n"
-        "from gpsim import checkpoints; checkpoints.LEASE_SECONDS = 2\n"
+        "from gpsim.cluster import checkpoints; checkpoints.LEASE_SECONDS = 2\n"
         "with checkpoints.open_checkpoints(pathlib.Path(), {}, False) as saved:\n"
         "    saved.save({('job', 'part'): b'kept'}); saved.commit()\n"
         "    saved.save({('job', 'lost'): b''}); os._exit(0)",

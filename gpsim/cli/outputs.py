@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from descriptors import InputError
 from gpsim.files import check_not_input, check_target, writing
-from gpsim.layout import DETAILS_FILE, is_sweep, model_file
+from gpsim.layout import DETAILS_FILE, MODEL_FILE, is_sweep, run_folder
 from gpsim.progress import log
 from gpsim.report import printing
 
@@ -44,7 +44,7 @@ def check_output(output: Path | None, force: bool, model: Path, *inputs: Path | 
                 f"{output}: gpsim writes no workbooks. Name a .csv file, which a spreadsheet opens."
             )
         check_target(output, force)
-        check_not_input(output, [model, model_file(model), *inputs])
+        check_not_input(output, [model, run_folder(model) / MODEL_FILE, *inputs])
 
 
 def emit(texts: Iterable[str], output: Path | None, force: bool) -> None:
