@@ -40,9 +40,10 @@ def with_noise(data):
     """As many descriptors again, which are distances between random points."""
     points = np.random.default_rng(0).normal(size=(len(data.views), len(data.ids), 16))
 
-    def distances(rows, columns):
+    def distances(rows, columns, layers=None):
         noise = [cdist(own[rows], own[columns]) for own in points]
-        return np.concatenate([data.distances(rows, columns), noise], dtype=np.float32)
+        block = np.concatenate([data.distances(rows, columns), noise], dtype=np.float32)
+        return block if layers is None else block[layers]
 
     views = [View(f"noise{i}", "distances") for i in range(len(points))]
     return replace(data, views=data.views + views, distances=distances)
@@ -113,7 +114,7 @@ def measure(data, options, seed):
         yield f"median nodes, {preset}", np.median([len(f) for f in fits[preset].model.formulas.values()])
         if preset == "default":
             yield "calibration error", calibration_error(scores, predicted[preset] == truth)
-    model, _, kernels = fits["default"]
+    model, kernels = fits["default"].model, fits["default"].kernels
     predicted["default's formulas by vote"] = data.decide(model.using("vote"))[0]
     predicted["stack without formulas"] = data.decide(
         replace(model, stack=fit_stack(kernels, data.reference_codes))
