@@ -1,6 +1,5 @@
 """Training on a cohort, and the run folder that results. See docs/formats.md."""
 
-import json
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -23,6 +22,7 @@ from gpsim.files import check_target, writing
 from gpsim.layout import METRICS_FILE, MODEL_FILE, PREDICTIONS_FILE, SETTINGS_FILE, SPLIT_FILE
 from gpsim.progress import log
 from gpsim.reading.tables import format_csv
+from gpsim.report.printing import format_json
 from gpsim.threads import cores
 
 
@@ -80,7 +80,7 @@ def write_run(
         write_reports(draft, facts, cases, outcome.annotations, Cases(items.ids, small, cohort.answers))
         for name, text in {
             PREDICTIONS_FILE: predictions(cohort, outcome),
-            METRICS_FILE: json.dumps(metrics, indent=2, ensure_ascii=False) + "\n",
+            METRICS_FILE: format_json(metrics),
             SETTINGS_FILE: format_yaml(settings.model_dump(mode="json")),
             SPLIT_FILE: format_csv(("id", "split", "fold"), zip(items.ids, parts, drawn, strict=True)),
         }.items():

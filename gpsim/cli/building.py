@@ -1,7 +1,7 @@
 """The commands that make stores, runs and sweeps."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -28,9 +28,6 @@ from gpsim.cli.outputs import show
 from gpsim.layout import REPORT_FILE
 from gpsim.progress import log
 from gpsim.report import printing
-
-if TYPE_CHECKING:
-    pass
 
 app = typer.Typer()
 

@@ -3,7 +3,7 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -32,9 +32,6 @@ from gpsim.cli.options import (
 from gpsim.cli.outputs import Export, Listing, check_output, choose, emit, show
 from gpsim.progress import log
 from gpsim.report import printing
-
-if TYPE_CHECKING:
-    pass
 
 app = typer.Typer()
 

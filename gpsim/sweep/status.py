@@ -14,6 +14,7 @@ from gpsim import hdf5
 from gpsim.cluster.workers import ClusterError
 from gpsim.files import read_text, write_text
 from gpsim.layout import JOB_CLUSTER, JOB_LOG, STATUS_FILE, TICKET_FILE
+from gpsim.report.printing import format_json
 
 REFRESH_SECONDS = 3
 SILENT_SECONDS = 30  # A running sweep that has not written for this long was killed.
@@ -23,7 +24,7 @@ def write_status(folder: Path, status: dict[str, Any]) -> None:
     status = {"kind": "sweep", **status}
     if status["state"] == "running":
         status |= {"host": socket.gethostname(), "pid": os.getpid()}
-    write_text(folder / STATUS_FILE, json.dumps(status, indent=2, ensure_ascii=False) + "\n")
+    write_text(folder / STATUS_FILE, format_json(status))
 
 
 def read_status(folder: Path) -> dict[str, Any]:
