@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from descriptors import InputError
-from gpsim.threads import in_order
+from gpsim.threads import cores, in_order
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -32,6 +32,11 @@ class Workers:
     def size(self) -> int:
         """How many tasks can run at once, counting workers that are yet to start."""
         return 1
+
+    @property
+    def threads(self) -> int:
+        """For the part of a job that stays in this process."""
+        return min(self.size, cores())
 
     def submit(self, function: Callable[..., R], *arguments: Any) -> Future[R]:
         future = Future[R]()

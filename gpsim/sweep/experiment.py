@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
+from itertools import chain, product
 from math import exp, floor, log, prod
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -47,9 +47,7 @@ class Experiment(BaseModel):
 
     @property
     def varied(self) -> tuple[str, ...]:
-        return tuple(
-            dict.fromkeys([*(key for entry in self.list for key in entry), *self.ranges, *self.grid])
-        )
+        return tuple(dict.fromkeys(chain(*self.list, self.ranges, self.grid)))
 
     def combinations(self) -> Iterator[dict[str, Any]]:
         """Each entry of the list with each draw and each cell of the grid."""
@@ -61,53 +59,60 @@ class Experiment(BaseModel):
     def as_yaml(self) -> str:
         """A file that names the same runs from any folder."""
         content = self.model_dump(mode="json", exclude=set() if self.ranges else {"draws"})
-        return format_yaml(
-            {key: value for key, value in content.items() if (value and value != [{}]) or value is False}
-        )
+        given = {key: value for key, value in content.items() if value is False or (value and value != [{}])}
+        return format_yaml(given)
 
     def _draw(self, key: str, number: int) -> float:
         """Depends on no other draw or range, so more of either leave it as it is."""
         share = random.Random(repr((self.draw_seed, key, number))).random()
         low, high, logarithmic = _bounds(key, self.fields[key], self.ranges[key])
         whole = self.fields[key].annotation is int
-        value = (
-            exp(log(low) + share * log((high + whole) / low))
-            if logarithmic
-            else low + share * (high + whole - low)
-        )
+        top = high + 1 if whole else high  # Whole numbers are rounded down.
+        value = exp(log(low) + share * log(top / low)) if logarithmic else low + share * (top - low)
         return min(max(floor(value) if whole else float(f"{value:.3g}"), low), high)
 
 
 def read_experiment(path: Path, assignments: Iterable[str]) -> Experiment:
-    content, changes = read_yaml(path), read_assignments(assignments)
+    content = read_yaml(path)
+    keys, settings = _keys_and_settings(read_assignments(assignments))
     with naming(path):
-        for key in ("preset", "grid", "list", "ranges"):
-            if key in content and not content[key]:
-                raise InputError(f"Its {key} is empty. Fill it in, or remove it.")
-        if ("ranges" in content) != ("draws" in content):
-            raise InputError(
-                "Random draws need both ranges and draws, the number to make. Give both or neither."
-            )
-        if misplaced := sorted(content.keys() & (Settings.model_fields | annotation.Settings.model_fields)):
-            home = OWN_KEYS.get(misplaced[0], "settings or grid")
-            raise InputError(f"{misplaced[0]} cannot stand at the top level. Put it under {home}.")
-        for key in OWN_KEYS.values():
-            if isinstance(content.get(key), str):
-                raise InputError(f"{key} is a list. Write it in brackets, as in '{key}: [{content[key]}]'.")
+        _check_top_level(content)
         content = {key: value for key, value in content.items() if value is not None}
         for key in PATHS:
             if isinstance(content.get(key), str):
                 content[key] = path.parent / Path(content[key]).expanduser()
-        own = {
-            OWN_KEYS.get(key, key): separated(value) if OWN_KEYS.get(key, key) in OWN_KEYS.values() else value
-            for key, value in changes.items()
-            if key in Experiment.model_fields or key in OWN_KEYS
-        }
-        rounds = {"folds": annotation.FOLDS} if "answers" in content | own else {}
-        experiment = build(Experiment, rounds | content | own, "key")
-        experiment = _with(experiment, {k: v for k, v in changes.items() if OWN_KEYS.get(k, k) not in own})
+        content |= keys
+        if "answers" in content:
+            content.setdefault("folds", annotation.FOLDS)
+        experiment = _with(build(Experiment, content, "key"), settings)
         _check(experiment)
     return experiment
+
+
+def _keys_and_settings(changes: dict[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """What `--set` changes at the top level of the file, and among the settings."""
+    keys, settings = {}, {}
+    for name, value in changes.items():
+        key = OWN_KEYS.get(name, name)
+        if key in Experiment.model_fields:
+            keys[key] = separated(value) if key in OWN_KEYS.values() else value
+        else:
+            settings[name] = value
+    return keys, settings
+
+
+def _check_top_level(content: dict[str, Any]) -> None:
+    for key in ("preset", "grid", "list", "ranges"):
+        if key in content and not content[key]:
+            raise InputError(f"Its {key} is empty. Fill it in, or remove it.")
+    if ("ranges" in content) != ("draws" in content):
+        raise InputError("Random draws need both ranges and draws, the number to make. Give both or neither.")
+    if misplaced := sorted(content.keys() & (Settings.model_fields | annotation.Settings.model_fields)):
+        home = OWN_KEYS.get(misplaced[0], "settings or grid")
+        raise InputError(f"{misplaced[0]} cannot stand at the top level. Put it under {home}.")
+    for key in OWN_KEYS.values():
+        if isinstance(content.get(key), str):
+            raise InputError(f"{key} is a list. Write it in brackets, as in '{key}: [{content[key]}]'.")
 
 
 def _with(experiment: Experiment, changes: dict[str, str]) -> Experiment:
@@ -115,7 +120,10 @@ def _with(experiment: Experiment, changes: dict[str, str]) -> Experiment:
     grid, fixed = dict(experiment.grid), dict[str, str]()
     for key, value in changes.items():
         name = key.removeprefix("settings.").removeprefix("grid.")
-        (grid if name in grid or key.startswith("grid.") else fixed)[name] = value
+        if name in grid or key.startswith("grid."):
+            grid[name] = value
+        else:
+            fixed[name] = value
     ranges = {key: bounds for key, bounds in experiment.ranges.items() if key not in fixed}
     return experiment.model_copy(
         update={
@@ -132,29 +140,13 @@ def _with(experiment: Experiment, changes: dict[str, str]) -> Experiment:
 
 
 def _check(experiment: Experiment) -> None:
-    varied, grid, ranges = experiment.varied, experiment.grid, experiment.ranges
+    grid, ranges = experiment.grid, experiment.ranges
     if not experiment.answers and (experiment.questions or experiment.protocol == "bmet2014"):
         raise InputError("A sweep of annotation needs the training answers. Name their file under answers.")
     if experiment.answers and (experiment.preset != "default" or experiment.protocol == "recod2011"):
         raise InputError("Presets and recod2011 are for classes, not for answers. Choose by method instead.")
-    for key in (*experiment.settings, *varied):
-        if key not in experiment.fields:
-            raise unknown("setting", key, experiment.fields)
-        if key in OWN_KEYS:
-            raise InputError(
-                f"A sweep repeats over each {key}. List them at the top level, under {OWN_KEYS[key]}."
-            )
-        if key in varied and key in ("test", "split_seed"):
-            raise InputError(
-                f"{key} cannot vary, because one setting's test rows would rank another. "
-                "Fix it under settings, "
-                "and use folds or several split columns for more than one draw."
-            )
-        elsewhere = key in experiment.settings or any(key in entry for entry in experiment.list)
-        if elsewhere + (key in grid) + (key in ranges) > 1:
-            raise InputError(f"{key} is in two of settings, grid, list and ranges. Keep it in one.")
-        if grid.get(key) in ([], [None], [""]) and (key != "descriptors" or not grid[key]):
-            raise InputError(f"The grid is empty for {key}. List its values, as in 'k: [1, 3, 5]'.")
+    for key in (*experiment.settings, *experiment.varied):
+        _check_setting(experiment, key)
     for key, bounds in ranges.items():
         _bounds(key, experiment.fields[key], bounds)
     count = max(1, len(experiment.list)) * experiment.draws * prod(map(len, grid.values()))
@@ -165,7 +157,29 @@ def _check(experiment: Experiment) -> None:
         )
 
 
+def _check_setting(experiment: Experiment, key: str) -> None:
+    if key not in experiment.fields:
+        raise unknown("setting", key, experiment.fields)
+    if key in OWN_KEYS:
+        raise InputError(
+            f"A sweep repeats over each {key}. List them at the top level, under {OWN_KEYS[key]}."
+        )
+    if key in ("test", "split_seed") and key in experiment.varied:
+        raise InputError(
+            f"{key} cannot vary, because one setting's test rows would rank another. "
+            "Fix it under settings, and use folds or several split columns for more than one draw."
+        )
+    # An entry of the list may override a fixed setting, so those two count as one place.
+    elsewhere = key in experiment.settings or any(key in entry for entry in experiment.list)
+    if elsewhere + (key in experiment.grid) + (key in experiment.ranges) > 1:
+        raise InputError(f"{key} is in two of settings, grid, list and ranges. Keep it in one.")
+    values = experiment.grid.get(key)
+    if values == [] or (values in ([None], [""]) and key != "descriptors"):  # There, no value means all.
+        raise InputError(f"The grid is empty for {key}. List its values, as in 'k: [1, 3, 5]'.")
+
+
 def _bounds(key: str, field: FieldInfo, given: Any) -> tuple[float, float, bool]:
+    """A range's two ends, and whether it is logarithmic."""
     kind = field.annotation
     try:
         low, high, *scale = separated(given)
@@ -175,7 +189,7 @@ def _bounds(key: str, field: FieldInfo, given: Any) -> tuple[float, float, bool]
     except (TypeError, ValueError, AttributeError):
         pass
     raise InputError(
-        f"The range of {key} cannot be [{', '.join(map(str, listed(given)))}]. Write [low, high] or [low, "
-        "high, log], with values that "
-        "the setting can have and low above 0 for log. A choice among values goes in the grid."
+        f"The range of {key} cannot be [{', '.join(map(str, listed(given)))}]. "
+        "Write [low, high] or [low, high, log], with values that the setting can have and low above 0 "
+        "for log. A choice among values goes in the grid."
     )

@@ -20,7 +20,7 @@ from gpsim.settings import Settings
 from gpsim.sweep import protocol
 from gpsim.sweep.plan import Plan
 from gpsim.sweep.results import Results
-from gpsim.threads import cores, in_threads
+from gpsim.threads import in_threads
 from gpsim.training.data import Data
 from gpsim.training.learning import train
 from gpsim.training.runs import predict_test, store_data, write_run
@@ -31,7 +31,9 @@ def seconds(plan: Plan) -> float:
     """At most, in the units of `Plan.seconds`."""
     fold = plan.folds[0]
     longest = max(plan.seconds(fold, settings) for settings in plan.envelopes)
-    return len(plan.splits) * longest * (1.5 + (6 if plan.experiment.protocol else 0))  # With more rows.
+    # The best model has more rows than a trial. The protocol trains each of its settings on two sizes.
+    trainings = 1.5 + (2 * protocol.CHOSEN if plan.experiment.protocol else 0)
+    return len(plan.splits) * longest * trainings
 
 
 def finish(
@@ -67,29 +69,22 @@ def finish(
 def _score(
     plan: Plan, split: int, picks: list[int], folder: Path, workers: Workers, saved: Checkpoints
 ) -> Iterator[tuple[tuple[str, str], float | None]]:
-    suffix = f"_{plan.splits[split]}" if split else ""
+    """Train on one split. Gives each method with its decision rule, and its accuracy on the test rows."""
+    suffix, where = (f"_{plan.splits[split]}", f" for {plan.splits[split]}") if split else ("", "")
     chosen = [plan.settings(candidate, split) for candidate in picks]
-    data = store_data(plan.store, chosen[0], None, min(workers.size, cores()))
+    data = store_data(plan.store, chosen[0], None, workers.threads)
     six = protocol.trainings(plan, chosen) if plan.experiment.protocol else []
     work = Work(workers, saved, Progress(sum(d.size.seconds(s) for d, s in [(data, chosen[0]), *six])))
 
     def best() -> dict[str, Any]:
-        return write_run(
-            plan.store,
-            data,
-            chosen[0],
-            folder / f"{BEST_FOLDER}{suffix}",
-            work,
-            min(workers.size, cores()),
-            True,
-            plan.experiment.thumbnails,
-        )[1]
+        target, thumbnails = folder / f"{BEST_FOLDER}{suffix}", plan.experiment.thumbnails
+        return write_run(plan.store, data, chosen[0], target, work, workers.threads, True, thumbnails)[1]
 
     def predict(data: Data, settings: Settings) -> Predictions:
         return predict_test(data, train(data, settings, work).model, 1)
 
     steps: list[Callable[[], Any]] = [best, *(partial(predict, *training) for training in six)]
-    with work.progress.shown(lambda: f"Training the chosen settings{suffix.replace('_', ' for ', 1)}"):
+    with work.progress.shown(lambda: f"Training the chosen settings{where}"):
         # Two at a time, so that the workers evolve while this process reads and classifies.
         metrics, *runs = in_threads(call, steps, min(2, workers.size))
     yield ("best settings", metrics["decision"]), metrics["accuracy"]

@@ -52,7 +52,8 @@ class Grid(ABC, Generic[S]):
             )
 
     @abstractmethod
-    def _build(self, changes: dict[str, Any]) -> S: ...
+    def _build(self, changes: dict[str, Any]) -> S:
+        """The settings with these changes."""
 
     @abstractmethod
     def _check(self, settings: S) -> None:
@@ -63,12 +64,15 @@ class Grid(ABC, Generic[S]):
         """What a ranking shows beside every score, whether or not it is varied."""
 
     def _possible(self) -> Iterator[S]:
+        """Each distinct combination that can be run. The others are counted in `skipped`."""
         seen, examples = set(), dict[str, str]()
         for changes in self.experiment.combinations():
             try:
-                self._check(settings := self._make(changes))
+                settings = self._make(changes)
+                self._check(settings)
             except Conflict as error:
-                self.skipped[examples.setdefault(str(error).split()[0], str(error))] += 1
+                cause = str(error).split()[0]  # Messages about one cause start alike.
+                self.skipped[examples.setdefault(cause, str(error))] += 1
                 continue
             if (name := result_name(settings)) not in seen:
                 seen.add(name)
@@ -79,9 +83,8 @@ class Grid(ABC, Generic[S]):
         everything = settings.descriptors == ("all",) and "all" not in self.store.views
         names = tuple(view.name for view in self.store.select(None if everything else settings.descriptors))
         # In one spelling, so that equal subsets are one setting.
-        return settings.model_copy(
-            update={"descriptors": names if len(names) < len(self.store.views) else None}
-        )
+        subset = names if len(names) < len(self.store.views) else None
+        return settings.model_copy(update={"descriptors": subset})
 
     def settings(self, candidate: int, split: int = 0, seed: int = 0) -> S:
         changes = dict(zip(self.varied, self.candidates[candidate], strict=True))

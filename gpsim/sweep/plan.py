@@ -30,10 +30,11 @@ class Plan(Grid[Settings]):
 
     def __init__(self, experiment: Experiment, store: Store) -> None:
         self._sizes: dict[Fold, Size] = {}
-        self._fewest: dict[tuple, int] = {}
+        self._fewest: dict[tuple[float, bool], int] = {}  # Training rows, by validation and refit.
         super().__init__(experiment, store)
 
     def _possible(self) -> Iterator[Settings]:
+        """Also groups the candidates as they pass, which saves building each one's settings again."""
         groups, envelopes, names = dict[tuple, list[int]](), dict[tuple, Settings](), set[str]()
         for candidate, settings in enumerate(super()._possible()):
             names.update(settings.descriptors or self.store.views)
@@ -82,9 +83,8 @@ class Plan(Grid[Settings]):
     def data(self, fold: Fold, threads: int = 1) -> Data:
         """With every descriptor that any setting uses."""
         changes = {"validation": fold.validation, "refit": fold.refit, "descriptors": self.descriptors}
-        return store_data(
-            self.store, self.settings(0, fold.split).model_copy(update=changes), fold.number, threads
-        )
+        settings = self.settings(0, fold.split).model_copy(update=changes)
+        return store_data(self.store, settings, fold.number, threads)
 
     def seconds(self, fold: Fold, settings: Settings) -> float:
         return self._sizes[fold].seconds(settings)

@@ -3,8 +3,7 @@
 import resource
 import sys
 import time
-from itertools import islice
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 from gpsim.cluster.settings import Cluster
@@ -32,9 +31,13 @@ def dry_run(plan: Grid, cluster: Cluster) -> dict[str, Any]:
         **more,
         "seconds": total_seconds(plan) * pace,
         "workers": cluster.workers or (cores() if cluster.is_local else None),
-        "bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        * (1 if sys.platform == "darwin" else 1024),
+        "bytes": _peak_bytes(),
     }
+
+
+def _peak_bytes() -> int:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def evolutions(plan: Plan) -> tuple[float, dict[str, Any]]:
@@ -43,16 +46,13 @@ def evolutions(plan: Plan) -> tuple[float, dict[str, Any]]:
     problems, settings = trial.problems, max(trial.variants, key=lambda settings: settings.generations)
     layers = problems.layers(settings)
     by_size = sorted(problems.training, key=lambda queries: queries.size)
-    sample = list(islice(by_size, len(by_size) // CLASSES // 2, None, -(-len(by_size) // CLASSES)))
+    sample = by_size[len(by_size) // CLASSES // 2 :: ceil(len(by_size) / CLASSES)]
+    tiny = settings.model_copy(update={"population": 2})
     measured = estimated = 0.0
     for queries in sample:
-        score, each = (
-            queries.over(layers).ffp4,
-            generation_seconds(settings, queries.size * problems.codes.shape[1]),
-        )
-        evolution.advance(
-            evolution.start(0), score, len(layers), settings.model_copy(update={"population": 2}), 2
-        )
+        score = queries.over(layers).ffp4
+        evolution.advance(evolution.start(0), score, len(layers), tiny, 2)  # Loading the kernel is not timed.
+        each = generation_seconds(settings, queries.size * problems.codes.shape[1])
         generations = min(settings.generations, max(1, int(SECONDS / len(sample) / each)))
         start = time.perf_counter()
         evolution.advance(evolution.start(queries.size), score, len(layers), settings, generations)

@@ -40,6 +40,7 @@ def _check(plan: Plan) -> None:
             raise InputError(
                 "The protocol writes runs for the test rows, and there are none. Set test above 0."
             )
+        # A trial run file, so that ids or classes that its format cannot hold are refused now.
         Predictions(ids, np.resize(data.classes(), len(ids)).tolist(), [0] * len(ids), "").imageclef()
 
 

@@ -17,6 +17,8 @@ from gpsim.progress import log
 from gpsim.reading.tables import write_csv
 from gpsim.sweep.grid import SCORE, Grid, Run, result_name
 
+MOST_WARNINGS = 10  # After this many failed runs, only results.csv has the causes.
+
 
 class Trial(Job, Protocol):
     """Any job that returns the figures of some runs."""
@@ -43,7 +45,7 @@ class Results:
                 raise results
             if isinstance(results, Exception):
                 cause = str(results) or type(results).__name__
-                if self.failed < 10:
+                if self.failed < MOST_WARNINGS:
                     log.warning(f"A run of {self._plan.values(trial.runs[0].candidate)} failed: {cause}")
                 results = [{"error": cause}] * len(trial.runs)
                 self.failed += len(results)
@@ -59,21 +61,19 @@ class Results:
         scores = np.ma.masked_invalid(self.scores[split].reshape(len(self._names), -1))
         counts, means = scores.count(axis=1), scores.mean(axis=1).round(9).filled(-1)
         for rank, candidate in enumerate(np.lexsort((-means, counts < scores.shape[1])).tolist(), 1):
-            if count := int(counts[candidate]):
-                yield (
-                    candidate,
-                    {
-                        "split": self._plan.splits[split],
-                        "rank": rank,
-                        **self._plan.values(candidate),
-                        **self._plan.beside(candidate, split),
-                        "mean": float(means[candidate]),
-                        "sd": round(float(scores[candidate].compressed().std(ddof=1)), 9)
-                        if count > 1
-                        else None,
-                        "runs": count,
-                    },
-                )
+            if not (count := int(counts[candidate])):
+                continue
+            sd = round(float(scores[candidate].compressed().std(ddof=1)), 9) if count > 1 else None
+            row = {
+                "split": self._plan.splits[split],
+                "rank": rank,
+                **self._plan.values(candidate),
+                **self._plan.beside(candidate, split),
+                "mean": float(means[candidate]),
+                "sd": sd,
+                "runs": count,
+            }
+            yield candidate, row
 
     def ranked(self, split: int, folder: Path) -> list[int]:
         """The candidates to choose from, best first."""
@@ -88,9 +88,8 @@ class Results:
             header = list(dict.fromkeys([*plan.varied, "split", "seed", "fold", *columns]))
             rows = (plan.values(run.candidate) | self._place(run) | figures for run, figures in self._load())
             write_csv(folder / name, header, (map(row.get, header) for row in rows))
-        header = list(
-            dict.fromkeys(["split", "rank", *plan.varied, *plan.beside(0, 0), "mean", "sd", "runs"])
-        )
+        settings = dict.fromkeys([*plan.varied, *plan.beside(0, 0)])
+        header = ["split", "rank", *settings, "mean", "sd", "runs"]
         ranked = (row.values() for split in range(len(plan.splits)) for _, row in self.ranking(split))
         write_csv(folder / SUMMARY_FILE, header, ranked)
 

@@ -32,6 +32,7 @@ from gpsim.sweep.status import REFRESH_SECONDS, write_status
 from gpsim.threads import repeating
 
 SHOWN = 10  # Settings in a printed ranking.
+TABLES_PAUSE = 50  # Between two writings of the tables, in times what writing them took.
 
 
 @contextmanager
@@ -68,39 +69,43 @@ class Sweep:
         self._progress = Progress(total, total - self._kind.seconds(plan, self._results.lacks))
 
     def run(self, workers: Workers) -> None:
-        plan, results, folder = self._plan, self._results, self._folder
-        copy, text = folder / layout.EXPERIMENT_FILE, plan.experiment.as_yaml()
-        if not (
-            self._results.scores.size == self.done and copy.exists() and _runs(read_text(copy)) == _runs(text)
-        ):
-            _set_aside(folder)
-        if not plan.experiment.thumbnails and (
-            pages := list(filter(has_pictures, (folder / layout.EARLIER_FOLDER).rglob("*.html")))
-        ):
-            log.warning(f"These earlier reports hold thumbnails: {some(pages)}. Delete them before sharing.")
-        write_text(copy, text)
+        self._record_experiment()
         try:
-            self.report("running")
-            with repeating(lambda: self.report("running"), REFRESH_SECONDS):
-                with self._progress.shown(lambda: f"Runs {self.done}/{results.scores.size}", self._best):
-                    results.gather(
-                        self._kind.trials(plan, results.lacks, workers),
-                        Work(workers, self._saved, self._progress),
-                    )
-                outcome = self._kind.finish(plan, results, folder, workers, self._saved)
+            self._publish("running")
+            with repeating(lambda: self._publish("running"), REFRESH_SECONDS):
+                self._search(workers)
+                outcome = self._kind.finish(self._plan, self._results, self._folder, workers, self._saved)
         except BaseException as error:
             with suppress(InputError):  # The first error is the one to tell.
-                self.report("stopped", error=str(error) if isinstance(error, Exception) else None)
+                self._publish("stopped", error=str(error) if isinstance(error, Exception) else None)
             raise
-        self.report("finished", **outcome)
-        write_text(folder / layout.REPORT_FILE, report(folder))
+        self._publish("finished", **outcome)
+        write_text(self._folder / layout.REPORT_FILE, report(self._folder))
 
-    def report(self, state: str, **more: Any) -> None:
+    def _record_experiment(self) -> None:
+        """The folder keeps its models only if this is the same experiment, with every run done."""
+        experiment, copy = self._plan.experiment, self._folder / layout.EXPERIMENT_FILE
+        text = experiment.as_yaml()
+        same = copy.exists() and _without_thumbnails(read_text(copy)) == _without_thumbnails(text)
+        if not same or self.done < self._results.scores.size:
+            _set_aside(self._folder)
+        if not experiment.thumbnails:
+            _warn_of_thumbnails(self._folder / layout.EARLIER_FOLDER)
+        write_text(copy, text)
+
+    def _search(self, workers: Workers) -> None:
+        results = self._results
+        with self._progress.shown(lambda: f"Runs {self.done}/{results.scores.size}", self._best):
+            trials = self._kind.trials(self._plan, results.lacks, workers)
+            results.gather(trials, Work(workers, self._saved, self._progress))
+
+    def _publish(self, state: str, **more: Any) -> None:
+        """Write the status, and the tables if they are due."""
         results, start, spent = self._results, time.monotonic(), time.thread_time()
         self._saved.commit()  # Nothing is shown that a kill could take back, or by one who lost the lock.
         if state != "running" or start > self._next_tables:
             results.write(self._folder)
-            self._next_tables = start + 50 * (time.thread_time() - spent)
+            self._next_tables = start + TABLES_PAUSE * (time.thread_time() - spent)
         splits = range(len(self._plan.splits))
         status = {
             "state": state,
@@ -126,15 +131,13 @@ class Sweep:
 
 def run(plan: Grid, folder: Path, cluster: Cluster, force: bool) -> None:
     # In this order, a scheduler that cannot be reached leaves the folder as it was.
-    with (
-        cluster.connect(total_seconds(plan)) as workers,
-        opened(plan, folder, force) as sweep,
-    ):
+    with cluster.connect(total_seconds(plan)) as workers, opened(plan, folder, force) as sweep:
         sweep.run(workers)
 
 
 @contextmanager
 def opened(plan: Grid, folder: Path, force: bool) -> Iterator[Sweep]:
+    """Make the folder if it is new, and hold its lock."""
     check_target(folder, True, layout.STATUS_FILE)
     if not layout.is_sweep(folder):
         with writing(folder, False, layout.STATUS_FILE) as draft:
@@ -143,23 +146,24 @@ def opened(plan: Grid, folder: Path, force: bool) -> Iterator[Sweep]:
         yield Sweep(plan, folder, saved)
 
 
-def _runs(experiment: str) -> str:
+def _without_thumbnails(experiment: str) -> str:
     """Leaving the thumbnails out must replace the reports that have them."""
     return experiment.replace("thumbnails: true\n", "").replace("thumbnails: false\n", "")
 
 
+def _warn_of_thumbnails(folder: Path) -> None:
+    if pages := list(filter(has_pictures, folder.rglob("*.html"))):
+        log.warning(f"These earlier reports hold thumbnails: {some(pages)}. Delete them before sharing.")
+
+
 def _set_aside(folder: Path) -> None:
     """The models and test scores of another experiment must not pass for this one's, nor be lost."""
-    folders = layout.BEST_FOLDER, layout.RUNS_FOLDER
-    patterns = (
-        layout.REPORT_FILE,
-        layout.TEST_FILE,
-        layout.LATEX_FILE,
-        *folders,
-        *(f"{name}_split*" for name in folders),
-    )
+    patterns = [layout.REPORT_FILE, layout.TEST_FILE, layout.LATEX_FILE]
+    for name in (layout.BEST_FOLDER, layout.RUNS_FOLDER):
+        patterns += [name, f"{name}_split*"]
     if outputs := [path for pattern in patterns for path in folder.glob(pattern)]:
-        target = next(p for n in count(1) if not (p := folder / layout.EARLIER_FOLDER / str(n)).exists())
+        numbered = (folder / layout.EARLIER_FOLDER / str(number) for number in count(1))
+        target = next(path for path in numbered if not path.exists())
         target.mkdir(parents=True)
         for path in (*outputs, *folder.glob(layout.SUMMARY_FILE), *folder.glob(layout.EXPERIMENT_FILE)):
             path.rename(target / path.name)

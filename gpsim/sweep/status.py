@@ -4,7 +4,6 @@ import json
 import os
 import socket
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,14 +35,19 @@ def read_status(folder: Path) -> dict[str, Any]:
             status["state"] = "stopped"
     if ticket.is_file() and status["state"] != "finished":
         status["job"] = f"{ticket.read_text().strip()}. Its log is {folder / JOB_LOG}."
-        if status["state"] == "stopped" and ticket.stat().st_mtime >= written:
-            with suppress(ClusterError):  # Where the queue cannot be asked, the job may still be in it.
-                if not live_job(folder):
-                    return status | {
-                        "error": "The batch job was cancelled, or failed before the sweep began."
-                    }
-            status["state"] = "queued"
+        if status["state"] == "stopped" and ticket.stat().st_mtime >= written:  # The job has not begun.
+            if _may_be_queued(folder):
+                status["state"] = "queued"
+            else:
+                status["error"] = "The batch job was cancelled, or failed before the sweep began."
     return status
+
+
+def _may_be_queued(folder: Path) -> bool:
+    try:
+        return bool(live_job(folder))
+    except ClusterError:  # The queue cannot be asked from here.
+        return True
 
 
 def live_job(folder: Path) -> str | None:

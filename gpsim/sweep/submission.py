@@ -26,14 +26,16 @@ def submit(plan: Grid, folder: Path, cluster: Cluster, force: bool) -> str:
             f"{folder} already has the batch job {earlier}. Wait for it, "
             f"or run '{queue.cancel_command} {earlier}'."
         )
+    experiment, place = home / layout.JOB_EXPERIMENT, home / layout.JOB_CLUSTER
+    script = home / layout.JOB_SCRIPT
     with opened(plan, folder, force) as sweep:
-        experiment, place, script = (
-            home / layout.JOB_EXPERIMENT,
-            home / layout.JOB_CLUSTER,
-            home / layout.JOB_SCRIPT,
+        text = queue.client_script(
+            ("sweep", experiment, "-o", home, "--cluster", place),
+            script,
+            log=home / layout.JOB_LOG,
+            ticket=home / layout.TICKET_FILE,
+            work=home / layout.CHECKPOINT_FILE,
         )
-        watched = (home / name for name in (layout.JOB_LOG, layout.TICKET_FILE, layout.CHECKPOINT_FILE))
-        text = queue.client_script(("sweep", experiment, "-o", home, "--cluster", place), script, *watched)
         write_text(experiment, plan.experiment.as_yaml())
         write_text(place, format_yaml(cluster.model_dump(mode="json", exclude_defaults=True)))
         write_text(script, text)
