@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpsim import InputError, Store
+from gpsim import InputError, Question, Store, read_questions
+from gpsim.annotate.answers import read_sheet
 from gpsim.config import read_yaml
 from gpsim.reading.columns import Expected
 from gpsim.reading.matrix_files import read_matrix
@@ -200,3 +201,74 @@ def test_yaml_copied_from_a_web_page():
 def test_bad_yaml_is_refused_by_name(text):
     with pytest.raises(InputError, match=r"t\.yaml"):
         read_yaml(text_file(text, "t.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("read", "text"),
+    [
+        (read_questions, "question,kind,rating,answer\nmargin,,1,sharp\nTotal,,1,"),
+        (read_sheet, "id,margin,mm\na,sharp,1.5\nMean:,,1.5\nSD,,0"),
+        (read_source, "id,label,age\na,CT,40\nTOTAL,,40"),
+        (lambda path: read_matrix(path, None, Expected((), None, [])), "id,x,y\na,1.5,2\nSum,1.5,2"),
+    ],
+)
+def test_totals_are_never_a_row_of_data(read, text):
+    with pytest.raises(InputError, match=r"t\.csv, line 3: .* seems to sum up"):
+        read(text_file(text))
+
+
+@pytest.mark.parametrize("rows", ["total,number,", "total,,1\ntotal,,2"])
+def test_a_question_may_be_called_total(rows):
+    assert [q.name for q in read_questions(text_file(f"question,kind,answer\n{rows}"))] == ["total"]
+
+
+def test_a_rating_needs_an_answer():
+    with pytest.raises(InputError, match="line 2: the rating 13 is for no answer"):
+        read_questions(text_file("question,rating,answer\nSoma,13,"))
+
+
+def test_answers_take_their_commonest_spelling():
+    sheet = read_sheet(text_file("id,margin\na,Sharp.\nb,sharp\nc,sharp"))
+    assert sheet.spelled(sheet.questions([], range(3))).tolist() == [["sharp"]] * 3
+
+
+def test_remarks_and_row_numbers_are_questions_only_if_listed():
+    sheet = read_sheet(text_file("Unnamed: 0,id,PatientID,margin,Remarks\n0,a,7,sharp,seen\n1,b,8,ill,seen"))
+    assert [q.name for q in sheet.questions([], range(2))] == ["margin"]
+    assert [q.name for q in sheet.questions([Question("remarks")], range(2))] == ["remarks", "margin"]
+
+
+def test_a_misspelled_question_is_not_a_second_one():
+    with pytest.raises(InputError, match="column 'Margins', and none for the question 'margin'"):
+        read_sheet(text_file("id,Margins\na,sharp")).questions([Question("margin")], [0])
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("id,margin\n,mm\na,sharp", "line 2: the id is empty"),
+        ("id,margin\na,sharp\na,ill", "more than once: 'a'"),
+        ("margin,mm,tags,seen\nill,1,x;y,no\nill,1,x;z,no\nill,2,x,no\nill,3,x,no", "no header"),
+    ],
+)
+def test_evaluate_names_the_fault_in_a_table_of_answers(text, words, gpsim):
+    text_file("id,margin\na,sharp", "sound.csv")
+    text_file(text)
+    gpsim("evaluate t.csv --truth sound.csv", fails=("t.csv", words))
+    gpsim("evaluate sound.csv --truth t.csv", fails=("t.csv", words))
+
+
+def test_predictions_are_matched_as_labels_are(gpsim):
+    text_file("a CT\nb text\nc text", "truth.txt")
+    text_file("id,predicted\na,ct.\nb,US\nc,us")
+    found = gpsim("evaluate t.csv --truth truth.txt --json").json
+    assert (found["correct"], len(found["confusion"]["labels"])) == (1, 3)
+
+
+def test_units_are_no_header_in_a_table_without_ids():
+    assert features(text_file("x,y,z\nmm,-,HU\n1.5,2,3\n4.5,5,6"), "ab").columns == ["x", "y", "z"]
+
+
+def test_thousands_in_the_first_row_do_not_make_it_a_header():
+    with pytest.raises(InputError, match=r"line 1, column 1: '1,200\.5' is not a number"):
+        read_matrix(text_file("1,200.5\t1,300.5\n1.5\t2.5\n3.5\t4.5"), None, Expected((), None, []))

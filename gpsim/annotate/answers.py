@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,14 +12,16 @@ from descriptors import InputError
 from gpsim.annotate.questions import MOST_RATINGS, Question, name_key
 from gpsim.errors import some
 from gpsim.progress import log
+from gpsim.reading.columns import is_index
 from gpsim.reading.items import check_ids
+from gpsim.reading.sources import is_patient
 from gpsim.reading.tables import format_csv, read_table
 
 CONFIDENCE = ":confidence"  # Ends the name of a question's second column in gpsim's own answers.
 
 CAUTION = "case:caution"  # A last column there, if any case has one.
 TRAINED = "It trained the model, so its answers prove nothing."
-is_about_rows = re.compile(r"group|split(_\d+)?").fullmatch
+_is_aside = re.compile(r"group|split(_\d+)?|(note|remark|comment)s?").fullmatch
 
 
 class Sheet(NamedTuple):
@@ -38,7 +41,7 @@ class Sheet(NamedTuple):
         ]
         cells = {name: [own[row] for row in rows] for name, own in self.columns.items()}
         inferred = {name: Question(self.names[name]).typed(cells[name]) for name in more}
-        others = [name for name in more if is_about_rows(name) or _is_free(inferred[name], cells[name])]
+        others = [name for name in more if _is_about_rows(name) or _is_free(inferred[name], cells[name])]
         if others:
             log.warning(
                 f"These columns of {self.path} are not taken as questions: "
@@ -46,6 +49,7 @@ class Sheet(NamedTuple):
                 "Training takes groups and splits from the store."
             )
         added = [question for name, question in inferred.items() if name not in others]
+        self._check_spelling(added, {name: q for name, q in known.items() if name not in cells})
         if listed and added:
             log.warning(
                 f"The question file lacks {some(question.name for question in added)} of {self.path}, "
@@ -58,6 +62,14 @@ class Sheet(NamedTuple):
             )
         return questions
 
+    def _check_spelling(self, unlisted: Sequence[Question], unanswered: dict[str, Question]) -> None:
+        for question in unlisted:
+            if close := get_close_matches(name_key(question.name), unanswered, n=1, cutoff=0.85):
+                raise InputError(
+                    f"{self.path} has the column {question.name!r}, and none for the question "
+                    f"{unanswered[close[0]].name!r}. Spell them alike, or list both in the question file."
+                )
+
     def spelled(self, questions: Sequence[Question], strict: bool = True) -> np.ndarray:
         """(case, question), checked. A question without a column has no answers."""
         blank = [""] * len(self.ids)
@@ -68,8 +80,6 @@ class Sheet(NamedTuple):
 def read_sheet(path: Path) -> Sheet:
     table = read_table(path, is_known="id".__eq__, example="id,margin,density", title="answers")
     ids = table.columns["id"]
-    if "" in ids:
-        raise InputError(f"{path}, line {table.lines[ids.index('')]}: the id is empty. Fill it in.")
     check_ids(path, ids)
     names = [name_key(name) for name, _ in table.others]
     if repeated := [name for i, name in enumerate(names) if name in names[:i]]:
@@ -94,6 +104,10 @@ def format_answers(
     if any(cautions):
         header, rows = [*header, CAUTION], [[*row, own] for row, own in zip(rows, cautions, strict=True)]
     return format_csv(header, rows)
+
+
+def _is_about_rows(name: str) -> bool:
+    return bool(_is_aside(name) or is_index(name) or is_patient(name))
 
 
 def _is_free(question: Question, cells: Sequence[str]) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 from descriptors import InputError
 from gpsim.errors import some
 from gpsim.progress import log
+from gpsim.reading.items import label_key
 from gpsim.reading.numerals import is_number, is_quantity, is_thousands
 from gpsim.reading.tables import SPREADSHEET_ERRORS, read_table
 from gpsim.splits import folded
@@ -83,6 +84,9 @@ class Question:
     def spell(self, answers: Sequence[str], places: Sequence[str], strict: bool = True) -> list[str]:
         """Each answer in one spelling, so that equal answers are equal text. `places` go into errors."""
         spellings = {_key(label): label for label in self.labels}
+        if not self.labels:  # The commonest spelling stands for the others.
+            for part, _ in Counter(part for answer in answers for part in self.parts(answer)).most_common():
+                spellings.setdefault(_key(part), part)
 
         def label(part: str, place: str) -> str:
             if strict and self.labels and _key(part) not in spellings:
@@ -147,8 +151,8 @@ def name_key(name: str) -> str:
 
 
 def _key(label: str) -> str:
-    """Letter case does not tell labels apart, nor does the .0 that a spreadsheet adds to a whole number."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded(label))
+    """The .0 that a spreadsheet adds to a whole number does not tell labels apart either."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label_key(label))
 
 
 def read_questions(path: str | Path) -> list[Question]:
@@ -172,8 +176,6 @@ def read_questions(path: str | Path) -> list[Question]:
         columns.get("kind", blank),
         strict=True,
     ):
-        if not name:
-            raise InputError(f"{path}, line {line}: the question is empty. Name it on each of its rows.")
         rows.setdefault(name_key(name), []).append((f"{path}, line {line}", name, *cells))
     return list(map(_question, rows.values()))
 
@@ -189,6 +191,8 @@ def _question(rows: list[tuple[str, ...]]) -> Question:
         kind = KINDS.get(folded(word), kind)
         if rating and number(rating) is None:
             raise InputError(f"{place}: the rating {rating!r} is not a number. Write one, or leave it empty.")
+        if rating and not label:
+            raise InputError(f"{place}: the rating {rating} is for no answer. Add one, or remove the rating.")
         if _key(label) in map(_key, ratings):
             raise InputError(f"{place}: {name!r} lists {label!r} twice. Remove one, or spell them apart.")
         if label:

@@ -11,7 +11,7 @@ from gpsim.reading.tables import column_names
 ID_NAMES = "id", "path"
 
 # Columns that would leak as features: the class, and row numbers, which often follow it.
-is_index = re.compile(r"|id|path|index|level_\d|unnamed: \d+|.+[_.]id").fullmatch
+is_index = re.compile(r"|id|path|index|level_\d|unnamed:[ _]\d+|.+[_.]id").fullmatch
 _is_camel_id = re.compile(r".*[a-z]I[Dd]").fullmatch  # PatientID, but not centroid.
 # The last are pyradiomics' notes on its own run, of which a few are numbers.
 is_annotation = re.compile(r"label|group|split(_\d+)?|text|(diagnostics|general_info)[_.].+").fullmatch

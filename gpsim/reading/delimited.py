@@ -11,10 +11,19 @@ from gpsim.reading.columns import ID_NAMES, Columns, Expected
 from gpsim.reading.matrix import Matrix, is_numbering
 from gpsim.reading.numerals import is_number, read_numbers
 from gpsim.reading.sheets import DELIMITERS, Sheet, read_sheets
-from gpsim.reading.tables import TITLE_ROWS, Row, column_names, split_rows, unguard
+from gpsim.reading.tables import (
+    FOOTER_ROWS,
+    TITLE_ROWS,
+    Row,
+    check_no_totals,
+    column_names,
+    split_rows,
+    unguard,
+)
 
 # A line, which runs on while a cell's quotes are open. Splitting all cells at once would take much memory.
 _RECORD = re.compile(r'(?:[^"\n]++|(?<![^\t;,|\n])"(?:[^"]++|"")*+"(?![^\t;,|\n])|")*+\n?')
+_is_unit = re.compile(r"(?i)|-|%|\[.*]|\(.*\)|[cmµ]?m\^?[23²³]?|ml|hu|px|a\.u\.").fullmatch
 
 Line = tuple[int, str]  # With its number in the file.
 
@@ -30,6 +39,8 @@ def read_delimited(path: Path, sheet_name: str | None, expected: Expected) -> Ma
     header, unread = _find_header([line for line in filled if line[0] < start], delimiter, typical)
     lines = unread + [line for line in lines if line[0] >= start]
     width = max(len(typical), len(header))
+    if expected.height is None:  # Otherwise only the rows of the items are taken.
+        check_no_totals(place, [(number, _cells(text, delimiter)) for number, text in lines[-FOOTER_ROWS:]])
 
     columns = Columns(header, _padded(typical, width), expected)
     cells = _some_columns(lines, delimiter, columns.doubtful())
@@ -56,15 +67,18 @@ def _choose(path: Path, sheets: list[Sheet], name: str | None) -> Sheet:
             raise unknown(f"sheet in {path} named", name, (sheet.name for sheet in sheets))
         return named[0]
     if len(sheets) > 1:
-        sheets = [s for s in sheets if any(map(is_number, _typical([*_lines(s.text)], "\t")[1]))] or sheets[
-            :1
-        ]
+        sheets = list(filter(_has_numbers, sheets)) or sheets[:1]
     if len(sheets) > 1:
         raise InputError(
             f"{path} has numbers on the sheets {some(sheet.name for sheet in sheets)}. "
             f"Name one, as in {path}:{sheets[0].name}."
         )
     return sheets[0]
+
+
+def _has_numbers(sheet: Sheet) -> bool:
+    _, cells = _typical(list(_lines(sheet.text)), sheet.delimiters)
+    return any(map(is_number, cells))
 
 
 def _lines(text: str) -> Iterator[Line]:
@@ -105,7 +119,8 @@ def _count_titles(
     numeric = [i for i, cell in enumerate(typical) if is_number(cell)]
     for count, (number, text) in enumerate(lines[:TITLE_ROWS]):
         cells = _cells(text, delimiter)
-        matches = sum(bool(is_number(cells[i])) for i in numeric if i < len(cells))
+        # 1,234.5 is refused later, and must not pass for a title here.
+        matches = sum(bool(is_number(cells[i].replace(",", ""))) for i in numeric if i < len(cells))
         if not matches or 2 * matches < len(numeric) or cells[0].lower() in ID_NAMES:
             continue
         # A header may be numbers too: ids, or the 0, 1, 2, … that pandas writes.
@@ -134,12 +149,12 @@ def _find_header(above: list[Line], delimiter: str, typical: list[str]) -> tuple
             i = names.index("id")
             below = zip(above[k + 1 :], rows[k + 1 :], strict=True)
             return rows[k], [line for line, row in below if any(row[i : i + 1]) and line[1][:2] != "# "]
-    header = rows[-1] if rows else []
-    if (
-        header
-        and above[-1][1].endswith((delimiter, '""'))
-        and not any(map(is_number, typical[len(header) :]))
-    ):
+    if not any(rows[-1:]):
+        return [], []
+    are_units = 2 * sum(bool(_is_unit(cell)) for cell in rows[-1]) > len(rows[-1])
+    k = -2 if are_units and len(rows) > 1 and len(rows[-2]) >= len(typical) else -1
+    header, (_, text) = rows[k], above[k]
+    if text.endswith((delimiter, '""')) and not any(map(is_number, typical[len(header) :])):
         header = _padded(header, len(typical))  # Ids or notes at the right, with no heading.
     if len(header) == len(typical) - 1 > 1 and not is_number(typical[0]):  # R leaves out the corner.
         return ["", *header], []

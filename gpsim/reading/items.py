@@ -62,12 +62,17 @@ class Items:
     def check_labels(self) -> None:
         spellings: dict[str, str] = {}
         for label in dict.fromkeys(self.labels):
-            other = spellings.setdefault(folded(label).rstrip(".") or label, label)
+            other = spellings.setdefault(label_key(label), label)
             if other != label:
                 raise InputError(
                     f"{self.origin} has both the labels {other!r} and {label!r}. "
                     "Spell them alike if they are one class, and more differently if they are two."
                 )
+
+
+def label_key(label: str) -> str:
+    """The same for `CT`, `ct` and `CT.`"""
+    return folded(label).rstrip(".") or label
 
 
 def check_ids(origin: object, ids: Sequence[str]) -> None:

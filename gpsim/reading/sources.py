@@ -49,11 +49,6 @@ def read_source(source: Path, labels: Path | None = None, test: Path | None = No
 def from_table(path: Path, headerless: Sequence[str] = ()) -> Items:
     cases, table = take_cases(path, read_table(path, headerless))
     columns, blank = table.columns, [""] * len(table.lines)
-    for name in ("id", "path"):
-        if "" in columns.get(name, ()):
-            raise InputError(
-                f"{path}, line {table.lines[columns[name].index('')]}: the {name} is empty. Fill it in."
-            )
     if table.others:
         log.info(f"Ignoring these columns of {path}: {some(name for name, _ in table.others)}.")
     if "group" not in columns and (like := [name for name, _ in table.others if is_patient(name)]):

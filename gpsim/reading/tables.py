@@ -13,13 +13,17 @@ from descriptors import InputError
 from gpsim.errors import some
 from gpsim.files import writing
 from gpsim.progress import log
+from gpsim.reading.numerals import is_quantity
 from gpsim.reading.sheets import Sheet, read_sheets
 
 TITLE_ROWS = 30  # As far down as a header is looked for.
+FOOTER_ROWS = 5  # As far up as totals are.
 SYNONYMS = {"class": "label", "figure_id": "id"}  # As ImageCLEF names them.
+KEYS = "id", "path", "question"  # The columns that say what a row is about.
 SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!"}
 
 is_usual = re.compile(r"id|path|label|group|split(_\d+)?|text|predicted|score|decision").fullmatch
+is_summary = re.compile(r"(?i)((grand )?totals?|sum|mean|average):?").fullmatch
 # What a spreadsheet would run as a formula, after any quote marks that already guard it.
 is_active = re.compile(r"(?![-+]\d+(\.\d+)?$)'*[-+=@\t\r]").match
 
@@ -77,6 +81,7 @@ def read_table(
     ]
     if not rows:
         raise InputError(f"{path} has no rows. Check that it is the right file.")
+    check_no_totals(path, rows)
     lines = [number for number, _ in rows]
     columns = [[unguard(cells[i]) for _, cells in rows] for i in range(len(names))]
     for name, i in known.items():
@@ -94,16 +99,18 @@ def read_table(
 
 
 def _find_header(sheet: Sheet, headerless: Sequence[str], is_known: Known) -> Header:
-    """The row with the most known names. Where a file may have no header, one name is too few."""
+    """The row with the most known names. Without a header, a class may be called 'text', but not 'id'."""
     tops = {d: list(islice(split_rows(sheet.text, d), TITLE_ROWS)) for d in sheet.delimiters}
     plain = max(tops, key=lambda d: sum(2 <= len(cells) <= len(headerless) for _, cells in tops[d]))
-    best = Header(1 if headerless else 0, plain, 0, list(headerless))
+    is_split = 2 * sum(len(cells) > 1 for _, cells in tops[plain]) >= len(tops[plain])
+    best = Header(0, plain, 0, list(headerless) if is_split else [])
     for delimiter, rows in tops.items():
         for line, cells in rows:
             names = column_names(cells)
             known = len(set(filter(is_known, names)))
             is_prose = delimiter == " " and known < len(names)  # A title may mention columns.
-            if known > best.known and not is_prose:
+            is_data = bool(headerless) and known == 1 and "id" not in names
+            if known > best.known and not (is_prose or is_data):
                 best = Header(known, delimiter, line, cells)
     return best
 
@@ -143,6 +150,8 @@ def _quotes_close(lines: list[str], delimiter: str) -> bool:
 
 def _check_cells(path: Path, name: str, cells: Iterable[tuple[int, str]]) -> None:
     for line, cell in cells:
+        if not cell and name in KEYS:
+            raise InputError(f"{path}, line {line}: the {name} is empty. Fill it in, or remove the line.")
         if "\n" in cell:
             raise InputError(
                 f"{path}: a cell runs over several lines, up to line {line}. Close its quote mark."
@@ -150,6 +159,18 @@ def _check_cells(path: Path, name: str, cells: Iterable[tuple[int, str]]) -> Non
         if cell in SPREADSHEET_ERRORS:
             raise InputError(
                 f"{path}, line {line}: the {name} is the spreadsheet error {cell}. Mend or empty the cell."
+            )
+
+
+def check_no_totals(place: object, rows: Sequence[Row]) -> None:
+    """Under a spreadsheet's data there are often sums or means, which would pass for one more row of it."""
+    for line, cells in rows[-FOOTER_ROWS:]:
+        name, *figures = [cell for cell in cells if cell] or [""]
+        sums_up = is_summary(name) and figures and all(map(is_quantity, figures))
+        if sums_up and sum(name in other for _, other in rows) == 1:
+            raise InputError(
+                f"{place}, line {line}: {name!r} seems to sum up the rows above it. "
+                "Remove that line, or rename it if it is data."
             )
 
 

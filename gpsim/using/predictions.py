@@ -12,10 +12,9 @@ from gpsim.errors import some
 from gpsim.layout import PREDICTIONS_FILE, SPLIT_FILE, run_folder
 from gpsim.metrics import measure
 from gpsim.progress import log
-from gpsim.reading.items import Items, check_ids, figure_id, locate
+from gpsim.reading.items import Items, check_ids, figure_id, label_key, locate
 from gpsim.reading.sources import LABEL_LINES, from_folder, from_table
 from gpsim.reading.tables import format_csv, read_table
-from gpsim.splits import folded
 from gpsim.store import Store
 
 COLUMNS = "id", "predicted", "score"
@@ -82,16 +81,15 @@ def evaluate(path: Path, truth: Path, split: str = "split") -> dict[str, Any]:
     """Score a file of predictions, or a run's. A missing prediction is wrong."""
     path = run_folder(path) / PREDICTIONS_FILE if path.is_dir() else path
     run = path.parent if path.name == PREDICTIONS_FILE and _is_run(path.parent) else None
+    columns = read_table(path, COLUMNS, example="id,predicted").columns
+    check_ids(path, given := columns.get("id") or columns.get("path", []))
     ids, labels, items = _read_truth(truth, split, run)
-    columns = read_table(path, COLUMNS).columns
-    given = columns.get("id") or columns.get("path")
     # A run file may head its prediction 'class'. Without a score beside it, that is a file of true labels.
     predicted = columns.get("predicted") or (columns.get("label") if "score" in columns else None)
     if not (given and predicted):
         raise InputError(
             f"{path} has no predictions. Give it the columns id and predicted, or lines of 'id class score'."
         )
-    check_ids(path, given)
     rows = locate(ids, given).tolist()
     if max(rows) < 0:
         raise InputError(
@@ -106,8 +104,8 @@ def evaluate(path: Path, truth: Path, split: str = "split") -> dict[str, Any]:
         log.warning(
             f"{extra} predictions in {path} are not for labelled test rows of {truth}, and are left out."
         )
-    spelling = {folded(label): label for label in items.labels}
-    answers = [spelling.get(folded(predicted[row]), predicted[row]) if row >= 0 else "" for row in rows]
+    spelling = {label_key(label): label for label in (*predicted, *items.labels)}
+    answers = [spelling[label_key(predicted[row])] if row >= 0 else "" for row in rows]
     if strange := sorted(set(answers) - {"", *items.labels}):
         log.warning(f"{path} predicts classes that {truth} does not have: {some(strange)}.")
     decision = ", ".join(sorted(set(columns.get("decision", [])))) or None
