@@ -81,7 +81,7 @@ def inspected(path: Path, form: Export, labels: list[str], exact: bool, thumbnai
             log.info("For trees and candidates, add --class NAME or --format text.")
         return printing.summary(facts, exact) + "\n"
     from gpsim import Formula
-    from gpsim.formulas import exports
+    from gpsim.report import exports
 
     texts = facts["formulas" if exact or form is Export.python else "simplified"]
     formulas = dict(zip(facts["classes"], map(Formula.parse, texts.values()), strict=True))

@@ -1,1 +1,1 @@
-"""Formulas: their operators, and the ways to write them."""
+"""Formulas: their operators, their text, and their simplification."""

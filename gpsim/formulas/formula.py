@@ -72,7 +72,7 @@ class Formula:
         return type(self).parse, (str(self),)  # For joblib and copy.
 
     def _repr_latex_(self) -> str:
-        from gpsim.formulas.notation import latex
+        from gpsim.report.notation import latex
 
         return f"${latex(self)}$"
 

@@ -5,7 +5,7 @@ Values are never negative, but may be 0, and x / 0 is 1. So x / x is 1, yet (x *
 
 from collections import Counter
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from math import sqrt
 
 import numpy as np
@@ -29,7 +29,9 @@ def simplify(formula: Formula) -> Formula:
 
 
 def _leaf(leaf: str | float) -> Sum:
-    return {(Formula((leaf,)),): 1.0} if isinstance(leaf, str) else {(): leaf} if leaf else {}
+    if isinstance(leaf, str):
+        return {(Formula((leaf,)),): 1.0}
+    return {(): leaf} if leaf else {}
 
 
 def _operate(operator: Operator, operands: list[Sum]) -> Sum:
@@ -46,7 +48,7 @@ def _operate(operator: Operator, operands: list[Sum]) -> Sum:
         return _leaf(sqrt(a.get((), 0)) if operator is SQRT else a.get((), 0) / b[()])
     if operator is SQRT:
         factors, weight = _as_term(a)
-        if weight == 1 and factors[::2] == factors[1::2]:
+        if weight == 1 and factors[::2] == factors[1::2]:  # A square: each factor comes twice.
             return reduce(_multiply, (factor.fold(_leaf, _operate) for factor in factors[::2]))
     return {(_apply(operator, *map(_build, operands)),): 1.0}
 
@@ -59,7 +61,7 @@ def _multiply(a: Sum, b: Sum) -> Sum:
     (left, x), (right, y) = _as_term(a), _as_term(b)
     counts = Counter(left + right)
     for factor, count in counts.items():
-        if count > 1 and factor.nodes[0] is SQRT:
+        if count > 1 and factor.nodes[0] is SQRT:  # sqrt(x) * sqrt(x) is x.
             counts[factor] -= 2
             radicand = Formula(factor.nodes[1:]).fold(_leaf, _operate)
             return _multiply({tuple(sorted(counts.elements(), key=_order)): x * y}, radicand)
@@ -83,12 +85,11 @@ def _build(terms: Sum) -> Formula:
         if not SMALLEST < weight < LARGEST:
             raise OverflowError
         number = Formula((float(str(np.float32(weight))),))
-        return reduce(
-            lambda a, b: _apply(MULTIPLY, a, b), factors if factors and weight == 1 else (number, *factors)
-        )
+        parts = factors if factors and weight == 1 else (number, *factors)
+        return reduce(partial(_apply, MULTIPLY), parts)
 
     products = sorted((product(*term) for term in terms.items()), key=_order)
-    return reduce(lambda a, b: _apply(ADD, a, b), products or [Formula((0.0,))])
+    return reduce(partial(_apply, ADD), products or [Formula((0.0,))])
 
 
 def _rank_only(terms: Sum) -> Sum:

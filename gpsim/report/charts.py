@@ -1,6 +1,6 @@
 """Heat maps and plots."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import ceil, floor, log10
 from typing import NamedTuple
 
@@ -26,7 +26,6 @@ def heat_map(
 ) -> Markup:
     """Cells are `wide` pixels across. Those not given stay blank."""
     high = min(wide, 26 if len(rows) < 40 else 18)
-    font = 11 if wide > 20 else 8
     left, longest = (max(width_of(short(name)) for name in names) for names in (rows, columns))
     upright = longest > wide - 4
     left, top = left + 34, (longest if upright else 14) + 34
@@ -45,24 +44,21 @@ def heat_map(
         label = text(x, top - 6, short(name), "start", 90) if upright else text(x, top - 12, short(name))
         parts.append(tag("g", tag("title", name), label))
     for cell in cells:
-        x, y, depth = left + wide * cell.column, top + high * cell.row, 0.1 + 0.9 * min(1, abs(cell.strength))
-        colour = BLUE if cell.strength >= 0 else ORANGE
-        parts.append(
-            tag(
-                "g",
-                tag("title", cell.tip),
-                tag("rect", x=x, y=y, width=wide, height=high, fill=colour, fill_opacity=depth),
-                text(
-                    x + wide / 2,
-                    y + high / 2,
-                    cell.label,
-                    font_size=font,
-                    fill="white" if depth > 0.7 else INK,
-                ),
-                **({"data_open": cell.opens, "tabindex": 0, "role": "button"} if cell.opens else {}),
-            )
-        )
+        parts.append(_square(cell, left + wide * cell.column, top + high * cell.row, wide, high))
     return drawing(right + 16, bottom + 8, parts)
+
+
+def _square(cell: Cell, x: float, y: float, wide: int, high: int) -> Markup:
+    colour, depth = BLUE if cell.strength >= 0 else ORANGE, 0.1 + 0.9 * min(1, abs(cell.strength))
+    font, ink = 11 if wide > 20 else 8, "white" if depth > 0.7 else INK
+    button = {"data_open": cell.opens, "tabindex": 0, "role": "button"} if cell.opens else {}
+    return tag(
+        "g",
+        tag("title", cell.tip),
+        tag("rect", x=x, y=y, width=wide, height=high, fill=colour, fill_opacity=depth),
+        text(x + wide / 2, y + high / 2, cell.label, font_size=font, fill=ink),
+        **button,
+    )
 
 
 class Plot:
@@ -78,7 +74,8 @@ class Plot:
         self.width, bottom = max(size[0], self.LEFT + 18 * len(names)), size[1] - self.BELOW
         right, longest = self.width - 16, max(map(width_of, names))
         upright = longest > (right - self.LEFT) / len(names)
-        self.height, self._legend = size[1] + upright * (longest - 12), float(self.LEFT)
+        self.height = size[1] + upright * (longest - 12)
+        self._legend = float(self.LEFT)  # Where its next entry starts.
         self._x = _scale(*((-0.5, len(names) - 0.5) if categories else (xs[0], xs[-1])), self.LEFT, right)
         self._y = _scale(ys[0], ys[-1], bottom, self.TOP)
         self._parts = [
@@ -89,14 +86,13 @@ class Plot:
             self._parts.append(tag("path", d=f"M{self.LEFT} {self._y(y):.1f}H{right}", stroke=LINE))
             self._parts.append(text(self.LEFT - 6, self._y(y), f"{y:g}", "end", fill=FAINT))
         for x, name in zip(map(self._x, range(len(names)) if categories else xs), names, strict=True):
-            self._parts.append(
-                text(x, bottom + 8, name, "end", 90) if upright else text(x, bottom + 14, name)
-            )
+            label = text(x, bottom + 8, name, "end", 90) if upright else text(x, bottom + 14, name)
+            self._parts.append(label)
 
     def line(self, points: Iterable[Point], colour: str, name: str = "", dashed: bool = False) -> None:
         style = {"fill": "none", "stroke": colour, "stroke_width": 2, "stroke_linecap": "round"}
         style |= {"stroke_dasharray": "4 4"} if dashed else {}
-        places = list(self._places(points))
+        places = [f"{self._x(x):.1f} {self._y(y):.1f}" for x, y in points]
         self._parts.append(tag("path", d=f"M{places[0]}L{' '.join(places)}", **style))
         self._name(name, tag("path", d=f"M{self._legend:.1f} 10h16", **style))
 
@@ -108,9 +104,6 @@ class Plot:
 
     def svg(self) -> Markup:
         return drawing(self.width, self.height, self._parts)
-
-    def _places(self, points: Iterable[Point]) -> Iterator[str]:
-        return (f"{self._x(x):.1f} {self._y(y):.1f}" for x, y in points)
 
     def _name(self, name: str, sample: Markup) -> None:
         if name:

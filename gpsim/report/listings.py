@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from gpsim.decision.stack import VOTES
 from gpsim.formulas.formula import READABLE, Formula, node_name
 from gpsim.report.printing import shown, table
 
@@ -33,58 +34,57 @@ def _class(facts: dict[str, Any], label: str, exact: bool) -> Iterator[str]:
     yield "Nodes: {}. FFP4: {} in training, {} in validation.".format(*map(shown, figures))
     if losses := facts["importance"][label]:
         yield table(("descriptor", "FFP4 lost without it"), losses.items())
-    rows = (
-        (
-            f"{number}{' (in use)' * (c['formula'] == own)}",
-            c["size"],
-            c["ffp4"],
-            c["validation_ffp4"],
-            c["formula"],
-        )
-        for number, c in enumerate(facts["candidates"][label], 1)
-    )
+    rows = []
+    for number, other in enumerate(facts["candidates"][label], 1):
+        name = f"{number} (in use)" if other["formula"] == own else number
+        rows.append((name, other["size"], other["ffp4"], other["validation_ffp4"], other["formula"]))
     yield table(("candidate", "nodes", "FFP4", "validation", "formula"), rows, left=(0, 4))
 
 
 def explanation(facts: dict[str, Any]) -> str:
-    return "\n\n".join(_explanation(facts))
-
-
-def _explanation(facts: dict[str, Any]) -> Iterator[str]:
-    winner, second, votes = shown(facts["predicted"]), shown(facts["runner_up"]), facts["votes"]
-    tally = ", ".join(f"{count} for {shown(label)}" for label, count in votes.items())
-    rows = (
-        (
-            entry["class"],
-            entry["vote"],
-            ", ".join(f"{name} {share:.0%}" for name, share in entry["descriptors"].items() if share >= 0.05),
-            ", ".join(f"{shown(near['id'])} ({shown(near['label'])})" for near in entry["neighbours"]),
-        )
-        for entry in facts["formulas"]
-    )
-    formulas = table(("formula of", "votes for", "near by", "neighbours"), rows, left=range(4))
-    if facts["decision"] == "stack":
-        yield (
-            f"{shown(facts['id'])}: {winner}, with probability {facts['score']:.3f}. Decision rule: stack.\n"
-            f"It leads {second} by {facts['lead']:.3f} in log-odds, which is the sum of these terms."
-        )
-        terms = sorted(facts["terms"].items(), key=lambda term: -term[1])
-        yield table(("term", "adds"), (term for term in terms if term[1]))
-        yield "The references that the kernels find most alike:"
-        yield table(("reference", "class", "likeness"), map(dict.values, facts["references"]), left=(0, 1))
-        counted = any(value for name, value in terms if name.endswith(("vote", "votes")))
-        yield f"The formulas vote {tally}." + " Their votes added nothing to that lead." * (not counted)
-    else:
-        tie = votes.get(facts["runner_up"]) == votes[facts["predicted"]]
-        rule = "has more neighbours over all formulas" if facts["lead"] else "has the earlier first reference"
-        yield (
-            f"{shown(facts['id'])}: {winner}, with {facts['score']:.0%} of the votes. Decision rule: vote.\n"
-            f"The formulas vote {tally}." + f" {winner} ties with {second}, and {rule}." * tie
-        )
-    yield formulas
-    unit = "log-odds" if facts["decision"] == "stack" else "votes"
+    """What `explanation.explain` found for one item."""
+    reasons, unit = (_by_stack, "log-odds") if facts["decision"] == "stack" else (_by_vote, "votes")
     header = "descriptor", f"lead lost without it, in {unit}", "decision without it"
-    yield table(header, map(dict.values, facts["descriptors"]), left=(0, 2))
+    descriptors = table(header, map(dict.values, facts["descriptors"]), left=(0, 2))
+    return "\n\n".join([*reasons(facts), _voters(facts["formulas"]), descriptors])
+
+
+def _by_stack(facts: dict[str, Any]) -> Iterator[str]:
+    winner, second = shown(facts["predicted"]), shown(facts["runner_up"])
+    yield (
+        f"{shown(facts['id'])}: {winner}, with probability {facts['score']:.3f}. Decision rule: stack.\n"
+        f"It leads {second} by {facts['lead']:.3f} in log-odds, which is the sum of these terms."
+    )
+    terms = sorted(facts["terms"].items(), key=lambda term: -term[1])
+    yield table(("term", "adds"), (term for term in terms if term[1]))
+    yield "The references that the kernels find most alike:"
+    yield table(("reference", "class", "likeness"), map(dict.values, facts["references"]), left=(0, 1))
+    counted = any(facts["terms"][name] for name in VOTES)
+    yield _tally(facts["votes"]) + ("" if counted else " Their votes added nothing to that lead.")
+
+
+def _by_vote(facts: dict[str, Any]) -> Iterator[str]:
+    winner, second, votes = shown(facts["predicted"]), shown(facts["runner_up"]), facts["votes"]
+    tally = _tally(votes)
+    if votes.get(facts["runner_up"]) == votes[facts["predicted"]]:
+        rule = "has more neighbours over all formulas" if facts["lead"] else "has the earlier first reference"
+        tally += f" {winner} ties with {second}, and {rule}."
+    share = f"{facts['score']:.0%} of the votes"
+    yield f"{shown(facts['id'])}: {winner}, with {share}. Decision rule: vote.\n{tally}"
+
+
+def _tally(votes: dict[Any, int]) -> str:
+    counts = ", ".join(f"{count} for {shown(label)}" for label, count in votes.items())
+    return f"The formulas vote {counts}."
+
+
+def _voters(formulas: list[dict[str, Any]]) -> str:
+    rows = []
+    for entry in formulas:
+        shares = (f"{name} {share:.0%}" for name, share in entry["descriptors"].items() if share >= 0.05)
+        neighbours = (f"{shown(near['id'])} ({shown(near['label'])})" for near in entry["neighbours"])
+        rows.append((entry["class"], entry["vote"], ", ".join(shares), ", ".join(neighbours)))
+    return table(("formula of", "votes for", "near by", "neighbours"), rows, left=range(4))
 
 
 def search_verdict(metrics: dict[str, Any]) -> str:

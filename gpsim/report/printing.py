@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from operator import call
 from typing import Any
 
 from gpsim.progress import duration
@@ -18,13 +19,8 @@ def table(header: Sequence[str], rows: Iterable[Iterable[object]], left: Sequenc
     """Aligned columns: to the left for those named, to the right for the rest."""
     lines = [[shown(value) for value in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(w) if i in left else cell.rjust(w)
-            for i, (cell, w) in enumerate(zip(line, widths, strict=True))
-        ).rstrip()
-        for line in lines
-    )
+    pads = [str.ljust if i in left else str.rjust for i in range(len(widths))]
+    return "\n".join("  ".join(map(call, pads, line, widths)).rstrip() for line in lines)
 
 
 def shown(value: object) -> str:
@@ -44,16 +40,12 @@ def verdict(metrics: dict[str, Any], noun: str = "test items") -> str:
         return "There are no test rows, so there is no accuracy to report."
     low, high = metrics["accuracy_interval"]
     missing = f", {metrics['missing']} of them with no prediction" if metrics["missing"] else ""
+    error, rule = metrics.get("calibration_error"), metrics["decision"] or "not stated"
+    calibration = "" if error is None else f" Calibration error {error:.3f}."
     return (
-        f"Accuracy {metrics['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) on {metrics['scored']} "
-        f"{noun}{missing}.\n"
-        f"Balanced accuracy {metrics['balanced_accuracy']:.1%}. Decision rule: "
-        f"{metrics['decision'] or 'not stated'}."
-        + (
-            f" Calibration error {metrics['calibration_error']:.3f}."
-            if "calibration_error" in metrics
-            else ""
-        )
+        f"Accuracy {metrics['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) "
+        f"on {metrics['scored']} {noun}{missing}.\n"
+        f"Balanced accuracy {metrics['balanced_accuracy']:.1%}. Decision rule: {rule}.{calibration}"
     )
 
 
@@ -64,22 +56,19 @@ def evaluation(metrics: dict[str, Any]) -> str:
         ("class", "items", "recall", "precision", "F1"),
         ((label, *figures.values()) for label, figures in metrics["per_class"].items()),
     )
-    labels, counts = metrics["confusion"].values()
+    confusion = _confusion(**metrics["confusion"])
+    return f"{shown(metrics['file'])}\n{verdict(metrics, 'items')}\n\n{classes}\n\n{confusion}"
+
+
+def _confusion(labels: list[str], counts: list[list[int]]) -> str:
     rows = list(zip(labels, counts, strict=True))
     if len(labels) <= WIDEST_CONFUSION:
-        confusion = table(
-            ("true \\ predicted", *labels), ((label, *(count or "." for count in row)) for label, row in rows)
-        )
-    else:
-        cells = [
-            (a, b, count) for a, row in rows for b, count in zip(labels, row, strict=True) if count and a != b
-        ]
-        confusion = "Commonest confusions (--json has all):\n" + table(
-            ("true", "predicted", "items"),
-            sorted(cells, key=lambda cell: -cell[2])[:WIDEST_CONFUSION],
-            left=(0, 1),
-        )
-    return f"{shown(metrics['file'])}\n{verdict(metrics, 'items')}\n\n{classes}\n\n{confusion}"
+        dotted = ((label, *(count or "." for count in row)) for label, row in rows)
+        return table(("true \\ predicted", *labels), dotted)
+    cells = [(a, b, n) for a, row in rows for b, n in zip(labels, row, strict=True) if n and a != b]
+    largest = sorted(cells, key=lambda cell: -cell[2])[:WIDEST_CONFUSION]
+    listing = table(("true", "predicted", "items"), largest, left=(0, 1))
+    return f"Commonest confusions (--json has all):\n{listing}"
 
 
 def fitness(scores: dict[str, Any]) -> str:
@@ -90,6 +79,7 @@ def fitness(scores: dict[str, Any]) -> str:
 
 
 def summary(facts: dict[str, Any], exact: bool = True) -> str:
+    """Of whatever `inspection.inspect` describes."""
     if "questions" in facts:
         from gpsim.annotate import printing
 
@@ -138,16 +128,14 @@ def sampled(metrics: dict[str, Any]) -> str:
 def worth(metrics: dict[str, Any]) -> str:
     """A warning where the formulas do not earn the accuracy."""
     for plain in metrics["baselines"]:
-        if plain["decision"] == "stack" and (plain["within_noise"] or plain["lead"] < 0):
-            if metrics["decision"] == "vote":
-                gap = (
-                    "as accurate, within noise"
-                    if plain["within_noise"]
-                    else f"{-100 * plain['lead']:.1f} points better"
-                )
-                return f"A {plain['method']} is {gap}."
-            result = "differs from it only within noise" if plain["within_noise"] else "does better"
-            return f"The formulas add nothing to this model's accuracy: the {plain['method']} {result}."
+        level = plain["within_noise"]
+        if plain["decision"] != "stack" or (plain["lead"] >= 0 and not level):
+            continue
+        if metrics["decision"] == "vote":
+            gap = "as accurate, within noise" if level else f"{-100 * plain['lead']:.1f} points better"
+            return f"A {plain['method']} is {gap}."
+        result = "differs from it only within noise" if level else "does better"
+        return f"The formulas add nothing to this model's accuracy: the {plain['method']} {result}."
     return ""
 
 
@@ -162,9 +150,8 @@ def _store(facts: dict[str, Any]) -> str:
     ]
     if twins := facts["identical"]:
         lines += ["Identical items:", *(f"  {' = '.join(map(shown, ids[:6]))}" for ids in twins[:MOST_TWINS])]
-        lines += [f"  And {len(twins) - MOST_TWINS} more sets, which --json lists."] * (
-            len(twins) > MOST_TWINS
-        )
+    if len(twins) > MOST_TWINS:
+        lines.append(f"  And {len(twins) - MOST_TWINS} more sets, which --json lists.")
     descriptors = ((name, *view.values()) for name, view in facts["descriptors"].items())
     tables = (
         table(("descriptor", "source", "metric"), descriptors, left=(0, 1, 2)),
@@ -200,43 +187,44 @@ def sweep_state(facts: dict[str, Any]) -> str:
 def _sweep(facts: dict[str, Any]) -> str:
     parts = [sweep_state(facts)]
     if ranking := facts.get("ranking"):
-        hidden = {"mean", "sd", "commonest"} | (
-            {"split"} if ranking[0]["split"] == ranking[-1]["split"] else set()
-        )
-        keys = [key for key in ranking[0] if key not in hidden]
-        rows = ([*(str(row[key]) for key in keys), spread(row)] for row in ranking)
-        parts.append(
-            "The best settings on the search rows, as mean ± SD over seeds and folds.\n"
-            f"The winner's figure is flattered by being chosen.\n\n{table([*keys, 'accuracy %'], rows)}"
-        )
-        if baselines := {row["split"]: f"{row['commonest']:.1%}" for row in ranking if "commonest" in row}:
-            parts.append(f"The commonest answer gets {', '.join(baselines.values())} there.")
+        parts += _ranking(ranking)
     for split, picks in facts.get("chosen", {}).items():
         if len(picks) > 1:
-            parts.append(
-                "\n".join(f"S{i} in {split}: {assignments(pick)}" for i, pick in enumerate(picks, 1))
-            )
+            lines = (f"S{i} in {split}: {assignments(pick)}" for i, pick in enumerate(picks, 1))
+            parts.append("\n".join(lines))
     if test := facts.get("test"):
         over = f", as mean ± SD over {test[0]['splits']} splits" if test[0]["splits"] > 1 else ""
         rows = ([row["method"], row["decision"], spread(row)] for row in test)
-        parts.append(
-            f"On the test rows{over}:\n\n{table(('method', 'decision', 'accuracy %'), rows, left=(0, 1))}"
-        )
+        parts += [f"On the test rows{over}:", table(("method", "decision", "accuracy %"), rows, left=(0, 1))]
     if "metrics" in facts and len(facts["chosen"]) == 1:
         parts.append(f"The best settings: {verdict(facts['metrics'])}")
     return "\n\n".join(parts)
 
 
+def _ranking(ranking: list[dict[str, Any]]) -> Iterator[str]:
+    hidden = {"mean", "sd", "commonest"}
+    if ranking[0]["split"] == ranking[-1]["split"]:
+        hidden.add("split")
+    keys = [key for key in ranking[0] if key not in hidden]
+    yield (
+        "The best settings on the search rows, as mean ± SD over seeds and folds.\n"
+        "The winner's figure is flattered by being chosen."
+    )
+    yield table([*keys, "accuracy %"], ([*(str(row[key]) for key in keys), spread(row)] for row in ranking))
+    if baselines := {row["split"]: f"{row['commonest']:.1%}" for row in ranking if "commonest" in row}:
+        yield f"The commonest answer gets {', '.join(baselines.values())} there."
+
+
 def dry_run(facts: dict[str, Any]) -> str:
     settings, seconds, workers = facts["settings"], facts["seconds"], facts["workers"] or 1
     rows = ([number, *map(str, values.values())] for number, values in enumerate(settings, 1))
+    seeds, splits = ", ".join(map(str, facts["seeds"])), ", ".join(facts["splits"])
     shared = f" Evolutions that they share: {facts['evolutions']}." if "evolutions" in facts else ""
+    parallel = f", or {duration(seconds / workers)} on {workers}" if workers > 1 else ""
     return (
         f"{table(['setting', *settings[0]], rows)}\n\n"
-        f"Seeds: {', '.join(map(str, facts['seeds']))}. Folds: {facts['folds']}. Splits: "
-        f"{', '.join(facts['splits'])}.\n"
+        f"Seeds: {seeds}. Folds: {facts['folds']}. Splits: {splits}.\n"
         f"Runs: {facts['runs']}.{shared}\n"
-        f"Estimated time: {duration(seconds)} on one core like this one"
-        + (f", or {duration(seconds / workers)} on {workers}" if workers > 1 else "")
-        + f".\nEstimated memory: {facts['bytes'] / 1e6:.0f} MB for each worker, and as much for the client."
+        f"Estimated time: {duration(seconds)} on one core like this one{parallel}.\n"
+        f"Estimated memory: {facts['bytes'] / 1e6:.0f} MB for each worker, and as much for the client."
     )

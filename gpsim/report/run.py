@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import starmap
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,12 @@ from markupsafe import Markup
 
 from gpsim import hdf5, layout
 from gpsim.files import read_text
-from gpsim.formulas.notation import mathml
 from gpsim.model import Model, load_model
 from gpsim.reading.items import Image
 from gpsim.reading.tables import read_records
 from gpsim.report import page, printing
 from gpsim.report.charts import Cell, Plot, heat_map
+from gpsim.report.notation import mathml
 from gpsim.report.svg import BLUE, ORANGE
 from gpsim.report.trees import tree
 
@@ -39,11 +40,8 @@ def report(folder: Path, thumbnails: bool, workers: int | None = None) -> str:
         mistakes = [
             (predictions[name], [(n, labels[n]) for n in near]) for name, near in details["mistakes"].items()
         ]
-    paths = {name: Image(*image) for name, image in details["images"].items()}
-    paths.update(zip(model.reference_ids, model.reference_images, strict=False))
-    wanted = [name for name in _pictured(details["mistakes"], cells) if thumbnails and name in paths]
-    del wanted[MOST_PICTURES:]
-    pictures = page.thumbnails((paths[name] for name in wanted), workers)
+    wanted = _pictured(details["mistakes"], cells) if thumbnails else []
+    pictures = _pictures(wanted, model, details["images"], workers)
     order = metrics.get("confusion", {}).get("labels", [])
     panels = {cell: f"cell-{order.index(cell[0])}-{order.index(cell[1])}" for cell in cells}
     return page.render(
@@ -60,7 +58,7 @@ def report(folder: Path, thumbnails: bool, workers: int | None = None) -> str:
         mistakes=mistakes,
         unlabelled=Counter(record["predicted"] for record in predictions.values() if not record["label"]),
         untrained=sorted({true for true, _ in cells} - set(model.formulas)),
-        pictures={name: pictures[paths[name]] for name in wanted},
+        pictures=pictures,
         lost=sum(picture is None for picture in pictures.values()),
     )
 
@@ -81,6 +79,17 @@ def _pictured(mistakes: dict[str, list[str]], cells: dict[tuple[str, str], list[
     return list(dict.fromkeys(names))
 
 
+def _pictures(
+    ids: list[str], model: Model, tested: dict[str, list[str]], workers: int | None
+) -> dict[str, str | None]:
+    """By id, for the first of these that have an image. `tested` has the test items' images."""
+    images = {name: Image(*image) for name, image in tested.items()}
+    images.update(zip(model.reference_ids, model.reference_images, strict=False))
+    ids = [name for name in ids if name in images][:MOST_PICTURES]
+    found = page.thumbnails((images[name] for name in ids), workers)
+    return {name: found[images[name]] for name in ids}
+
+
 def _confusion(
     order: list[str],
     metrics: dict[str, Any],
@@ -92,14 +101,11 @@ def _confusion(
         share = count / metrics["per_class"][true]["support"]
         strength = share if true == predicted else -(share**0.5)  # So that a rare mistake still shows.
         tip = f"{count} of {true} taken for {predicted}"
-        return Cell(
-            order.index(true), order.index(predicted), str(count), strength, tip, panels[true, predicted]
-        )
+        row, column = order.index(true), order.index(predicted)
+        return Cell(row, column, str(count), strength, tip, panels[true, predicted])
 
     wide = 48 if len(order) < 8 else 27 if len(order) < 36 else 14
-    return heat_map(
-        order, order, (cell(*pair) for pair in sorted(cells)), ("True class", "Predicted class"), wide
-    )
+    return heat_map(order, order, starmap(cell, sorted(cells)), ("True class", "Predicted class"), wide)
 
 
 def _importance(model: Model) -> Markup:
@@ -113,7 +119,8 @@ def _importance(model: Model) -> Markup:
 
 
 def _about(model: Model, label: str, history: list[Record]) -> dict[str, Any]:
-    history = history[:: -(len(history) // MOST_POINTS + 1)][::-1]
+    step = len(history) // MOST_POINTS + 1
+    history = history[::-step][::-1]  # Thinned from the end, so that the last generation shows.
     training, validation = (
         [(float(record["generation"]), float(record[column])) for record in history if record[column]]
         for column in ("best", "validation")

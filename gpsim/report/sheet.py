@@ -12,7 +12,7 @@ def sheet(search: Search, thumbnails: bool, workers: int | None) -> str:
     wanted = [search.queries.images[ranking.query] for ranking in rankings if search.queries.images]
     if images := search.items.images:
         wanted += [images[row] for ranking in rankings for row in ranking.rows[: search.k]]
-    pictures = page.thumbnails(wanted[:MOST_CARDS] * thumbnails, workers)
+    pictures = page.thumbnails(wanted[:MOST_CARDS], workers) if thumbnails else {}
     return page.render(
         "sheet.html",
         search=search,

@@ -38,42 +38,40 @@ def report(folder: Path) -> str:
     status, splits = read_status(folder), []
     if (folder / layout.RESULTS_FILE).exists():
         with hdf5.reading(folder):
-            scores, rows = (_read(folder / layout.RESULTS_FILE, name) for name in (SCORE, "search_rows"))
-            times, ranked = _read(folder / layout.TIMES_FILE, "seconds"), defaultdict[str, list](list)
-            for record in read_records(folder / layout.SUMMARY_FILE):
-                if len(ranked[record["split"]]) < MOST_ROWS:
-                    ranked[record["split"]].append(record)
-            # A running sweep may have rewritten one table and not yet the next.
-            for name in (name for name in ranked if name in scores and name in rows and name in times):
-                splits.append(
-                    _split(name, ranked[name], scores[name], rows[name], times[name], status.get("round", 1))
-                )
-    return page.render(
-        "sweep.html", status=status, state=printing.sweep_state(status), splits=splits, spread=printing.spread
-    )
+            splits = list(_splits(folder, status.get("round", 1)))
+    state = printing.sweep_state(status)
+    return page.render("sweep.html", status=status, state=state, splits=splits, spread=printing.spread)
+
+
+def _splits(folder: Path, folds: int) -> Iterator[dict[str, Any]]:
+    """What the page shows of each split. `folds` is the number in one round."""
+    scores, rows = (_read(folder / layout.RESULTS_FILE, name) for name in (SCORE, "search_rows"))
+    times, ranked = _read(folder / layout.TIMES_FILE, "seconds"), defaultdict[str, list](list)
+    for record in read_records(folder / layout.SUMMARY_FILE):
+        if len(ranked[record["split"]]) < MOST_ROWS:
+            ranked[record["split"]].append(record)
+    for name, best in ranked.items():
+        # A running sweep may have rewritten one table and not yet the next.
+        if name in scores and name in rows and name in times:
+            yield _split(name, best, scores[name], rows[name], times[name], folds)
 
 
 def _read(path: Path, figure: str) -> dict[str, Column]:
+    """By split. A million runs must fit, so each is held as three numbers: setting, repeat and figure."""
     keys, found = list[str](), defaultdict[str, Any](lambda: ({}, {}, array("d")))
     for record in read_records(path):
         if record[figure]:
-            keys = list(record)[: list(record).index("split")]
+            keys = list(record)[: list(record).index("split")]  # The varied keys lead the table.
             settings, repeats, entries = found[record["split"]]
             row = settings.setdefault(tuple(record[key] for key in keys), len(settings))
-            entries.extend(
-                [
-                    row,
-                    repeats.setdefault((record["seed"], record["fold"]), len(repeats)),
-                    float(record[figure]),
-                ]
-            )
+            place = repeats.setdefault((record["seed"], record["fold"]), len(repeats))
+            entries.extend([row, place, float(record[figure])])
     columns = {}
     for split, (settings, repeats, entries) in found.items():
         rows, places, figures = np.reshape(entries, (-1, 3)).T
-        columns[split] = Column(
-            keys, list(settings), list(repeats), np.full((len(settings), len(repeats)), nan)
-        )
-        columns[split].values[rows.astype(int), places.astype(int)] = figures
+        values = np.full((len(settings), len(repeats)), nan)
+        values[rows.astype(int), places.astype(int)] = figures
+        columns[split] = Column(keys, list(settings), list(repeats), values)
     return columns
 
 
@@ -119,9 +117,9 @@ def noise(best: np.ndarray, other: np.ndarray, n_rows: int) -> str:
         return "within seed noise"
     accuracy = np.nanmean([best, other])
     margin = hypot(0 if isnan(seeds) else seeds, Z * sqrt(accuracy * (1 - accuracy) / n_rows))
-    return (
-        "within row noise" if abs(gaps.mean()) <= margin else "worse" if gaps.mean() > 0 else "better so far"
-    )
+    if abs(gaps.mean()) <= margin:
+        return "within row noise"
+    return "worse" if gaps.mean() > 0 else "better so far"
 
 
 def _effects(scores: Column) -> Iterator[tuple[str, Markup]]:
@@ -161,24 +159,17 @@ def _bins(values: list[str]) -> tuple[list[str], np.ndarray]:
 
 
 def _cost(scores: Column, seconds: dict[Setting, float]) -> Markup:
-    points = [
-        (
-            seconds[setting],
-            mean,
-            f"{printing.assignments(dict(zip(scores.keys, setting, strict=True)))}: {mean:.1f}%",
-        )
-        for setting, mean in zip(scores.settings, 100 * np.nanmean(scores.values, axis=1), strict=True)
-        if setting in seconds
-    ]
+    points: list[Dot] = []
+    for setting, mean in zip(scores.settings, 100 * np.nanmean(scores.values, axis=1), strict=True):
+        if setting in seconds:
+            name = printing.assignments(dict(zip(scores.keys, setting, strict=True)))
+            points.append((seconds[setting], mean, f"{name}: {mean:.1f}%"))
     front: list[Dot] = []
     for point in sorted(points, key=lambda point: (point[0], -point[1])):
         if not front or point[1] > front[-1][1]:
             front.append(point)
-    plot = Plot(
-        [point[:2] for point in points],
-        ("Seconds of evolution on one core", "Search accuracy, %"),
-        (560, 320),
-    )
+    titles = "Seconds of evolution on one core", "Search accuracy, %"
+    plot = Plot([point[:2] for point in points], titles, (560, 320))
     plot.dots(points[:: len(points) // MOST_POINTS + 1], BLUE, "a setting", hollow=True)
     plot.dots(front, ORANGE, "beats all quicker ones")
     return plot.svg()

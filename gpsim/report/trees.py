@@ -6,8 +6,8 @@ from typing import Any
 from markupsafe import Markup
 
 from gpsim.formulas.formula import Formula, node_name
-from gpsim.formulas.notation import mathml
 from gpsim.formulas.operators import Operator
+from gpsim.report.notation import mathml
 from gpsim.report.printing import shown
 from gpsim.report.svg import BLUE, FAINT, drawing, tag, text, width_of
 
@@ -35,14 +35,10 @@ def formula_html(formula: Formula) -> Markup:
 
 
 def formulas_html(formulas: Mapping[Any, Formula]) -> Markup:
-    rows = (
-        tag(
-            "tr",
-            tag("th", label),
-            tag("td", formula_html(formulas[label].simplified()), style="text-align: left"),
-        )
-        for label in sorted(formulas)
-    )
+    rows = []
+    for label in sorted(formulas):
+        cell = tag("td", formula_html(formulas[label].simplified()), style="text-align: left")
+        rows.append(tag("tr", tag("th", label), cell))
     return tag("table", tag("caption", "Each class's formula, simplified"), *rows)
 
 

@@ -11,10 +11,10 @@ from gpsim.cluster.checkpoints import Checkpoints
 from gpsim.cluster.work import Work
 from gpsim.cluster.workers import Workers
 from gpsim.files import write_text
-from gpsim.formulas.notation import latex_text
 from gpsim.layout import BEST_FOLDER, LATEX_FILE, RUNS_FOLDER, TEST_FILE
 from gpsim.progress import Progress
 from gpsim.reading.tables import write_csv
+from gpsim.report.notation import latex_text
 from gpsim.report.printing import spread
 from gpsim.settings import Settings
 from gpsim.sweep import protocol

@@ -1,16 +1,14 @@
 """A model's formulas in the forms that other tools read."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from gpsim.formulas.formula import Formula, node_name
-from gpsim.formulas.notation import latex, latex_text
 from gpsim.formulas.operators import OPERATORS, Operator
+from gpsim.report.notation import latex, latex_text
 from gpsim.report.printing import shown
 from gpsim.report.trees import forest
-
-Formulas = Mapping[Any, Formula]
 
 PYTHON = '''"""Formulas evolved by gpsim. This file needs only NumPy."""
 
@@ -33,7 +31,8 @@ def formulas(distances):
 '''
 
 
-def python(formulas: Formulas, scales: dict[str, float]) -> str:
+def python(formulas: Mapping[Any, Formula], scales: dict[str, float]) -> str:
+    # Constant formulas use none, but still need one descriptor for the shape of their values.
     used = {name for formula in formulas.values() for name in formula.descriptors} or list(scales)[:1]
 
     def code(formula: Formula) -> str:
@@ -49,7 +48,7 @@ def python(formulas: Formulas, scales: dict[str, float]) -> str:
     )
 
 
-def equations(formulas: Formulas) -> str:
+def equations(formulas: Mapping[Any, Formula]) -> str:
     """A paragraph for each, so that a long formula breaks over lines, and many over pages."""
     lines = [
         rf"$\displaystyle d_{{\text{{{latex_text(label)}}}}} = {latex(formula)}$\par\medskip"
@@ -59,7 +58,7 @@ def equations(formulas: Formulas) -> str:
     return "\n".join([needs, r"\begin{flushleft}", *lines, r"\end{flushleft}", ""])
 
 
-def graphviz(formulas: Formulas) -> str:
+def graphviz(formulas: Mapping[Any, Formula]) -> str:
     def quoted(text: object) -> str:
         return '"{}"'.format(shown(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;"))
 
@@ -69,13 +68,14 @@ def graphviz(formulas: Formulas) -> str:
         for i, (node, parent) in enumerate(zip(formula.nodes, formula.parents(), strict=True)):
             shape = "circle" if isinstance(node, Operator) else "box"
             lines.append(f"    n{number}_{i} [label={quoted(node_name(node))}, shape={shape}]")
-            lines += [f"    n{number}_{parent} -> n{number}_{i}"] * (parent >= 0)
+            if parent >= 0:
+                lines.append(f"    n{number}_{parent} -> n{number}_{i}")
         lines.append("  }")
     return "\n".join([*lines, "}", ""])
 
 
-DRAWINGS: dict[str, Callable[[Formulas], str]] = {
-    "latex": equations,
-    "dot": graphviz,
-    "svg": lambda formulas: f"{forest(formulas)}\n",
-}
+def svg(formulas: Mapping[Any, Formula]) -> str:
+    return f"{forest(formulas)}\n"
+
+
+DRAWINGS = {"latex": equations, "dot": graphviz, "svg": svg}
