@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 from math import ceil
 from tempfile import NamedTemporaryFile
 
@@ -53,13 +53,12 @@ class Jobs:
         return file.name
 
     def tend(self, loads: dict[str, int], waiting: int) -> None:
-        """`loads` has the number of tasks on each worker, whose name starts with its job's."""
+        """Submit and cancel jobs. `loads` has the number of tasks on each worker, by its name."""
         now = time.monotonic()
-        for name in {worker.partition("-")[0] for worker in loads} & self._jobs.keys():
+        for name in set(map(_job_of, loads)) & self._jobs.keys():
             self._jobs[name].seen, self._failures = now, 0
-        self._cancel(
-            [name for name, job in self._jobs.items() if job.seen and now - job.seen > GRACE_SECONDS]
-        )
+        lost = [name for name, job in self._jobs.items() if job.seen and now - job.seen > GRACE_SECONDS]
+        self._cancel(lost)
         if now - self._asked > ASK_SECONDS:
             self._asked = now
             self._check_oldest_pending(alone=not loads)
@@ -69,9 +68,10 @@ class Jobs:
             self._needed = now
             self._submit(min(-spare, 10))  # A few at a time, so that Ctrl-C is prompt.
         elif now - self._needed > SPARE_SECONDS:
-            busy = {worker.partition("-")[0] for worker, tasks in loads.items() if tasks}
+            busy = {_job_of(worker) for worker, tasks in loads.items() if tasks}
             idle = [name for name in reversed(self._jobs) if name not in busy]
-            self._cancel(sorted(idle, key=lambda name: bool(self._jobs[name].seen))[:spare])
+            idle.sort(key=lambda name: bool(self._jobs[name].seen))  # Those that still queue go first.
+            self._cancel(idle[:spare])
 
     def _check_oldest_pending(self, alone: bool) -> None:
         name = next((name for name, job in self._jobs.items() if not job.seen), None)
@@ -81,8 +81,7 @@ class Jobs:
             if self._failures >= MOST_FAILURES:
                 raise ClusterError(
                     f"{MOST_FAILURES} jobs ended before their workers reached the scheduler at "
-                    f"{self._address}. "
-                    f"Their logs are in {self._queue.folder}. "
+                    f"{self._address}. Their logs are in {self._queue.folder}. "
                     "Check prologue and interface in the cluster file."
                 )
 
@@ -90,10 +89,9 @@ class Jobs:
         if self._refused and self._jobs and time.monotonic() - self._refused < SPARE_SECONDS:
             return
         try:
-            for _, name in zip(range(jobs), self._names, strict=False):
-                self._jobs[name] = _Job(
-                    self._queue.submit(self._queue.worker_script(name, self._address, self._keys))
-                )
+            for name in islice(self._names, jobs):
+                script = self._queue.worker_script(name, self._address, self._keys)
+                self._jobs[name] = _Job(self._queue.submit(script))
         except ClusterError as error:
             if not self._jobs:
                 raise
@@ -107,3 +105,8 @@ class Jobs:
     def close(self) -> None:
         with self._files:
             self._cancel(list(self._jobs))
+
+
+def _job_of(worker: str) -> str:
+    """Dask names a job's workers by adding a hyphen and a number."""
+    return worker.partition("-")[0]

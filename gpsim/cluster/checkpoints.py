@@ -7,13 +7,16 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from descriptors import InputError
 from gpsim import __version__
 from gpsim.layout import CHECKPOINT_FILE, LOCK_FILE
 from gpsim.progress import log
 from gpsim.threads import repeating
+
+if TYPE_CHECKING:
+    from filelock import SoftFileLease
 
 FORMAT_VERSION = 1
 LEASE_SECONDS = 20  # A lock from another host that stays untouched for this long has a dead owner.
@@ -41,7 +44,7 @@ class Checkpoints:
 class _Database(Checkpoints):
     """One SQLite file. It takes no locks, which many cluster file systems lack, and trusts the lease."""
 
-    def __init__(self, path: Path, lease: Any) -> None:
+    def __init__(self, path: Path, lease: "SoftFileLease") -> None:
         self._path, self._lease, self._lock = path, lease, threading.Lock()
         self._failure: InputError | None = None
         with self._using():
@@ -125,6 +128,7 @@ def open_checkpoints(folder: Path, facts: Mapping[str, Any], force: bool) -> Ite
 
 
 def _compare(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
+    """A setting that only one side has was moved into a sweep's grid or out of it, which is allowed."""
     if changes := [
         DIGESTS.get(key, f"{key} was {old[key]} and is now {value}")
         for key, value in new.items()
@@ -142,7 +146,7 @@ def discard(folder: Path) -> None:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[Any]:
+def _locked(folder: Path) -> Iterator["SoftFileLease"]:
     from filelock import SoftFileLease, Timeout
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -155,7 +159,7 @@ def _locked(folder: Path) -> Iterator[Any]:
             break
         with suppress(FileNotFoundError):
             touched.add(path.stat().st_mtime_ns)
-        if len(touched) > 1 and (owner := lease.owner):
+        if len(touched) > 1 and (owner := lease.owner):  # Only a live owner goes on touching the file.
             raise InputError(
                 f"{folder} is in use by process {owner.pid} on {owner.hostname}. "
                 "Wait for it or stop it, or choose another output."

@@ -5,7 +5,7 @@ import re
 import socket
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 import dask
 from distributed import Client, Scheduler, Security, SpecCluster
@@ -38,22 +38,32 @@ CONFIG = {
 def connect(cluster: Cluster, processes: int) -> Iterator[Pool]:
     """`processes` counts only where the workers are local."""
     with ExitStack() as stack:
-        if cluster.client is None:
-            # Dask logs a traceback for every lost worker, which here is no error.
-            for logger in map(logging.getLogger, ("distributed", "distributed.client", "tornado", "asyncio")):
-                stack.callback(logger.setLevel, logger.level)
-                logger.setLevel(logging.CRITICAL + 1)
-            stack.enter_context(dask.config.set(CONFIG))
-        if cluster.client is not None or cluster.scheduler:
-            client = (
-                _check(cluster.client) if cluster.client is not None else stack.enter_context(_join(cluster))
-            )
-            advice = (
-                f"Start some with 'dask worker {client.scheduler.address}', and check that they reach it."
-            )
-            yield stack.enter_context(closing(Pool(client, 0, True, cluster.wait or PATIENCE, advice)))
+        if cluster.client is not None:
+            pool = _borrow(_check(cluster.client), cluster)
         else:
-            yield stack.enter_context(_start(cluster, processes))
+            stack.enter_context(_configured())
+            if cluster.scheduler:
+                pool = _borrow(stack.enter_context(_join(cluster)), cluster)
+            else:
+                pool = _start(cluster, processes)
+        yield stack.enter_context(pool)
+
+
+@contextmanager
+def _configured() -> Iterator[None]:
+    """Dask logs a traceback for every lost worker, which here is no error."""
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("distributed", "distributed.client", "tornado", "asyncio")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
+        stack.enter_context(dask.config.set(CONFIG))
+        yield
+
+
+def _borrow(client: Client, cluster: Cluster) -> AbstractContextManager[Pool]:
+    """The workers of a scheduler that someone else runs."""
+    advice = f"Start some with 'dask worker {client.scheduler.address}', and check that they reach it."
+    return closing(Pool(client, expected=0, remote=True, patience=cluster.wait or PATIENCE, advice=advice))
 
 
 def _check(client: object) -> Client:
@@ -85,8 +95,30 @@ def _join(cluster: Cluster) -> Client:
 
 @contextmanager
 def _start(cluster: Cluster, processes: int) -> Iterator[Pool]:
-    """A scheduler in this process. Whoever can reach a scheduler can run code, so even loopback has TLS."""
+    """A scheduler and its workers. Whoever can reach a scheduler can run code, so even loopback has TLS."""
     security = _security(cluster.tls) if cluster.tls else Security.temporary()
+    with ExitStack() as stack:
+        address = stack.enter_context(_scheduler(cluster, security)).scheduler_address
+        client = stack.enter_context(Client(address, security=security, set_as_default=False))
+        tls = security.get_tls_config_for_role("worker")
+        keys = [tls[part] for part in ("ca_file", "cert", "key")]
+        jobs = Processes(address, keys, processes) if cluster.is_local else Jobs(address, keys, cluster)
+        stack.callback(jobs.close)
+        patience = cluster.wait or (PATIENCE if cluster.is_local else QUEUE_PATIENCE)
+        pool = Pool(client, processes, not cluster.is_local, patience, jobs.advice)
+        stack.callback(pool.close)
+
+        def fail(tending: Future) -> None:
+            if isinstance(error := tending.exception(), Exception):
+                pool.close(error)
+
+        tending = stack.enter_context(repeating(lambda: jobs.tend(*pool.census()), POLL_SECONDS))
+        tending.add_done_callback(fail)
+        yield pool
+
+
+def _scheduler(cluster: Cluster, security: Security) -> SpecCluster:
+    """It runs in this process."""
     options = {
         "host": LOOPBACK if cluster.is_local else _host(cluster.interface),
         "port": 0,
@@ -95,36 +127,13 @@ def _start(cluster: Cluster, processes: int) -> Iterator[Pool]:
         "dashboard": False,
         "dashboard_address": f"{LOOPBACK}:0",
     }
-    with ExitStack() as stack:
-        try:
-            scheduler = stack.enter_context(
-                SpecCluster(scheduler={"cls": Scheduler, "options": options}, security=security)
-            )
-        except (OSError, RuntimeError) as error:
-            raise ClusterError(
-                f"Cannot start a scheduler: {error.__cause__ or error}. "
-                "Check interface and tls in the cluster file."
-            ) from None
-        client = stack.enter_context(
-            Client(scheduler.scheduler_address, security=security, set_as_default=False)
-        )
-        tls, address = security.get_tls_config_for_role("worker"), scheduler.scheduler_address
-        keys = [tls[part] for part in ("ca_file", "cert", "key")]
-        jobs = Processes(address, keys, processes) if cluster.is_local else Jobs(address, keys, cluster)
-        stack.callback(jobs.close)
-        patience = cluster.wait or (PATIENCE if cluster.is_local else QUEUE_PATIENCE)
-        pool = stack.enter_context(
-            closing(Pool(client, processes, not cluster.is_local, patience, jobs.advice))
-        )
-
-        def fail(tending: Future) -> None:
-            if isinstance(error := tending.exception(), Exception):
-                pool.close(error)
-
-        stack.enter_context(repeating(lambda: jobs.tend(*pool.census()), POLL_SECONDS)).add_done_callback(
-            fail
-        )
-        yield pool
+    try:
+        return SpecCluster(scheduler={"cls": Scheduler, "options": options}, security=security)
+    except (OSError, RuntimeError) as error:
+        raise ClusterError(
+            f"Cannot start a scheduler: {error.__cause__ or error}. "
+            "Check interface and tls in the cluster file."
+        ) from None
 
 
 def _host(interface: str | None) -> str | None:

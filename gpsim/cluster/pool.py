@@ -130,13 +130,7 @@ class Pool(Workers):
 
     async def _run(self, worker: _Worker, task: _Task) -> None:
         try:
-            async with worker.receiving:
-                if lacking := [p for p in (self._answer, *task.pieces) if p not in worker.copies]:
-                    async with self._sending:
-                        copies = await self.client.scatter(
-                            [piece.value for piece in lacking], workers=[worker.address], hash=False
-                        )
-                    worker.copies.update(zip(lacking, copies, strict=True))
+            await self._send(worker, [self._answer, *task.pieces])
             reply = await self.client.submit(
                 operator.call,
                 worker.copies[self._answer],
@@ -151,8 +145,20 @@ class Pool(Workers):
         else:
             worker.tasks.remove(task)
             self._idle.append(worker)
-            task.result.set_exception(error) if error else task.result.set_result(value)
+            if error:
+                task.result.set_exception(error)
+            else:
+                task.result.set_result(value)
         self._dispatch()
+
+    async def _send(self, worker: _Worker, pieces: list[Shared]) -> None:
+        """Those that the worker lacks."""
+        async with worker.receiving:
+            if lacking := [piece for piece in pieces if piece not in worker.copies]:
+                values = [piece.value for piece in lacking]
+                async with self._sending:
+                    copies = await self.client.scatter(values, workers=[worker.address], hash=False)
+                worker.copies.update(zip(lacking, copies, strict=True))
 
     def _drop(self, worker: _Worker, cause: object) -> None:
         """Forget a worker and take its tasks back. If it still lives, it will be met again as a new one."""
@@ -176,6 +182,7 @@ class Pool(Workers):
                 )
 
     async def _meet(self, worker: _Worker, slots: int) -> None:
+        """Check a new worker's gpsim, and only then give it tasks."""
         try:
             answers = await self.client.run(messages.introduce, workers=[worker.address])
             name, version = answers[worker.address]
@@ -198,6 +205,7 @@ class Pool(Workers):
         self._dispatch()
 
     async def _watch(self) -> None:
+        """Follow workers as they come and go, for as long as there is a scheduler."""
         since, told = time.monotonic(), False
         while (threads := await self._members()) is not None:
             for address in self._workers.keys() - threads.keys():

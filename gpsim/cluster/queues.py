@@ -143,6 +143,6 @@ fi
         except OSError as error:
             raise ClusterError(
                 f"Cannot run {command.split()[0]} in {self.folder}: {error.strerror}. "
-                "Run gpsim on a node that "
-                f"can submit {self._cluster.kind} jobs, or correct kind and logs in the cluster file."
+                f"Run gpsim on a node that can submit {self._cluster.kind} jobs, "
+                "or correct kind and logs in the cluster file."
             ) from None

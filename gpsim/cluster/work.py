@@ -53,8 +53,9 @@ def run_jobs(jobs: Iterable[J], work: Work) -> Iterator[tuple[J, Any]]:
     if work.workers is HERE:
         yield from ((job, _attempt(job, work)) for job in jobs)
         return
-    running: dict[Future, tuple[list[J], bool, int]] = {}
-    finished, load = SimpleQueue[Future](), 0
+    running: dict[Future, tuple[list[J], bool, int]] = {}  # Its jobs, whether they are small, and its width.
+    finished = SimpleQueue[Future]()
+    load = 0  # The workers that the running jobs can keep busy.
 
     def collect() -> Iterator[tuple[J, Any]]:
         nonlocal load
@@ -76,10 +77,7 @@ def run_jobs(jobs: Iterable[J], work: Work) -> Iterator[tuple[J, Any]]:
     try:
         for batch, small in _batches(jobs, work):
             if small:
-                sent = work.saved and Checkpoints(
-                    {name: work.saved.load(name) for job in batch for name in job.reads}
-                )
-                future, width = work.workers.submit(_run_batch, batch, sent), 1
+                future, width = work.workers.submit(_run_batch, batch, _needed(batch, work.saved)), 1
             else:
                 future, width = threads.submit(batch[0], work), min(batch[0].width, work.workers.size)
             running[future] = batch, small, width
@@ -107,6 +105,11 @@ def _batches(jobs: Iterable[J], work: Work) -> Iterator[tuple[list[J], bool]]:
             seconds += job.seconds
     if batch:
         yield batch, True
+
+
+def _needed(jobs: Sequence[Job], saved: Checkpoints | None) -> Checkpoints | None:
+    """The checkpoints that go to a worker with these jobs."""
+    return saved and Checkpoints({name: saved.load(name) for job in jobs for name in job.reads})
 
 
 def _run_batch(jobs: list[Job], saved: Checkpoints | None) -> tuple[list[Any], dict[tuple[str, str], bytes]]:
