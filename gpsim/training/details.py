@@ -12,6 +12,7 @@ from gpsim.model import Model, leaves
 from gpsim.settings import PRESETS, Settings, make_settings
 from gpsim.store import Store
 from gpsim.training.data import Data
+from gpsim.using.explanation import most_alike
 from gpsim.using.predictions import Predictions
 
 LIBRARIES = "numpy", "scipy", "numba", "deap", "scikit-learn"
@@ -32,6 +33,8 @@ def details(store: Store, data: Data, model: Model, predictions: Predictions) ->
 
 
 def _options(settings: Settings) -> list[str]:
+    """The shortest way to name these settings on the command line."""
+
     def options(preset: str) -> list[str]:
         usual, words = make_settings(preset, {}), ["--preset", preset]
         for key, value in settings:
@@ -51,8 +54,8 @@ def _mistakes(data: Data, model: Model, predictions: Predictions) -> dict[str, l
     found = {}
     for i, own in zip(worst, scaled.swapaxes(0, 1), strict=True):
         if model.stack:
-            rows = np.argsort(-model.stack.likeness(own[:, None])[0], kind="stable")
+            rows, _ = most_alike(model.stack, own)
         else:
-            rows = model.ranked(predictions.predicted[i], own)[0]
+            rows, _ = model.ranked(predictions.predicted[i], own)
         found[predictions.ids[i]] = [model.reference_ids[row] for row in rows[:NEIGHBOURS]]
     return found

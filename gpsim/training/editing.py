@@ -1,7 +1,7 @@
 """A model with other formulas: candidates of its own, or typed ones."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,8 @@ from gpsim.store import Store
 from gpsim.training.anatomy import importance
 from gpsim.training.problems import Problems
 from gpsim.training.runs import store_data
+
+Fitness = tuple[float | None, float | None]  # In training and in validation.
 
 
 def choices(model: Model, typed: Sequence[str], numbered: Sequence[str]) -> dict[Any, Formula]:
@@ -59,17 +61,15 @@ def training_store(path: Path) -> Path | None:
 
 def edit(model: Model, formulas: dict[Any, Formula], store: Path | None) -> Model:
     """The formulas are measured on the model's training and validation rows, and never on test rows."""
-    constants, fitness = bind(list(formulas.values()), model.names)[1], dict[Any, Any]()
+    _, constants = bind(list(formulas.values()), model.names)  # It also refuses unknown descriptors.
     if store:
         problems = _problems(model, store, constants)
-        fitness, losses = problems.fitness(formulas), importance(problems, formulas)
+        fitness: Mapping[Any, Fitness] = problems.fitness(formulas)
+        losses = importance(problems, formulas)
     else:
         log.warning("The training store is not at hand, so nothing is measured. Name it with --store.")
+        fitness = {label: _recorded(model, label, formula) for label, formula in formulas.items()}
         losses = {label: {} for label in formulas}
-        for label, formula in formulas.items():
-            fitness[label] = next(
-                (c[1:] for c in model.candidates[label] if c.formula == formula), (None, None)
-            )
     if model.stack and not model.stack.counts_votes:
         log.warning(
             "This stack gives votes no weight: the change shows in searches and under --decision vote alone."
@@ -77,9 +77,15 @@ def edit(model: Model, formulas: dict[Any, Formula], store: Path | None) -> Mode
     return replace(
         model,
         formulas=model.formulas | formulas,
-        fitness=model.fitness | fitness,
+        fitness={**model.fitness, **fitness},
         importance=model.importance | losses,
     )
+
+
+def _recorded(model: Model, label: Any, formula: Formula) -> Fitness:
+    """The model knows only its candidates' fitness."""
+    known = ((c.ffp4, c.validation_ffp4) for c in model.candidates[label] if c.formula == formula)
+    return next(known, (None, None))
 
 
 def _problems(model: Model, path: Path, constants: list[float]) -> Problems:

@@ -47,7 +47,8 @@ def advance(state: State, score: Fitness, n_leaves: int, settings: Settings, gen
     """Add some generations. Several short calls give the same state as one long one."""
     primitives = _primitives(n_leaves)
     fitness, history, trees = dict(state.fitness), list(state.history), state.population
-    distinct, population = set(trees), [_Individual(map(primitives.nodes.get, tree)) for tree in trees]
+    distinct = set(trees)
+    population = [_Individual(map(primitives.nodes.get, tree)) for tree in trees]
     for individual, tree in zip(population, trees, strict=True):
         individual.tree, individual.fitness = tree, settings.discount(fitness[tree], len(tree))
     with _own_generator() as generator:
@@ -114,9 +115,8 @@ def _encode(individuals: list[_Individual]) -> list[_Individual]:
 
 def _sow(primitives: SimpleNamespace, settings: Settings) -> list[_Individual]:
     low, high = (min(height, settings.max_height) for height in FIRST_HEIGHTS)
-    return _encode(
-        [_Individual(gp.genHalfAndHalf(primitives, low, high)) for _ in range(settings.population)]
-    )
+    trees = (gp.genHalfAndHalf(primitives, low, high) for _ in range(settings.population))
+    return _encode(list(map(_Individual, trees)))
 
 
 def _grow(pset: SimpleNamespace, type_: type) -> list[_Node]:
@@ -126,11 +126,8 @@ def _grow(pset: SimpleNamespace, type_: type) -> list[_Node]:
 def _breed(
     population: list[_Individual], primitives: SimpleNamespace, settings: Settings
 ) -> list[_Individual]:
-    size, crossover, variation = (
-        settings.population,
-        settings.crossover,
-        settings.crossover + settings.mutation,
-    )
+    size, crossover = settings.population, settings.crossover
+    variation = crossover + settings.mutation
     winners = iter(selection.selTournament(population, size + 1, settings.tournament))
     children: list[_Individual] = []
     parents: list[tuple[_Individual, ...]] = []

@@ -43,8 +43,9 @@ class Record(NamedTuple):
     def select(self, settings: Settings, n_training: int, n_validation: int) -> Outcome:
         history = self.state.history[: settings.generations]
         kept = dict(entry for generation in history for entry in generation.kept)
+        pooled = n_validation + (n_training if settings.selection == "pooled" else 0)
         # Without validation rows, training fitness is all there is to go by.
-        share = n_validation / (n_validation + n_training * (settings.selection == "pooled") or 1)
+        share = n_validation / pooled if n_validation else 0.0
 
         def merit(training: float, validation: float) -> float:
             return share * validation + (1 - share) * training
@@ -88,9 +89,7 @@ class _Evolution:
         job = self
         while job.seconds:
             step = min(round(job.seconds / self.each), ceil(STEP_SECONDS / self.each))
-            # A class with more than one worker's share of what is left has its queries split.
-            parts = min(ceil(job.seconds / work.share - 0.1), int(self.each / PART_SECONDS))
-            if (parts := min(parts, work.workers.size, len(self.training.blocks))) > 1:
+            if (parts := job._parts(work)) > 1:
                 record = job._advance(step, work.workers, parts)
             else:
                 record = work.workers.call(job._advance, step)
@@ -100,15 +99,18 @@ class _Evolution:
             job = replace(job, record=record)
         return job.record
 
+    def _parts(self, work: Work) -> int:
+        """A class with more than one worker's share of what is left has its queries split."""
+        shares = ceil(self.seconds / work.share - 0.1)  # A little more than a share is not worth splitting.
+        return min(shares, int(self.each / PART_SECONDS), work.workers.size, len(self.training.blocks))
+
     def _advance(self, generations: int, workers: Workers = HERE, parts: int = 1) -> Record:
         score, known = partial(self.training.ffp4, workers=workers, parts=parts), self.record.validation
         start = time.perf_counter()
         state = evolution.advance(self.record.state, score, self.n_leaves, self.settings, generations)
-        kept = sorted(
-            {tree for new in state.history[-generations:] for tree, _ in new.kept}.difference(known)
-        )
-        if kept and self.validation.size:
-            known = known | dict(zip(kept, self.validation.ffp4(kept, workers), strict=True))
+        kept = {tree for new in state.history[-generations:] for tree, _ in new.kept}
+        if self.validation.size and (unknown := sorted(kept.difference(known))):
+            known = known | dict(zip(unknown, self.validation.ffp4(unknown, workers), strict=True))
         each = (time.perf_counter() - start) * parts / generations
         return Record(state, known, self.record.seconds + [round(each, 6)] * generations)
 
@@ -142,5 +144,5 @@ def _evolutions(problems: Problems, settings: Settings, work: Work) -> Iterator[
         record = Record.decode(saved[str(code)]) if str(code) in saved else fresh
         each = generation_seconds(settings, training.size * problems.codes.shape[1])
         job = _Evolution(name, code, record, training, validation, len(layers), settings, each)
-        work.progress.advance(each * settings.generations - job.seconds)
+        work.progress.advance(each * settings.generations - job.seconds)  # What was saved is done.
         yield job

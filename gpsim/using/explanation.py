@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpsim.decision.stack import Stack
 from gpsim.decision.voting import ballots, standing, support
 from gpsim.formulas.formula import Formula
 from gpsim.model import Model, leaves
@@ -16,10 +17,7 @@ ALIKE = 5  # References named for the kernels.
 def explain(model: Model, distances: np.ndarray) -> dict[str, Any]:
     """For one item, from its distances to the references: (descriptor, 1, reference)."""
     predicted, score = (part.item() for part in model.decide(lambda _: distances, 1))
-    classes, count = list(model.formulas), len(model.views)
-    # The item as it is, and then with each descriptor in turn at its mean.
-    scaled = leaves(distances, model.scales).repeat(1 + count, axis=1)
-    scaled[np.arange(count), 1 + np.arange(count)] = 1
+    classes, scaled = list(model.formulas), _variants(leaves(distances, model.scales))
     nearest = model.nearest(scaled)
     neighbours, winner = model.reference_classes[nearest], classes.index(predicted)
     stack = model.stack if model.settings.decision == "stack" else None
@@ -53,10 +51,23 @@ def explain(model: Model, distances: np.ndarray) -> dict[str, Any]:
         parts = np.append(terms[:, 0], [stack.biases], axis=0)
         names = *stack.named_weights(model.names), "class bias"
         result["terms"] = dict(zip(names, (parts[:, winner] - parts[:, second]).tolist(), strict=True))
-        alike = stack.likeness(scaled[:, :1])[0]
-        rows = np.argsort(-alike, kind="stable")[:ALIKE]
-        result["references"] = [_reference(model, row) | {"likeness": float(alike[row])} for row in rows]
+        order, alike = most_alike(stack, scaled[:, 0])
+        result["references"] = [_reference(model, i) | {"likeness": float(alike[i])} for i in order[:ALIKE]]
     return result
+
+
+def most_alike(stack: Stack, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The references' order under the stack's kernels, and their likeness, from one query's `leaves`."""
+    likeness = stack.likeness(scaled[:, None])[0]
+    return np.argsort(-likeness, kind="stable"), likeness
+
+
+def _variants(scaled: np.ndarray) -> np.ndarray:
+    """One item as several queries: as it is, and then with each descriptor in turn at its mean."""
+    layers = np.arange(len(scaled))
+    variants = scaled.repeat(1 + len(layers), axis=1)
+    variants[layers, 1 + layers] = 1
+    return variants
 
 
 def _behind(model: Model, formula: Formula, scaled: np.ndarray, rows: np.ndarray) -> dict[str, Any]:

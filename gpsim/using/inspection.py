@@ -11,6 +11,7 @@ from gpsim import hdf5
 from gpsim.files import read_text
 from gpsim.layout import METRICS_FILE, is_sweep, model_file, parts_folder, run_folder
 from gpsim.model import Model, load_model
+from gpsim.reading.items import Items
 from gpsim.store import Store
 
 
@@ -25,18 +26,17 @@ def inspect(path: Path, labels: Sequence[str] = ()) -> dict[str, Any]:
         return inspect(run_folder(path), labels) | status if status["state"] == "finished" else status
     with hdf5.open_own(model_file(path), "model", "annotator", "store") as file:
         kind = file.attrs["kind"]
-    if kind != "store":
-        summary = (
-            _describe_annotator(path)
-            if kind == "annotator"
-            else describe_model(load_model(path, vectors=False), labels)
-        )
-        if (path / METRICS_FILE).exists():
-            with hdf5.reading(path / METRICS_FILE):
-                summary["metrics"] = json.loads(read_text(path / METRICS_FILE))
-        return summary
-    with Store(path) as store:
-        return _describe_store(store)
+    if kind == "store":
+        with Store(path) as store:
+            return _describe_store(store)
+    if kind == "annotator":
+        facts = _describe_annotator(path)
+    else:
+        facts = describe_model(load_model(path, vectors=False), labels)
+    if (path / METRICS_FILE).exists():
+        with hdf5.reading(path / METRICS_FILE):
+            facts["metrics"] = json.loads(read_text(path / METRICS_FILE))
+    return facts
 
 
 def describe_model(model: Model, labels: Sequence[str] = ()) -> dict[str, Any]:
@@ -79,17 +79,16 @@ def _describe_store(store: Store) -> dict[str, Any]:
         "items": len(store),
         "classes": dict(sorted(Counter(filter(None, items.labels)).items())),
         "unlabelled": items.labels.count(""),
-        "splits": {
-            name: dict(
-                Counter(
-                    mark or "train" for mark in (items.marks(name).tolist() if any(items.labels) else marks)
-                )
-            )
-            for name, marks in items.splits.items()
-        },
+        "splits": {name: _parts(items, name) for name in items.splits},
         "descriptors": {
             view.name: {"source": view.source, "metric": view.metric} for view in store.views.values()
         },
         "duplicates": len(store) - len(twins),
         "identical": [ids for ids in twins.values() if len(ids) > 1],
     }
+
+
+def _parts(items: Items, split: str) -> dict[str, int]:
+    """Rows with no label count as test rows, unless no row has one, as in a store of CT cases."""
+    marks = items.marks(split).tolist() if any(items.labels) else items.splits[split]
+    return dict(Counter(mark or "train" for mark in marks))

@@ -70,7 +70,7 @@ class Search:
                 "rank": rank,
                 "id": self.items.ids[row],
                 "label": self.items.labels[row],
-                "value": float(str(value)) if np.isfinite(value) else None,
+                "value": float(str(value)) if np.isfinite(value) else None,  # With a float32's digits.
             }
             for ranking in self.rankings
             for rank, (row, value) in enumerate(zip(ranking.rows[: self.k], ranking.values, strict=False), 1)
@@ -93,33 +93,16 @@ def search(
     """With `whole`, rankings keep the ranks that are scored, in place of the k nearest."""
     if k < 1:
         raise InputError(f"k is {k}. Ask for 1 item or more.")
-    named, depth = None if label is None else model.label(label), max(k, DEPTH)
+    named = None if label is None else model.label(label)
     with ExitStack() as stack:
         store = stack.enter_context(Store(within)) if within else None
         items = from_store(model, store).read() if store else _references(model)
         queries = _read_queries(model, inputs, files, workers, items if store else None)
         block, count = block_from(model, queries.values)
         among = _distances_in(store, model, queries, items) if store else None
-        if any(queries.labels):
-            classes = np.split(codes(map(folded, [*queries.labels, *items.labels])), [count])
-            groups = np.split(group_codes([*queries.groups, *items.groups]), [count])
-            labelled = np.array(items.labels) != ""
+        rank = _Ranker(model, queries, items, k, whole)
         is_store = any(map(hdf5.is_hdf5, inputs))
         was_seen = _recogniser(model) if is_store or any(queries.labels) else None
-
-        def rank(query: int, formula: Any, seen: bool, scaled: np.ndarray) -> Ranking:
-            (order, values), relevant = model.ranked(formula, scaled), np.empty(0, int)
-            listed = order
-            if queries.labels[query] and not seen:
-                own = np.append(groups[1][scaled.max(axis=0) < COPY], groups[0][query])
-                listed = order[~np.isin(groups[1], own)[order]]
-                order = listed[labelled[listed]]  # An item without a label is neither right nor wrong.
-                relevant = order[classes[1][order] == classes[0][query]]
-            ranks = 1 + np.flatnonzero(np.isin(order[:depth], relevant, kind="table"))
-            average = (np.arange(1, len(ranks) + 1) / ranks).sum() / max(len(relevant), 1)
-            rows = (order if whole and len(relevant) else listed)[: depth if whole else k].astype(np.int32)
-            figures = float(average), np.count_nonzero(ranks <= k) / k
-            return Ranking(query, formula, seen, rows, values[rows[:k]], relevant.astype(np.int32), *figures)
 
         def work(span: slice) -> list[Ranking]:
             distances, rows = np.asarray(block(span)), range(count)[span]
@@ -136,6 +119,36 @@ def search(
         log.info(f"Leaving out the queries that trained the model ({count - len(new)}).")
         rankings = new
     return Search(queries, items, k, rankings)
+
+
+class _Ranker:
+    """Ranks the items for a query, and scores that if the query has a label and is new to the model."""
+
+    def __init__(self, model: Model, queries: Inputs, items: Inputs, k: int, whole: bool) -> None:
+        self._model, self._labels, self._k, self._whole = model, queries.labels, k, whole
+        if any(queries.labels):
+            count, labels = len(queries.labels), map(folded, [*queries.labels, *items.labels])
+            self._query_classes, self._classes = np.split(codes(labels), [count])
+            groups = group_codes([*queries.groups, *items.groups])
+            self._query_groups, self._groups = np.split(groups, [count])
+            self._labelled = np.array(items.labels) != ""
+
+    def __call__(self, query: int, formula: Any, seen: bool, scaled: np.ndarray) -> Ranking:
+        k, depth = self._k, max(self._k, DEPTH)
+        listed, values = self._model.ranked(formula, scaled)
+        judged, relevant = listed, np.empty(0, int)
+        if self._labels[query] and not seen:
+            # A scored query meets neither its own group nor that of any copy of itself.
+            own = np.append(self._groups[scaled.max(axis=0) < COPY], self._query_groups[query])
+            listed = listed[~np.isin(self._groups, own)[listed]]
+            judged = listed[self._labelled[listed]]  # An item without a label is neither right nor wrong.
+            relevant = judged[self._classes[judged] == self._query_classes[query]]
+        ranks = 1 + np.flatnonzero(np.isin(judged[:depth], relevant, kind="table"))
+        average = (np.arange(1, len(ranks) + 1) / ranks).sum() / max(len(relevant), 1)
+        figures = float(average), np.count_nonzero(ranks <= k) / k
+        rows = (judged if len(relevant) else listed)[:depth] if self._whole else listed[:k]
+        rows, relevant = rows.astype(np.int32), relevant.astype(np.int32)  # Every query keeps its own.
+        return Ranking(query, formula, seen, rows, values[rows[:k]], relevant, *figures)
 
 
 def _recogniser(model: Model) -> Callable[[np.ndarray], np.ndarray]:
