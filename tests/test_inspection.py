@@ -93,6 +93,7 @@ def test_a_changed_store_does_not_measure_an_edit(gpsim, run):
         ("inspect run -o run/model.h5 --format text --force", "inputs"),
         ("inspect run -o run/report.html", "--force"),
         ("inspect store.h5 --format latex", "no class formulas"),
+        ("inspect store.h5 --class c0 --json", "no class formulas"),
         ("inspect run/model.h5 --format html", "not a folder of"),
         ("edit run -o new.h5", "--formula"),
         ("edit run -o new.h5 --formula a+b", "CLASS=a+b"),
@@ -115,6 +116,11 @@ def test_a_class_in_full(gpsim, run):
     )
     assert gpsim("inspect new.h5 --class c1 --exact").out.startswith("c1: sqrt(a + a / b)\n\nsqrt\n└─ +\n")
     assert text in gpsim("inspect new.h5 --format text").out
+
+
+def test_a_class_named_twice_is_exported_once(gpsim, run):
+    command = "inspect run --format latex --class c0"
+    assert gpsim(f"{command} --class C0").out == gpsim(command).out
 
 
 def test_inspect_loads_no_kernel_and_no_vectors(gpsim, images):
@@ -189,15 +195,6 @@ def test_notebooks_get_maths_and_trees(awkward):
     formula = Formula.parse("`<b>` / sqrt(c)")
     assert formula._repr_latex_().startswith(r"$\frac")
     maths, tree = ElementTree.fromstring(formula._repr_html_())
-    assert [node.tag for node in maths.iter()] == [
-        "p",
-        "math",
-        "mfrac",
-        "mrow",
-        "mtext",
-        "mrow",
-        "msqrt",
-        "mtext",
-    ]
+    assert " ".join(node.tag for node in maths.iter()) == "p math mfrac mrow mtext mrow msqrt mtext"
     assert "".join(tree.itertext()) == "÷<b>√c"
     assert [cell.text for cell in ElementTree.fromstring(awkward._repr_html_()).iter("th")] == sorted(AWKWARD)

@@ -72,6 +72,8 @@ def test_thumbnails_can_be_left_out_and_images_can_move(gpsim, pictured):
     gpsim("sweep grid.yaml -o sweep")
     assert "earlier/1/best/report.html" in gpsim("sweep grid.yaml -o sweep --no-thumbnails --set seeds=1").err
     assert "thumbnails: false" in Path("sweep/experiment.yaml").read_text()
+    gpsim("sweep sweep/experiment.yaml -o shown --thumbnails")
+    assert "base64" in Path("shown/best/report.html").read_text()
     shutil.rmtree("images/blue")
     gpsim(f"train store.h5 -o moved {QUICK}")
     assert "have moved or changed" in (moved := Path("moved/report.html").read_text()) and "base64" in moved
@@ -130,10 +132,8 @@ def test_the_report_of_a_sweep(gpsim, matrices, browser):
     toys.write_yaml("grid.yaml", store="store.h5", preset="paper", grid=grid, seeds=[0, 1], folds=5)
     gpsim("sweep grid.yaml -o sweep")
     browser.open("sweep/report.html", width=360).open("sweep/report.html")
-    rows, summary = (
-        [row.text for row in browser.all(".ranking tr")[1:]],
-        read_records(Path("sweep/summary.csv")),
-    )
+    rows = [row.text for row in browser.all(".ranking tr")[1:]]
+    summary = read_records(Path("sweep/summary.csv"))
     for row, record in zip(rows, summary, strict=True):
         assert row.startswith(
             "{rank} {descriptors} {generations} ".format(**record) + f"{float(record['mean']):.1%}"

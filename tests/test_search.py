@@ -112,14 +112,10 @@ def test_an_explanation_is_of_the_decision_made(gpsim, tmp_path, decision):
     gpsim("index items.csv -o store.h5 --distances a=a.npy --distances b=b.npy")
     gpsim("train store.h5 -o run --set population=20 --set generations=3")
     gpsim("edit run -o model.h5 --formula c0=a --formula c1=b --formula c2=a+b --formula c3=a*a+b/2")
-    model, command = (
-        load_model("model.h5").using(decision),
-        f"classify model.h5 store.h5 --decision {decision}",
-    )
-    explained, rows = (
-        gpsim(f"{command} --explain --json").json,
-        [IDS.index(name) for name in model.reference_ids],
-    )
+    model = load_model("model.h5").using(decision)
+    command = f"classify model.h5 store.h5 --decision {decision}"
+    explained = gpsim(f"{command} --explain --json").json
+    rows = [IDS.index(name) for name in model.reference_ids]
     for own, facts, told in zip(distances, explained, toys.read_csv(gpsim(command).out), strict=True):
         assert (facts["id"], facts["predicted"]) == (told["id"], told["predicted"])
         assert facts["score"] == pytest.approx(float(told["score"]), abs=1e-6)
@@ -145,6 +141,7 @@ def test_an_explanation_is_of_the_decision_made(gpsim, tmp_path, decision):
     assert ("ties with" in text) == (decision == "vote")
     assert package.explain(model, "store.h5") == explained
     gpsim(f"{command} --json", fails="explanation")
+    gpsim(f"{command} --explain --cluster cluster.yaml", fails="runs on this machine")
 
 
 def test_items_without_a_label_are_listed_but_not_scored(gpsim, tmp_path):

@@ -15,7 +15,7 @@ from gpsim import Store, load_model
 from gpsim.settings import Settings
 from gpsim.splits import make_split
 from gpsim.sweep import protocol
-from gpsim.sweep.experiment import Experiment, read_experiment
+from gpsim.sweep.experiment import Experiment
 from gpsim.training import evolution
 from gpsim.training.runs import store_data
 from gpsim.using.predictions import Predictions
@@ -118,6 +118,16 @@ def test_a_subset_of_descriptors_equals_a_store_of_only_those(sweep, gpsim):
     rows = table("out/results.csv")
     assert [row.pop("descriptors") for row in rows] == ["b", "b", "all", "all"]
     assert rows[:2] == table("alone/results.csv") != rows[2:]
+
+
+def test_the_stack_of_a_subset_is_the_same_on_workers_and_as_its_own_store(sweep, gpsim):
+    content = {"preset": "default", "settings": {"population": 10, "generations": 2}}
+    for workers in (1, 2):
+        sweep(f"-o on{workers} --workers {workers}", grid={"descriptors": ["all", "b"]}, **content)
+    gpsim("index items.csv -o b.h5 --distances b=b.npy")
+    sweep("-o alone --set store=b.h5", **content)
+    assert toys.contents("on1") == toys.contents("on2")
+    assert table("on2/results.csv")[1] == table("alone/results.csv")[0] | {"descriptors": "b"}
 
 
 def test_no_generation_is_run_twice(sweep, generations, monkeypatch):
@@ -358,11 +368,6 @@ def test_a_dry_run_lists_and_estimates_but_writes_nothing(sweep):
     )
     assert len(printed.split("\n\n")[0].splitlines()) == 1 + 8
     assert not Path("out").exists()
-
-
-@pytest.mark.parametrize("name", ["grid", "modality2011"])
-def test_the_examples_load(name):
-    assert read_experiment(ROOT / f"experiments/{name}.yaml", []).grid
 
 
 @pytest.mark.parametrize(

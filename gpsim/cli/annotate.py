@@ -1,4 +1,4 @@
-"""`gpsim annotate`. Each command imports what it needs, so that `--help` is instant."""
+"""The commands of `gpsim annotate`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,11 +16,13 @@ from gpsim.cli.options import (
     ModelPath,
     Output,
     Questions,
+    RunFolder,
     Scheduler,
     StorePath,
     Thumbnails,
     Workers,
     cluster_of,
+    with_flags,
 )
 from gpsim.cli.outputs import check_output, emit
 from gpsim.files import check_not_input, check_target
@@ -54,13 +56,14 @@ def train(
     answers: Annotated[
         Path, Option(metavar="FILE", help="A table with an id column and one for each question.")
     ],
-    output: Annotated[Path, Option("--output", "-o", metavar="RUN", help="The folder to write.")],
+    output: RunFolder,
     questions: Questions = None,
     method: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help="auto, gp, svm-linear, svm-rbf, retrieval or retrieval-select.",
+            help="auto, gp, retrieval, retrieval-select, svm-linear, svm-rbf, svm-quadratic, "
+            "svm-polynomial or svm-sigmoid.",
             show_default="auto",
         ),
     ] = None,
@@ -76,8 +79,8 @@ def train(
     """Learn to answer the questions, and score that on the test rows or by cross-validation."""
     from gpsim.annotate.settings import read_settings
 
-    flags = [f"{key}={value}" for key, value in {"method": method, "seed": seed}.items() if value is not None]
-    settings = read_settings(config, [*(assignments or []), *flags])
+    settings = read_settings(config, with_flags(assignments, method=method, seed=seed))
+    # Only now, so that a wrong setting is refused at once.
     from gpsim import Store
     from gpsim.annotate import printing, runs
     from gpsim.annotate.cohort import read_cohort
@@ -115,9 +118,7 @@ def predict(
         check_not_input(reports, [model, model_file(model).parent])
         check_target(reports, force, REPORT_FILE)
     emit([prediction.predict(load_model(model), inputs, files, workers, reports, thumbnails)], output, force)
-    pages = (
-        f"The pages start at {reports / REPORT_FILE}."
-        if reports
-        else "--reports DIR adds a page for each case."
-    )
-    log.info(f"{pages} {printing.NOTICE}")
+    if reports:
+        log.info(f"The pages start at {reports / REPORT_FILE}. {printing.NOTICE}")
+    else:
+        log.info(f"--reports DIR adds a page for each case. {printing.NOTICE}")

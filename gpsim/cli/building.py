@@ -1,7 +1,7 @@
 """The commands that make stores, runs and sweeps."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -17,17 +17,22 @@ from gpsim.cli.options import (
     Force,
     Json,
     Preset,
+    RunFolder,
     Scheduler,
     Similarities,
     StorePath,
     Thumbnails,
     Workers,
     cluster_of,
+    with_flags,
 )
 from gpsim.cli.outputs import show
 from gpsim.layout import REPORT_FILE
 from gpsim.progress import log
 from gpsim.report import printing
+
+if TYPE_CHECKING:
+    from gpsim.model import Model
 
 app = typer.Typer()
 
@@ -101,7 +106,7 @@ def list_descriptors(as_json: Json = False) -> None:
 @app.command()
 def train(
     store: StorePath,
-    output: Annotated[Path, Option("--output", "-o", metavar="RUN", help="The folder to write.")],
+    output: RunFolder,
     preset: Preset = None,
     config: Config = None,
     assignments: Assignments = None,
@@ -115,16 +120,14 @@ def train(
     """Evolve a formula for each class, and classify the test rows."""
     from gpsim.settings import read_settings
 
-    settings = read_settings(
-        preset, config, [*(assignments or []), *([] if seed is None else [f"seed={seed}"])]
-    )
+    settings = read_settings(preset, config, with_flags(assignments, seed=seed))
+    # Only now, so that a wrong setting is refused at once.
     from gpsim import Store
     from gpsim.training import runs
 
+    place = cluster_of(cluster, workers, scheduler)
     with Store(store) as opened:
-        _print_run(
-            *runs.run(opened, output, settings, cluster_of(cluster, workers, scheduler), force, thumbnails)
-        )
+        _print_run(*runs.run(opened, output, settings, place, force, thumbnails))
     log.info(f"Wrote {output}. Open {output / REPORT_FILE} in a browser.")
 
 
@@ -144,7 +147,9 @@ def sweep(
     workers: DaskWorkers = None,
     cluster: ClusterFile = None,
     scheduler: Scheduler = None,
-    thumbnails: Thumbnails = True,
+    thumbnails: Annotated[
+        bool | None, Option(help="Put small copies of the images into reports.", show_default="the file's")
+    ] = None,
     force: Annotated[bool, Option("--force", help="Discard the folder's saved work.")] = False,
 ) -> None:
     """Try many settings, rank them on held-out rows, and test the best."""
@@ -154,7 +159,7 @@ def sweep(
     if submit and not cluster and Path("cluster.yaml").exists():
         cluster = Path("cluster.yaml")
     place = cluster_of(cluster, workers, scheduler)
-    with runner.planned(experiment, [*(assignments or []), *["thumbnails=false"] * (not thumbnails)]) as plan:
+    with runner.planned(experiment, with_flags(assignments, thumbnails=thumbnails)) as plan:
         if dry_run:
             print(printing.dry_run(probe.dry_run(plan, place)))
         elif not output:
@@ -169,7 +174,7 @@ def sweep(
             log.info(f"Wrote {output}.")
 
 
-def _print_run(model: Any, metrics: dict[str, Any]) -> None:
+def _print_run(model: "Model", metrics: dict[str, Any]) -> None:
     from gpsim.using.inspection import describe_model
 
     print(printing.summary({**describe_model(model), "metrics": metrics}))

@@ -13,6 +13,7 @@ Output = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to standard output.")
 ]
 Thumbnails = Annotated[bool, Option(help="Put small copies of the images into reports.")]
+RunFolder = Annotated[Path, Option("--output", "-o", metavar="RUN", help="The folder to write.")]
 StorePath = Annotated[Path, Argument(metavar="STORE", help="A file made by 'gpsim index'.")]
 Workers = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
 DaskWorkers = Annotated[
@@ -50,3 +51,8 @@ def cluster_of(path: Path | None, workers: int | None, scheduler: str | None) ->
     from gpsim.cluster.settings import read_cluster
 
     return read_cluster(path, workers, scheduler)
+
+
+def with_flags(assignments: list[str] | None, **flags: object) -> list[str]:
+    """`--set`, and after it the flags that were given and are short for a setting."""
+    return [*(assignments or []), *(f"{key}={value}" for key, value in flags.items() if value is not None)]

@@ -1,4 +1,4 @@
-"""What `inspect` and `search` write, in each of their formats."""
+"""Where results go, and what `inspect` and `search` write in each of their formats."""
 
 import sys
 from collections.abc import Callable, Iterable
@@ -26,8 +26,10 @@ def choose(formats: type[F], named: F | None, as_json: bool, output: Path | None
     """The format that is named, or else that the output's name shows, or else the first."""
     if as_json and named not in (None, "json"):
         raise InputError(f"--json and --format {named} ask for two formats. Give one.")
-    if as_json or named or not output:
-        return formats("json") if as_json else named or next(iter(formats))
+    if as_json or named:
+        return named or formats("json")
+    if not output:
+        return next(iter(formats))
     suffix = output.suffix.lower().removeprefix(".")
     if (name := SUFFIXES.get(suffix, suffix)) not in list(formats):
         raise InputError(
@@ -55,11 +57,18 @@ def emit(texts: Iterable[str], output: Path | None, force: bool) -> None:
         file.writelines(texts)
 
 
+def show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
+    print(printing.format_json(result) if as_json else as_text(result) + "\n", end="")
+
+
 def inspected(path: Path, form: Export, labels: list[str], exact: bool, thumbnails: bool) -> str:
     from gpsim.report import listings
     from gpsim.using import inspection
 
     facts = inspection.inspect(path, labels)
+    has_classes = "simplified" in facts
+    if labels and not has_classes:
+        raise _no_formulas(path)
     if form is Export.json:
         return printing.format_json(facts)
     if form is Export.html:
@@ -68,27 +77,35 @@ def inspected(path: Path, form: Export, labels: list[str], exact: bool, thumbnai
                 "A report shows every class, simplified and as evolved. Leave out --class and --exact."
             )
         return _report(path, thumbnails)
-    if "questions" in facts and facts.get("formulas") and form in (Export.latex, Export.dot, Export.svg):
-        facts |= {"classes": list(facts["formulas"]), "simplified": facts["formulas"]}
-    if "simplified" not in facts and (labels or form not in (Export.summary, Export.text)):
-        raise InputError(
-            f"{path} has no class formulas for that. Give a classifier's model, run or finished sweep."
-        )
-    if "simplified" in facts and (form is Export.text or (form is Export.summary and labels)):
+    if form not in (Export.summary, Export.text):
+        return _export(path, facts, form, exact)
+    if has_classes and (labels or form is Export.text):
         return listings.classes(facts, exact) + "\n"
-    if form in (Export.summary, Export.text):
-        if facts["kind"] == "model":
-            log.info("For trees and candidates, add --class NAME or --format text.")
-        return printing.summary(facts, exact) + "\n"
+    if facts["kind"] == "model":
+        log.info("For trees and candidates, add --class NAME or --format text.")
+    return printing.summary(facts, exact) + "\n"
+
+
+def _export(path: Path, facts: dict[str, Any], form: Export, exact: bool) -> str:
     from gpsim import Formula
     from gpsim.report import exports
 
-    texts = facts["formulas" if exact or form is Export.python else "simplified"]
-    formulas = dict(zip(facts["classes"], map(Formula.parse, texts.values()), strict=True))
-    return (
-        exports.python(formulas, facts["scales"])
-        if form is Export.python
-        else exports.DRAWINGS[form](formulas)
+    if "simplified" in facts:
+        texts = facts["formulas" if exact or form is Export.python else "simplified"]
+        names = facts["classes"]  # Unlike the keys of the texts, these may be numbers.
+    elif facts.get("formulas") and form in exports.DRAWINGS:  # An annotator's, by question.
+        names = texts = facts["formulas"]
+    else:
+        raise _no_formulas(path)
+    formulas = dict(zip(names, map(Formula.parse, texts.values()), strict=True))
+    if form is Export.python:
+        return exports.python(formulas, facts["scales"])
+    return exports.DRAWINGS[form](formulas)
+
+
+def _no_formulas(path: Path) -> InputError:
+    return InputError(
+        f"{path} has no class formulas for that. Give a classifier's model, run or finished sweep."
     )
 
 
@@ -118,12 +135,6 @@ def searched(search: "Search", form: Listing, thumbnails: bool, workers: int | N
     if form is Listing.json:
         return [printing.format_json(search.metrics | {"hits": hits})]
     header, rows = ("query", "formula", "rank", "id", "label", "value"), map(dict.values, hits)
-    return [
-        tables.format_csv(header, rows)
-        if form is Listing.csv
-        else printing.table(header, rows, (0, 1, 3, 4)) + "\n"
-    ]
-
-
-def show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
-    print(printing.format_json(result) if as_json else as_text(result) + "\n", end="")
+    if form is Listing.csv:
+        return [tables.format_csv(header, rows)]
+    return [printing.table(header, rows, left=(0, 1, 3, 4)) + "\n"]

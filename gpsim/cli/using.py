@@ -29,7 +29,7 @@ from gpsim.cli.options import (
     Workers,
     cluster_of,
 )
-from gpsim.cli.outputs import Export, Listing, check_output, choose, emit, show
+from gpsim.cli.outputs import Export, Listing, check_output, choose, emit, inspected, searched, show
 from gpsim.progress import log
 from gpsim.report import printing
 
@@ -74,6 +74,8 @@ def classify(
     check_output(output, force, model, *inputs, *(file.path for file in files))
     if (as_json and not explain) or (explain and form is not Format.csv):
         raise InputError("An explanation is text or --json, and predictions have a --format. Ask for one.")
+    if explain and (cluster or scheduler):
+        raise InputError("--explain runs on this machine. Leave out --cluster and --scheduler.")
     arguments = load_model(model).using(decision), inputs, files
     if not explain:
         predictions = classification.classify(*arguments, cluster_of(cluster, workers, scheduler))
@@ -102,7 +104,10 @@ def search(
     ] = None,
     output: Output = None,
     form: Annotated[
-        Listing | None, Option("--format", case_sensitive=False, show_default="by the output's name")
+        Listing | None,
+        Option(
+            "--format", case_sensitive=False, help="html has pictures.", show_default="by the output's name"
+        ),
     ] = None,
     as_json: Json = False,
     qrels: Annotated[Path | None, Option(metavar="FILE", help="Also write TREC's relevance file.")] = None,
@@ -115,7 +120,6 @@ def search(
 ) -> None:
     """List the items nearest to a query, under the formula of its class."""
     from gpsim import load_model
-    from gpsim.cli import outputs
     from gpsim.reading.imports import parse_imports
     from gpsim.report import listings
     from gpsim.using import retrieval, trec
@@ -127,14 +131,14 @@ def search(
     if output and qrels and output.resolve() == qrels.resolve():
         raise InputError(f"{output} is named by both -o and --qrels. Give each a file of its own.")
     found = retrieval.search(
-        load_model(model), queries, within, k, label, files, workers, form is Listing.trec
+        load_model(model), queries, within, k, label, files, workers, whole=form is Listing.trec
     )
     if qrels and not found.scored:
         raise InputError(
             f"There is nothing to write to {qrels}: no query has a class that the searched items have, and "
             "is new to the model. Give a table, a folder of classes or a store, with labelled test items."
         )
-    emit(outputs.searched(found, form, thumbnails, workers), output, force)
+    emit(searched(found, form, thumbnails, workers), output, force)
     if qrels:
         emit(trec.qrels_lines(found), qrels, force)
     if verdict := listings.search_verdict(found.metrics):
@@ -166,11 +170,10 @@ def evaluate(
         else evaluate(path, truth, split)
         for path in predictions
     ]
-    show(
-        results if len(results) > 1 else results[0],
-        as_json,
-        lambda _: "\n\n".join(map(printing.evaluation, results)),
-    )
+    if as_json:
+        print(printing.format_json(results if len(results) > 1 else results[0]), end="")
+    else:
+        print("\n\n".join(map(printing.evaluation, results)))
 
 
 @app.command()
@@ -197,7 +200,7 @@ def score(
 
 @app.command()
 def inspect(
-    path: Annotated[Path, Argument(metavar="MODEL|STORE|RUN|SWEEP")],
+    path: Annotated[Path, Argument(metavar="MODEL|STORE|RUN|SWEEP", help="A file or folder of gpsim's.")],
     labels: Annotated[
         list[str] | None,
         Option("--class", metavar="NAME", help="This class alone, with its tree and candidates. Repeats."),
@@ -215,11 +218,9 @@ def inspect(
     force: Force = False,
 ) -> None:
     """Print or export a model's formulas, what a store holds, or a sweep's progress and ranking."""
-    from gpsim.cli import outputs
-
     form = choose(Export, form, as_json, output)
     check_output(output, force, path)
-    emit([outputs.inspected(path, form, labels or [], exact, thumbnails)], output, force)
+    emit([inspected(path, form, labels or [], exact, thumbnails)], output, force)
 
 
 @app.command()
@@ -246,7 +247,8 @@ def edit(
 
     store = store or editing.training_store(model)
     check_output(output, force, model, store)
-    chosen = editing.choices(old := load_model(model), formulas or [], candidates or [])
+    old = load_model(model)
+    chosen = editing.choices(old, formulas or [], candidates or [])
     new = editing.edit(old, chosen, store)
     new.save(output, force)
     print(listings.classes(inspection.describe_model(new, list(chosen)), exact=True))

@@ -40,7 +40,7 @@ def inspect(path: Path, labels: Sequence[str] = ()) -> dict[str, Any]:
 
 
 def describe_model(model: Model, labels: Sequence[str] = ()) -> dict[str, Any]:
-    classes = list(map(model.label, labels)) or sorted(model.formulas)
+    classes = list(dict.fromkeys(map(model.label, labels))) or sorted(model.formulas)
     return {
         "kind": "model",
         "classes": classes,
