@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import cached_property
-from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -39,10 +38,8 @@ class Store:
             )
             splits = {name: hdf5.read_texts(marks) for name, marks in file["splits"].items()}
             paths = list(map(Path, hdf5.read_texts(file["items/paths"])))
-            cases = hdf5.read_texts(file["items/cases"]) if "items/cases" in file else []
-            self.items = Items(
-                self.path, ids, labels, groups, splits, paths, texts, list(map(Case.from_json, cases))
-            )
+            cases = list(map(Case.from_json, hdf5.read_texts(file["items/cases"])))
+            self.items = Items(self.path, ids, labels, groups, splits, paths, texts, cases)
             self.identical: np.ndarray = file["items/identical"][()]
             self.views = {
                 name: View(**json.loads(node.attrs["view"])) for name, node in file["descriptors"].items()
@@ -72,7 +69,7 @@ class Store:
 
     @cached_property
     def images(self) -> list[Image]:
-        return list(map(Image, map(str, self.items.paths), self.digests or repeat("")))
+        return self.items.images(self.digests)
 
     def select(self, names: Iterable[str] | None) -> list[View]:
         """These descriptors, or all, in the store's order."""

@@ -1,5 +1,7 @@
 """Users' own matrices and feature tables."""
 
+import tracemalloc
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -26,10 +28,10 @@ def stored(name="m"):
         return store.distances(range(60), range(60), [name])[0]
 
 
-def save_mat73(path, arrays):
+def save_mat73(path, arrays, chunks=None):
     with h5py.File(path, "w", userblock_size=512) as file:
         for name, values in arrays.items():
-            file[name] = np.atleast_2d(values).T
+            file.create_dataset(name, data=np.atleast_2d(values).T, chunks=chunks)
             file[name].attrs["MATLAB_class"] = np.bytes_("double")
     with open(path, "r+b") as file:  # noqa: PTH123
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
@@ -260,3 +262,28 @@ def test_new_items_by_their_features(gpsim, matrix, tmp_path):
         assert toys.column(gpsim(f"classify run {arguments}").out, "predicted") == expected
     np.save("f.npy", table[:, :4])
     gpsim("classify run --features f.npy", fails="4 values per item")
+
+
+@pytest.mark.parametrize("option", ["features", "distances"])
+@pytest.mark.parametrize("file", ["new.npy", "new.mat"])
+def test_classifying_holds_few_rows_of_a_binary_file(option, file, gpsim, tmp_path):
+    def save(values):
+        np.save(file, values) if file == "new.npy" else save_mat73(file, {"D": values}, (7, 300))
+
+    table, labels = toys.features(600)
+    toys.write_items(tmp_path, labels, range(600))
+    np.save("m.npy", values := cdist(table, table))
+    gpsim(f"index items.csv -o store.h5 --{option} m.npy")
+    gpsim(f"train store.h5 -o run {toys.QUICK}")
+    expected = toys.column(gpsim("classify run store.h5").out, "predicted")
+    save(many := np.tile(values, (20, 1)))
+    tracemalloc.start()
+    try:
+        out = gpsim(f"classify run --{option} m={file} --workers 1").out
+        assert tracemalloc.get_traced_memory()[1] < many.nbytes / 4
+    finally:
+        tracemalloc.stop()
+    assert toys.column(out, "predicted") == expected * 20
+    many[-1] = np.nan
+    save(many)
+    gpsim(f"classify run --{option} m={file}", fails="NaN in row 'row12000'")

@@ -1,6 +1,8 @@
 """Files past a limit are refused, and damaged ones read or refused, within a cap on memory and time."""
 
 import io
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,8 @@ from descriptors.loading import load_image
 from gpsim import Formula
 from gpsim.config import read_yaml
 from gpsim.formulas.formula import MAX_NODES
-from gpsim.reading.matrix_files import read_matlab, read_matrix
+from gpsim.reading.matlab import read_matlab
+from gpsim.reading.matrix_files import read_matrix
 from gpsim.reading.tables import read_table
 from gpsim.settings import Settings
 from tests import toys
@@ -96,6 +99,15 @@ def test_arrays_whose_headers_lie(tmp_path):
     savemat(sound := io.BytesIO(), {"D": np.eye(2)})
     (tmp_path / "a.mat").write_bytes(sound.getvalue().replace(b"\x09\0\0\0\x20", b"\x63\0\0\0\x20"))
     assert_refused(lambda: read_matlab(tmp_path / "a.mat"), "unknown type 99")
+
+
+@pytest.mark.parametrize(("end", "words"), [(b"\0\0\0\0", "incorrect data check"), (b"", "unknown type 99")])
+def test_damage_inside_a_compressed_mat_file(end, words, tmp_path):
+    savemat(sound := io.BytesIO(), {"D": np.eye(2)})
+    content = sound.getvalue().replace(b"\x09\0\0\0\x20", b"\x63\0\0\0\x20")
+    packed = zlib.compress(content[128:])[:-4] + end
+    (tmp_path / "a.mat").write_bytes(content[:128] + struct.pack("=2I", 15, len(packed)) + packed)
+    assert_refused(lambda: read_matlab(tmp_path / "a.mat"), words)
 
 
 @pytest.mark.parametrize("kind", KINDS)

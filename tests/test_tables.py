@@ -134,7 +134,8 @@ def radiomics(ids="abcd"):
 
 
 def features(path, ids="abcd"):
-    return read_matrix(Path(path), None, Expected(set(ids), len(ids), [])).by_rows(list(ids))
+    matrix = read_matrix(Path(path), None, Expected(set(ids), len(ids), []))
+    return matrix.by_rows(matrix.order(matrix.rows, list(ids)), list(ids))
 
 
 @pytest.mark.parametrize(

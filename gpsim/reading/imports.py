@@ -13,8 +13,9 @@ from gpsim.errors import some
 from gpsim.progress import log
 from gpsim.reading.columns import Expected
 from gpsim.reading.items import Items
+from gpsim.reading.matlab import is_matlab, read_matlab
 from gpsim.reading.matrix import ROUNDING, Matrix
-from gpsim.reading.matrix_files import has_parts, is_matlab, read_matlab, read_matrix
+from gpsim.reading.matrix_files import has_parts, read_matrix
 from gpsim.views import View
 
 Source = Literal["features", "distances", "similarities"]
@@ -37,11 +38,8 @@ class Import:
         while not path.exists() and ":" in path.name:
             stem, _, extra = str(path).rpartition(":")
             path, extras = Path(stem), [extra, *extras]
-        if (
-            source == "features"
-            and extras
-            and (len(extras) > 1 or not has_parts(path) or _is_metric(extras[0]))
-        ):
+        names_part = len(extras) == 1 and has_parts(path) and not _is_metric(extras[0])
+        if source == "features" and extras and not names_part:
             metric = metric_name(extras.pop())
         return cls(source, name or None, path, ":".join(extras) or None, metric)
 
@@ -66,29 +64,32 @@ class Import:
             matrix = matrices.pop(name)
             log.info(f"{name}: {matrix.describe(ids)}.")
             if self.source == "features":
-                matrix = matrix.by_rows(ids)
-                _check_no_labels(matrix, items.labels)
-                values = matrix.finite(gaps=not any(items.labels))  # Without labels, it is for annotation.
-                fitted = "standard" if np.isnan(values).any() else None
-                if fitted:
-                    log.warning(
-                        f"{name} has missing values. Annotation drops a column that a training case lacks."
-                    )
-                yield (
-                    View(name, "features", self.metric or "l2", features=matrix.columns, fitted=fitted),
-                    values,
-                )
-            elif self.source == "distances":
-                matrix = matrix.square(ids)
-                matrix.check_diagonal("Pass it with --similarities.")
-                yield View(name, "distances"), matrix.distances()
+                matrix = matrix.by_rows(matrix.order(matrix.rows, ids), ids)
+                yield _features(name, matrix, self.metric or "l2", items.labels)
             else:
                 matrix = matrix.square(ids)
-                own = matrix.values.diagonal().astype(np.float64)
-                # Only the pair's own diagonal enters, so no test row can shift a training distance.
-                distances = matrix.distances_below((own[:, None] + own) / 2)
-                constant = float(own.max()) if np.ptp(own) <= ROUNDING * np.abs(own).max() else None
-                yield View(name, "similarities", self_similarity=constant), distances
+                yield (_distances if self.source == "distances" else _similarities)(name, matrix)
+
+
+def _features(name: str, matrix: Matrix, metric: str, labels: list[str]) -> tuple[View, np.ndarray]:
+    _check_no_labels(matrix, labels)
+    values = matrix.finite(gaps=not any(labels))  # Without labels, it is for annotation.
+    if fitted := "standard" if np.isnan(values).any() else None:
+        log.warning(f"{name} has missing values. Annotation drops a column that a training case lacks.")
+    return View(name, "features", metric, features=matrix.columns, fitted=fitted), values
+
+
+def _distances(name: str, matrix: Matrix) -> tuple[View, np.ndarray]:
+    matrix.check_diagonal("Pass it with --similarities.")
+    return View(name, "distances"), matrix.distances()
+
+
+def _similarities(name: str, matrix: Matrix) -> tuple[View, np.ndarray]:
+    own = np.diagonal(matrix.values).astype(np.float64)
+    # Only the pair's own diagonal enters, so no test row can shift a training distance.
+    distances = matrix.distances_below((own[:, None] + own) / 2)
+    constant = float(own.max()) if np.ptp(own) <= ROUNDING * np.abs(own).max() else None
+    return View(name, "similarities", self_similarity=constant), distances
 
 
 def parse_imports(

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +40,9 @@ class Items:
     def subjects(self) -> Sequence[Path | Case]:
         """What descriptors are extracted from."""
         return self.cases or self.paths
+
+    def images(self, digests: Sequence[str]) -> list[Image]:
+        return list(map(Image, map(str, self.paths), digests or repeat("")))
 
     def marks(self, split: str = "split") -> np.ndarray:
         """One named split. Rows with no label are test rows in all of them."""

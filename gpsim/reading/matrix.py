@@ -1,7 +1,8 @@
 """A user's 2-D array: putting it in the items' order, and checking its values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,10 +13,28 @@ from gpsim.reading.items import check_ids, locate
 ROUNDING = 1e-5  # Of a typical value: as far as rounding may push a distance below zero.
 
 
+class OnDisk:
+    """A 2-D array whose rows are read as they are asked for, in bands of those that are packed together."""
+
+    def __init__(self, shape: tuple[int, int], read: Callable[[slice], np.ndarray], band: int = 1) -> None:
+        self.shape, self._read, self._band = shape, read, band
+        self._bands = lru_cache(1)(lambda first, last: read(slice(first * band, (last + 1) * band)))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        first, last = rows.min() // self._band, rows.max() // self._band
+        return self._bands(first, last)[rows - first * self._band]
+
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self._read(slice(None)), dtype)
+
+
 @dataclass(frozen=True)
 class Matrix:
     place: str  # For messages: the file and variable, or the argument.
-    values: np.ndarray
+    values: np.ndarray | OnDisk
     rows: Sequence[str] | None = None  # Names, where it has them.
     columns: Sequence[str] | None = None
     may_count: bool = False  # Whether those may be mere row numbers, as no heading calls them ids.
@@ -29,9 +48,9 @@ class Matrix:
                 reordered = len(names) == len(ids) and (np.diff(places) < 0).any()
                 if self.may_count and reordered and is_numbering(names):
                     raise InputError(
-                        f"{self.place} counts {some(names, 3)}, "
-                        "which could be the items' ids or row numbers, "
-                        "and the two orders differ. Put ids in a column headed 'id', or remove the numbers."
+                        f"{self.place} counts {some(names, 3)}, which could be the items' ids or row "
+                        "numbers, and the two orders differ. Put ids in a column headed 'id', or remove "
+                        "the numbers."
                     )
                 return places
             if not is_numbering(names):
@@ -56,11 +75,11 @@ class Matrix:
         header = f" ({some(self.columns, 4)})" if self.columns else ""
         return f"{len(self.values)} rows of {self.place}, {rule}, with {self.values.shape[1]} columns{header}"
 
-    def by_rows(self, ids: Sequence[str]) -> "Matrix":
-        return Matrix(self.place, self.values[self.order(self.rows, ids)], ids, self.columns)
+    def by_rows(self, rows: np.ndarray, ids: Sequence[str]) -> "Matrix":
+        return Matrix(self.place, self.values[rows], ids, self.columns)
 
     def by_columns(self, columns: np.ndarray, ids: Sequence[str]) -> "Matrix":
-        return Matrix(self.place, self.values.take(columns, axis=1), self.rows, ids)
+        return Matrix(self.place, np.take(self.values, columns, axis=1), self.rows, ids)
 
     def square(self, ids: Sequence[str]) -> "Matrix":
         """Both axes in the order of `ids`. Ids on one axis alone hold for both."""
@@ -72,19 +91,19 @@ class Matrix:
                 "Give a square matrix with a row and a column for each; squareform makes one from pdist."
             )
         rows, columns = self.order(self.rows or header, ids), self.order(header or self.rows, ids)
-        if np.tril(self.values, -1).any() != np.triu(self.values, 1).any():
+        values = np.asarray(self.values)
+        if np.tril(values, -1).any() != np.triu(values, 1).any():
             raise InputError(
                 f"{self.place} has only one triangle filled in. Mirror it into the other, as D + D.T does."
             )
-        return Matrix(self.place, self.values[np.ix_(rows, columns)], ids, ids)
+        return Matrix(self.place, values[np.ix_(rows, columns)], ids, ids)
 
     def finite(self, gaps: bool = False) -> np.ndarray:
         """The values as float32. With `gaps`, NaN stands for a missing value."""
         with np.errstate(over="ignore"):
             values = np.ascontiguousarray(self.values, np.float32)
-        self._refuse(
-            np.isinf(values) if gaps else ~np.isfinite(values), ". Replace it with a finite float32 number."
-        )
+        wrong = np.isinf(values) if gaps else ~np.isfinite(values)
+        self._refuse(wrong, ". Replace it with a finite float32 number.")
         return values
 
     def distances(self) -> np.ndarray:
@@ -98,7 +117,7 @@ class Matrix:
     def distances_below(self, own: np.ndarray | float) -> np.ndarray:
         """Similarities as distances: how far each falls short of its two items' similarity to themselves."""
         self.finite()
-        gaps = own - self.values.astype(np.float64)
+        gaps = own - np.asarray(self.values, np.float64)
         self._refuse(
             gaps < -ROUNDING * np.abs(own),
             ", more than those items' similarity to themselves. If it holds distances, pass it with "
@@ -108,7 +127,7 @@ class Matrix:
 
     def check_diagonal(self, remedy: str) -> None:
         """An item is nearest to itself, so a diagonal above most of the matrix shows similarities."""
-        own = self.values.diagonal()
+        own = np.diagonal(self.values)
         if not own.any():
             return
         high = (own[:, None] > self.values).sum(axis=1)
@@ -122,7 +141,7 @@ class Matrix:
         """Name the first wrong value and its place: by id, else by a number that counts from 1."""
         if wrong.any():
             i, j = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
-            value = f"{self.values[i, j]:g}".replace("nan", "NaN")
+            value = f"{np.asarray(self.values)[i, j]:g}".replace("nan", "NaN")
             row, column = self.rows[i] if self.rows else i + 1, self.columns[j] if self.columns else j + 1
             raise InputError(f"{self.place} has {value} in row {row!r}, column {column!r}{cause}")
 

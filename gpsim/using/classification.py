@@ -50,7 +50,7 @@ def _tasks(source: Source) -> Iterator[Task]:
     if not source.descriptors:
         yield from (Task([], given(span)) for span in spans(len(source.items.ids), SLAB))
         return
-    survey(subjects := source.subjects)
+    survey(subjects := source.items.subjects)
     start = 0
     for jobs in chunked(zip(source.items.ids, subjects, strict=True)):
         yield Task(jobs, given(slice(start, start := start + len(jobs))))

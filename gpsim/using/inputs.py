@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -18,14 +20,14 @@ from gpsim.cluster.settings import Cluster
 from gpsim.errors import some, unknown
 from gpsim.indexing.extraction import extract
 from gpsim.indexing.recipes import check_same, descriptor_of
-from gpsim.indexing.tasks import Subject
 from gpsim.reading.cases import check_new_cases
 from gpsim.reading.columns import Expected
 from gpsim.reading.imports import Import
-from gpsim.reading.items import Image, check_ids, locate, row_numbers
+from gpsim.reading.items import Image, Items, check_ids, locate, row_numbers
 from gpsim.reading.matrix import Matrix
 from gpsim.reading.sources import from_folder, from_table
 from gpsim.store import Store
+from gpsim.threads import SLAB, spans
 from gpsim.using.arrays import reference_columns
 from gpsim.views import View
 
@@ -61,9 +63,8 @@ class Inputs(NamedTuple):
             return [column[row] for row in rows] if column else []
 
         values = {name: values[rows] for name, values in self.values.items()}
-        return Inputs(
-            part(self.ids), part(self.labels), part(self.groups), part(self.images), values, part(self.cases)
-        )
+        ids, labels, groups = part(self.ids), part(self.labels), part(self.groups)
+        return Inputs(ids, labels, groups, part(self.images), values, part(self.cases))
 
 
 Given = Callable[[slice], Any]  # One descriptor's values for some of the items.
@@ -72,19 +73,16 @@ Given = Callable[[slice], Any]  # One descriptor's values for some of the items.
 class Source(NamedTuple):
     """Items whose values have not been read or extracted yet."""
 
-    items: Inputs
+    items: Items
     given: dict[str, Given]
     descriptors: Sequence[Descriptor] = ()  # Those that come from the items' images or scans.
-
-    @property
-    def subjects(self) -> Sequence[Subject]:
-        return self.items.cases or [Path(image.path) for image in self.items.images]
+    digests: Sequence[str] = ()  # Of those files, where a store has them.
 
     def read(self, workers: int | None = None) -> Inputs:
-        values = {name: given(slice(None)) for name, given in self.given.items()}
+        items, values = self.items, {name: given(slice(None)) for name, given in self.given.items()}
         if self.descriptors:
-            values |= extract(self.subjects, self.descriptors, Cluster(workers=workers))
-        return self.items._replace(values=values)
+            values |= extract(items.subjects, self.descriptors, Cluster(workers=workers))
+        return Inputs(items.ids, items.labels, items.groups, items.images(self.digests), values, items.cases)
 
 
 def read_inputs(
@@ -107,8 +105,8 @@ def open_inputs(model: Trained, inputs: Sequence[Path], files: Sequence[Import])
 
 
 def from_store(model: Trained, store: Store) -> Source:
-    items, given = store.items, {view.name: _values_in(model, view, store) for view in model.views}
-    return Source(Inputs(items.ids, items.labels, items.groups, store.images, {}, items.cases), given)
+    given = {view.name: _values_in(model, view, store) for view in model.views}
+    return Source(store.items, given, digests=store.digests)
 
 
 def _values_in(model: Trained, view: View, store: Store) -> Given:
@@ -145,49 +143,50 @@ def _values_in(model: Trained, view: View, store: Store) -> Given:
 
 
 def _from_files(model: Trained, inputs: Sequence[Path], files: Sequence[Import]) -> Source:
-    ids, paths, texts, cases = list[str](), list[Path](), list[str](), list[Case]()
-    labels, groups = dict[str, str](), dict[str, str]()
-    for path in inputs:
-        if is_image(path):
-            ids.append(str(path))
-            paths.append(path)
-        elif path.suffix.lower() in (".npy", ".mat"):
-            raise InputError(f"{path} is not an image or a table. Pass it with --features or --distances.")
-        else:
-            items = from_folder(path) if path.is_dir() else from_table(path)
-            prefix = f"{path}/" if path.is_dir() and len(inputs) > 1 else ""
-            ids += (own := [prefix + name for name in items.ids])
-            labels.update(zip(own, items.labels, strict=True))
-            groups.update(zip(own, items.groups, strict=True))
-            paths += items.paths
-            texts += items.texts
-            cases += items.cases
+    parts = [_items_in(path, alone=len(inputs) == 1) for path in inputs]
+    ids = [name for part in parts for name in part.ids]
     check_ids("The input", ids)
-    ids, values = _imported(model, files, ids)
+    ids, given = _imported(model, files, ids)
+
+    def joined(name: str) -> list:
+        """Nothing, unless every item has it."""
+        cells = [cell for part in parts for cell in getattr(part, name)]
+        return cells if len(cells) == len(ids) else []
+
+    labels, groups = (joined(name) or [""] * len(ids) for name in ("labels", "groups"))
+    items = Items(Path(), ids, labels, groups, {}, joined("paths"), joined("texts"), joined("cases"))
     for view in model.views:
         if view.source == "text":
-            if not texts or len(texts) != len(ids):
+            if not items.texts:
                 raise InputError(f"The model needs each item's text. Give {TEXT_TABLE}")
-            values[view.name] = ragged(texts)
+            given[view.name] = ragged(items.texts).__getitem__
     wanted = [view.name for view in model.views if view.source == "image"]
-    if wanted and not len(paths) == len(ids) > 0:
+    if wanted and not items.paths:
         raise InputError(
             f"The model needs each item's image, for {some(wanted)}. "
             "Give images, a folder, or a table with a path column."
         )
-    cases = cases if len(cases) == len(ids) else []
     descriptors = [descriptor_of(view, "The model") for view in model.views if view.is_extracted]
     if descriptors and not wanted:
-        check_new_cases(descriptors, cases)
-    said = [labels.get(name, "") for name in ids], [groups.get(name, "") for name in ids]
-    found = Inputs(ids, *said, [Image(str(path)) for path in paths if len(paths) == len(ids)], {}, cases)
-    return Source(found, {name: own.__getitem__ for name, own in values.items()}, descriptors)
+        check_new_cases(descriptors, items.cases)
+    return Source(items, given, descriptors)
 
 
-def _imported(model: Trained, files: Sequence[Import], ids: list[str]) -> tuple[list[str], dict[str, Any]]:
-    """The values of the model's imported descriptors. With no ids, the first file names the items."""
+def _items_in(path: Path, alone: bool) -> Items:
+    if is_image(path):
+        return Items(path, [str(path)], [""], [""], paths=[path])
+    if path.suffix.lower() in (".npy", ".mat"):
+        raise InputError(f"{path} is not an image or a table. Pass it with --features or --distances.")
+    if not path.is_dir():
+        return from_table(path)
+    items = from_folder(path)
+    return items if alone else replace(items, ids=[f"{path}/{name}" for name in items.ids])
+
+
+def _imported(model: Trained, files: Sequence[Import], ids: list[str]) -> tuple[list[str], dict[str, Given]]:
+    """The model's imported descriptors. With no ids, the first file names the items."""
     views = {view.name: view for view in model.views if view.is_imported}
-    values: dict[str, Any] = {}
+    given: dict[str, Given] = {}
     for file in files:
         known, widths = (ids, []) if file.source == "features" else (model.reference_ids, list(model.columns))
         for name, matrix in file.read(Expected(set(known), len(ids) or None, widths)).items():
@@ -196,33 +195,35 @@ def _imported(model: Trained, files: Sequence[Import], ids: list[str]) -> tuple[
             if name not in views:
                 raise unknown("imported descriptor in the model named", name, views)
             view = views[name]
-            if name in values or file.source != view.source or file.metric not in (None, view.metric):
+            if name in given or file.source != view.source or file.metric not in (None, view.metric):
                 raise InputError(f"Give {name!r} once, and as the model had it: --{view.source} {name}=FILE.")
             ids = ids or list(matrix.rows or row_numbers(len(matrix.values)))
-            matrix = matrix.by_rows(ids)
-            if view.metric:
-                values[name] = matrix.finite(gaps=bool(view.fitted))[
-                    :, view.feature_order(matrix.columns, matrix.place)
-                ]
-            else:
-                values[name] = _to_references(model, view, matrix)
-    if lacking := [f"--{view.source} {name}=FILE" for name, view in views.items() if name not in values]:
+            given[name] = _values_from(model, view, matrix, ids)
+    if lacking := [f"--{view.source} {name}=FILE" for name, view in views.items() if name not in given]:
         raise InputError(
             f"The model was trained on imported data. Give the new items' with {' '.join(lacking)}, "
             "or give a store."
         )
-    return ids, values
+    for values, span in product(given.values(), spans(len(ids), SLAB)):
+        values(span)  # So that a wrong value is refused before the work starts.
+    return ids, given
 
 
-def _to_references(model: Trained, view: View, matrix: Matrix) -> np.ndarray:
-    matrix = matrix.by_columns(
-        reference_columns(model.reference_ids, model.columns, matrix), model.reference_ids
-    )
-    if view.source == "distances":
-        return matrix.distances()
-    if view.self_similarity is None:
+def _values_from(model: Trained, view: View, matrix: Matrix, ids: list[str]) -> Given:
+    rows = matrix.order(matrix.rows, ids)
+    if view.metric:
+        order = view.feature_order(matrix.columns, matrix.place)
+        return lambda span: matrix.by_rows(rows[span], ids[span]).finite(gaps=bool(view.fitted))[:, order]
+    references, own = model.reference_ids, view.self_similarity
+    columns = reference_columns(references, model.columns, matrix)
+    if view.source == "similarities" and own is None:
         raise InputError(
             f"The similarity {view.name!r} of an item to itself varies, and {matrix.place} does not give it "
             "for the new items. Index them together with the training items, and classify that store."
         )
-    return matrix.distances_below(view.self_similarity)
+
+    def distances(span: slice) -> np.ndarray:
+        part = matrix.by_rows(rows[span], ids[span]).by_columns(columns, references)
+        return part.distances() if own is None else part.distances_below(own)
+
+    return distances
