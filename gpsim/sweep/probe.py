@@ -19,7 +19,7 @@ CLASSES, SECONDS = 6, 3  # At most, in a probe.
 
 
 def dry_run(plan: Grid, cluster: Cluster) -> dict[str, Any]:
-    import distributed  # noqa: F401  Its memory counts too.
+    import gpsim.cluster.pool  # noqa: F401  Dask's memory counts too.
 
     pace, more = kind_of(plan.experiment).probe(plan)
     return {
