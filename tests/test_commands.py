@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics
 
+from gpsim import __version__
 from gpsim.metrics import measure
 from tests import plain, toys
 from tests.toys import IDS, QUICK
@@ -15,7 +16,7 @@ from tests.toys import IDS, QUICK
 
 def test_images_in_predictions_out(gpsim, images, tmp_path):
     gpsim("index images -o store.h5 --descriptors paper")
-    printed = gpsim(f"train store.h5 -o run --preset paper {QUICK}").out
+    printed = gpsim(f"train store.h5 -o run {QUICK}").out
     formulas = gpsim("inspect run --json").json["formulas"]
     assert set(formulas) == {"red", "green", "blue"}
     assert all(text in printed for text in formulas.values())
@@ -102,9 +103,8 @@ def test_score_equals_the_reference(gpsim, matrices):
         c: plain.ffp4(values[labels == c], labels[labels == c], rows[labels == c], labels, rows)
         for c in labels
     }
-    assert gpsim("score store.h5 --set validation=0 --json --formula", "a * sqrt(b + .5)").json[
-        "ffp4"
-    ] == pytest.approx(expected)
+    scores = gpsim("score store.h5 --set validation=0 --json --formula", "a * sqrt(b + .5)").json
+    assert scores["ffp4"] == pytest.approx(expected)
     gpsim("score store.h5 --formula a+aa", fails="Did you mean 'a'?")
 
 
@@ -146,6 +146,13 @@ def test_evaluate_scores_test_rows_and_counts_a_missing_prediction_as_wrong(gpsi
     gpsim("evaluate run.txt --truth truth.csv", fails="go together")
 
 
+def test_evaluate_scores_the_split_that_is_named(gpsim, tmp_path):
+    (tmp_path / "truth.csv").write_text("id,label,split,split_2\na,CT,test,train\nb,MR,train,test")
+    (tmp_path / "run.txt").write_text("a CT 1\nb CT 1\n")
+    command = "evaluate run.txt --truth truth.csv --json"
+    assert [gpsim(f"{command} {more}").json["accuracy"] for more in ("", "--split split_2")] == [1, 0]
+
+
 def test_the_imageclef_format_refuses_what_it_cannot_hold(gpsim, images):
     gpsim("index images -o store.h5 --descriptors gch")
     gpsim(f"train store.h5 -o run {QUICK}")
@@ -166,6 +173,10 @@ def test_demo(gpsim, tmp_path):
         columns.setdefault(picture, {"train": [], "test": []})[row["split"]].append(int(column))
     assert all(max(sides["train"]) + 1 < min(sides["test"]) for sides in columns.values())
     gpsim("demo -o demo", fails="--force")
+
+
+def test_version(gpsim):
+    assert gpsim("--version").out == f"gpsim {__version__}\n"
 
 
 def test_help_imports_no_numerical_library():
