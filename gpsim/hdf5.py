@@ -1,5 +1,9 @@
-"""What store and model files share: a versioned header, safe opening, text and vectors."""
+"""What store and model files share: a versioned header, safe opening, text and vectors.
 
+Text is given a fixed length. HDF5 keeps other text in a heap with no checksum, and can loop forever on it.
+"""
+
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,15 +12,18 @@ from typing import TYPE_CHECKING
 import h5py
 import numpy as np
 
-from descriptors import InputError
+from descriptors import InputError, brief
 from descriptors.arrays import State, ragged
 from gpsim import __version__
 from gpsim.files import require_file, writing
+from gpsim.threads import spans
 
 if TYPE_CHECKING:
     from descriptors.distances import Vectors
 
 FORMAT_VERSION = 1
+LAYOUT = "v110", "v110"  # The oldest in which HDF5's own records all have checksums.
+TEXTS = 1024  # At a time, as each is padded to the longest.
 
 
 def is_hdf5(path: Path) -> bool:
@@ -33,7 +40,7 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except Exception as error:
         raise InputError(
-            f"{path} is truncated, damaged or of another type ({' '.join(str(error).split())[:200]}). "
+            f"{path} is truncated, damaged or of another type ({brief(error)}). "
             "Check the path, or copy or make the file again."
         ) from None
 
@@ -77,19 +84,32 @@ def open_own(path: Path, *kinds: str) -> h5py.File:
 @contextmanager
 def create(path: Path, kind: str, force: bool) -> Iterator[h5py.File]:
     # Through a Python file, a full disk is a plain OSError and HDF5 takes no lock.
-    with writing(path, force) as draft, draft.open("w+b") as stream, h5py.File(stream, "w") as file:
-        file.attrs.update(kind=kind, format_version=FORMAT_VERSION, gpsim_version=__version__)
+    # Cached chunks would be written when h5py frees a dataset, where that error crashes it.
+    with (
+        writing(path, force) as draft,
+        draft.open("w+b") as stream,
+        h5py.File(stream, "w", libver=LAYOUT, rdcc_nbytes=0) as file,
+    ):
+        file.attrs.update(kind=kind, format_version=FORMAT_VERSION, gpsim_version=np.bytes_(__version__))
         yield file
 
 
+def as_json(content: object) -> np.bytes_:
+    """For an attribute or a dataset, which `json.loads` reads back."""
+    return np.bytes_(json.dumps(content, default=str))
+
+
 def write_texts(group: h5py.Group, name: str, texts: Iterable[object]) -> None:
-    group.create_dataset(
-        name, data=np.array([str(text) for text in texts], object), dtype=h5py.string_dtype()
-    )
+    encoded = [str(text).encode() for text in texts]
+    dtype = h5py.string_dtype(length=max([1, *map(len, encoded)]))
+    packing = {"chunks": (min(TEXTS, len(encoded)),), "compression": "gzip"} if encoded else {}
+    dataset = group.create_dataset(name, (len(encoded),), dtype, **packing)
+    for span in spans(len(encoded), TEXTS):
+        dataset[span] = np.array(encoded[span], dtype)
 
 
 def read_texts(dataset: h5py.Dataset) -> list[str]:
-    return dataset.asstr()[()].tolist()
+    return [text.decode() for span in spans(len(dataset), TEXTS) for text in dataset[span].tolist()]
 
 
 def write_vectors(group: h5py.Group, name: str, vectors: "Vectors") -> None:
@@ -115,9 +135,8 @@ def read_vectors(node: h5py.Dataset | h5py.Group, rows: slice = slice(None)) -> 
         return ragged(np.split(node["rows"][part], starts[1:-1]))
     from scipy.sparse import csr_array
 
-    vectors = csr_array(
-        (node["data"][part], node["indices"][part], starts), (last - first, node.attrs["shape"][1])
-    )
+    shape = last - first, node.attrs["shape"][1]
+    vectors = csr_array((node["data"][part], node["indices"][part], starts), shape)
     vectors.check_format(full_check=True)  # The kernels trust these indices.
     return vectors
 
@@ -138,9 +157,8 @@ def write_states(file: h5py.Group, states: Mapping[str, State]) -> None:
 
 
 def read_states(file: h5py.Group) -> dict[str, State]:
-    return {
-        name: {
-            key: ragged(read_texts(node)) if node.dtype == object else node[()] for key, node in group.items()
-        }
-        for name, group in file.get("states", {}).items()
-    }
+    def read(node: h5py.Dataset) -> np.ndarray:
+        return ragged(read_texts(node)) if h5py.check_string_dtype(node.dtype) else node[()]
+
+    states = file.get("states", {})
+    return {name: {key: read(node) for key, node in group.items()} for name, group in states.items()}

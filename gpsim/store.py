@@ -24,6 +24,8 @@ from gpsim.views import View
 if TYPE_CHECKING:
     from descriptors.distances import Vectors
 
+TEXT_COLUMNS = "ids", "labels", "groups", "texts"
+
 
 class Store:
     """An open store file, which any number of processes may read at once."""
@@ -32,10 +34,8 @@ class Store:
         self.path = Path(path)
         self._file = file = hdf5.open_own(self.path, "store")
         with hdf5.reading(self.path):
-            ids, labels, groups, texts, self.digests = (
-                hdf5.read_texts(file["items"][name])
-                for name in ("ids", "labels", "groups", "texts", "digests")
-            )
+            ids, labels, groups, texts = (hdf5.read_texts(file["items"][name]) for name in TEXT_COLUMNS)
+            self.digests = hdf5.read_texts(file["items/digests"])
             splits = {name: hdf5.read_texts(marks) for name, marks in file["splits"].items()}
             paths = list(map(Path, hdf5.read_texts(file["items/paths"])))
             cases = list(map(Case.from_json, hdf5.read_texts(file["items/cases"])))
@@ -121,9 +121,8 @@ class Store:
         if view.source == "text":
             return ragged(self.items.texts[rows])
         if not view.metric:
-            raise unknown(
-                "descriptor with vectors named", name, (v.name for v in self.views.values() if v.metric)
-            )
+            others = (other.name for other in self.views.values() if other.metric)
+            raise unknown("descriptor with vectors named", name, others)
         with hdf5.reading(self.path):
             return hdf5.read_vectors(self._file["descriptors"][name]["vectors"], rows)
 
@@ -142,7 +141,7 @@ def write_store(
     """Write each descriptor as it comes, so that only one computed matrix is in memory."""
     with hdf5.create(path, "store", force) as file:
         columns = file.create_group("items")
-        for name in ("ids", "labels", "groups", "texts"):
+        for name in TEXT_COLUMNS:
             hdf5.write_texts(columns, name, getattr(items, name))
         hdf5.write_texts(columns, "paths", (image.absolute() for image in items.paths))
         hdf5.write_texts(columns, "digests", digests)
@@ -154,7 +153,7 @@ def write_store(
         zero, keys = None, []
         for view, vectors, distances in descriptors:
             entry = entries.create_group(view.name)
-            entry.attrs["view"] = json.dumps(asdict(view))
+            entry.attrs["view"] = hdf5.as_json(asdict(view))
             if vectors is not None:
                 hdf5.write_vectors(entry, "vectors", vectors)
             if distances is not None:

@@ -1,4 +1,5 @@
 import fcntl
+import json
 import os
 import shutil
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpsim as package
-from gpsim import Store, load_model
+from gpsim import Store, hdf5, load_model
 from tests import toys
 
 INDEX = "index items.csv -o store.h5 --distances a=b.npy --force"
@@ -174,3 +175,20 @@ def test_a_second_process_compiles_nothing(gpsim, images):
         "assert not compiled.buffer, [e.data['dispatcher'] for _, e in compiled.buffer]"
     )
     assert result.returncode == 0, result.stderr
+
+
+def test_a_stores_records_have_checksums(matrices):
+    content = Path("store.h5").read_bytes()
+    Path("store.h5").write_bytes(content.replace(b'"name": "a"', b'"name": "x"'))
+    with pytest.raises(package.InputError, match="damaged"):
+        Store("store.h5")
+
+
+def test_many_texts_and_long_names_come_back(tmp_path):
+    texts = ["", "é " * 9000, *map(str, range(3000))]
+    with hdf5.create(tmp_path / "a.h5", "store", force=False) as file:
+        hdf5.write_texts(file, "texts", texts)
+        file.attrs["view"] = hdf5.as_json(texts)  # Past the 64 KiB of an attribute in older layouts.
+    with hdf5.open_own(tmp_path / "a.h5", "store") as file:
+        assert hdf5.read_texts(file["texts"]) == json.loads(file.attrs["view"]) == texts
+    assert (tmp_path / "a.h5").stat().st_size < 300_000
