@@ -65,14 +65,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         content = yaml.load(text, _Loader) or {}
     except RecursionError:
         raise InputError(f"{path} is nested too deeply, or contains itself. Write it out plainly.") from None
-    except (
-        yaml.YAMLError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-    ) as error:  # As from '!!int x'.
-        mark = getattr(error, "problem_mark", None)
+    except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError) as error:
+        mark = getattr(error, "problem_mark", None)  # A wrong tag, as in '!!int x', gives none.
         cause = f"line {mark.line + 1}: {error.problem}" if mark else error  # type: ignore[union-attr]
         raise InputError(
             f"{path} is not valid YAML: {' '.join(str(cause).split())}. Correct it there."
@@ -111,11 +105,10 @@ def separated(value: Any) -> Any:
 
 def build(model: type[M], values: Mapping[str, Any], noun: str) -> M:
     """The model with these values, or an error about the first that is wrong."""
+    fields = model.model_fields
     for key in values:
-        if key not in model.model_fields:
-            raise unknown(
-                noun, key, (name for name, field in model.model_fields.items() if not field.exclude)
-            )
+        if key not in fields:
+            raise unknown(noun, key, (name for name, field in fields.items() if not field.exclude))
     try:
         return model(**values)
     except ValidationError as error:

@@ -27,9 +27,8 @@ def open_dicom(file: BinaryIO) -> Picture:
     header = dcmread(file, force=True, stop_before_pixels=True)
     if not (header.get("Rows") and header.get("Columns")):
         raise Unreadable("it is a DICOM file that is cut short or holds no picture", "Leave it out.")
-    return Picture(
-        header.Columns, header.Rows, lambda: _read(file), lambda: int(header.get("NumberOfFrames") or 1) > 1
-    )
+    frames = header.get("NumberOfFrames") or 1
+    return Picture(header.Columns, header.Rows, lambda: _read(file), lambda: int(frames) > 1)
 
 
 def _read(file: BinaryIO) -> np.ndarray:
@@ -61,9 +60,8 @@ def _grey(stored: np.ndarray, data: Dataset) -> np.ndarray:
         else:
             low, high = extent(units(strip[strip != padding]) for strip in strips)
         window = _ramp(low, high)
-    inverted = (
-        data.PhotometricInterpretation == "MONOCHROME1" or data.get("PresentationLUTShape") == "INVERSE"
-    )
+    shape = data.get("PresentationLUTShape")
+    inverted = data.PhotometricInterpretation == "MONOCHROME1" or shape == "INVERSE"
     shares = (window(units(strip)) for strip in strips)
     return shrink((to_image(1 - s if inverted else s, "L") for s in shares), stored.shape[::-1])
 

@@ -38,11 +38,10 @@ def plugin(syntax: uid.UID) -> str:
 def decode_frame(source: bytes, runner: DecodeRunner) -> bytes:
     codec = _CODECS[runner.transfer_syntax]
     # Colours stay as stored, as pydicom converts them by the file's header.
-    options = {"colorspace": "RGB", "outcolorspace": "RGB"} if codec == "jpeg8" else {}
+    is_colour_jpeg = codec == "jpeg8" and runner.samples_per_pixel > 1
+    options = {"colorspace": "RGB", "outcolorspace": "RGB"} if is_colour_jpeg else {}
     room = bytearray(int(runner.frame_length()))  # A stream that claims more than the header is refused.
-    samples = getattr(imagecodecs, f"{codec}_decode")(
-        source, out=room, **(options if runner.samples_per_pixel > 1 else {})
-    )
+    samples = getattr(imagecodecs, f"{codec}_decode")(source, out=room, **options)
     runner.set_option("planar_configuration", 0)
     runner.set_option("bits_allocated", 8 * samples.itemsize)
     return samples.tobytes()

@@ -34,9 +34,8 @@ def shrink(strips: Iterable[Image.Image], size: tuple[int, int], orientation: in
     factor = min(1, WORKING_SIZE / max(size))
     width, height = (max(1, round(side * factor)) for side in size)
     narrow = [_on_white(strip).resize((width, strip.height), Image.Resampling.LANCZOS) for strip in strips]
-    small = Image.fromarray(np.vstack([*map(np.asarray, narrow)])).resize(
-        (width, height), Image.Resampling.LANCZOS
-    )
+    tall = Image.fromarray(np.vstack([*map(np.asarray, narrow)]))
+    small = tall.resize((width, height), Image.Resampling.LANCZOS)
     small.getexif()[ExifTags.Base.Orientation] = orientation
     return np.asarray(ImageOps.exif_transpose(small))
 

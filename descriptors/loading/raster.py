@@ -48,12 +48,8 @@ def _read(image: Image.Image, file: BinaryIO) -> np.ndarray:
         return from_samples(samples, ("L", "LA", "RGB", "RGBA")[samples.shape[2] - 1], orientation)
     if image.mode.startswith(("I", "F")):
         return from_samples(np.asarray(image), "L", orientation)
-    if (
-        image.mode == "RGB"
-        and max(image.size) <= WORKING_SIZE
-        and orientation == 1
-        and not image.has_transparency_data
-    ):
+    is_plain = image.mode == "RGB" and orientation == 1 and not image.has_transparency_data
+    if is_plain and max(image.size) <= WORKING_SIZE:
         return np.asarray(image)
     strips = (image.crop((0, rows.start, image.width, rows.stop)) for rows in strip_rows(*image.size))
     return shrink(strips, image.size, orientation)

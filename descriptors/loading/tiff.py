@@ -60,7 +60,6 @@ def _read_samples(page: TiffPage, mode: str) -> np.ndarray:
         raise ValueError("a part has no data")
     planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # Channels are on the first axis or the last.
     samples = np.moveaxis(planes[..., 0], 0, 2) if len(planes) > 1 else planes[0]
-    orientation = page.tags.valueof("Orientation", 1)
-    return from_samples(
-        samples[..., : len(mode)], mode, int(orientation), page.photometric == PHOTOMETRIC.MINISWHITE
-    )
+    orientation = int(page.tags.valueof("Orientation", 1))
+    inverted = page.photometric == PHOTOMETRIC.MINISWHITE
+    return from_samples(samples[..., : len(mode)], mode, orientation, inverted)

@@ -36,9 +36,8 @@ class Sheet(NamedTuple):
     def questions(self, listed: Sequence[Question], rows: Sequence[int] | np.ndarray) -> list[Question]:
         """Those listed, then the other columns'. Kinds that are not stated are inferred from these rows."""
         known = {name_key(question.name): question for question in listed}
-        more = [
-            name for name in self.columns if name not in known and not name.endswith((CONFIDENCE, CAUTION))
-        ]
+        unlisted = (name for name in self.columns if name not in known)
+        more = [name for name in unlisted if not name.endswith((CONFIDENCE, CAUTION))]
         cells = {name: [own[row] for row in rows] for name, own in self.columns.items()}
         inferred = {name: Question(self.names[name]).typed(cells[name]) for name in more}
         others = [name for name in more if _is_about_rows(name) or _is_free(inferred[name], cells[name])]

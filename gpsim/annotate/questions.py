@@ -167,15 +167,9 @@ def read_questions(path: str | Path) -> list[Question]:
     if table.others:
         log.warning(f"Ignoring these columns of {path}: {some(name for name, _ in table.others)}.")
     labels = columns.get("answer") or columns.get("label", blank)
+    ratings, kinds = columns.get("rating") or columns.get("order", blank), columns.get("kind", blank)
     rows: dict[str, list[tuple[str, ...]]] = {}
-    for line, name, *cells in zip(
-        table.lines,
-        columns["question"],
-        labels,
-        columns.get("rating") or columns.get("order", blank),
-        columns.get("kind", blank),
-        strict=True,
-    ):
+    for line, name, *cells in zip(table.lines, columns["question"], labels, ratings, kinds, strict=True):
         rows.setdefault(name_key(name), []).append((f"{path}, line {line}", name, *cells))
     return list(map(_question, rows.values()))
 

@@ -118,14 +118,9 @@ def read_cluster(path: Path | None, workers: int | None, scheduler: str | None) 
             holder[key] = path.absolute().parent / Path(str(holder[key])).expanduser()
     with naming(path):
         cluster = build(Cluster, content | flags, "key")
-        if (
-            cluster.kind == "local"
-            and not cluster.scheduler
-            and (keys := content.keys() & {"queue", "walltime"})
-        ):
-            raise InputError(
-                f"It has a {keys.pop()}, but its kind is local. Set kind to slurm, pbs, sge or lsf."
-            )
+        for key in ("queue", "walltime"):
+            if cluster.is_local and key in content:
+                raise InputError(f"It has a {key}, but its kind is local. Make that slurm, pbs, sge or lsf.")
         if cluster.kind != "local" and not cluster.scheduler and not (cluster.workers and cluster.memory):
             raise InputError(
                 "A batch queue needs workers (the most to run at once) and memory (for each job). "

@@ -58,9 +58,7 @@ class Items:
         self.check_labels()
         for name, marks in self.splits.items():
             # A labelled row without a mark may train, so its group cannot be held out.
-            sides = [
-                mark or ("train" if label else "") for mark, label in zip(marks, self.labels, strict=True)
-            ]
+            sides = [mark or (label and "train") for mark, label in zip(marks, self.labels, strict=True)]
             check_groups(f"{self.origin}, column {name}", self.groups, sides)
 
     def check_labels(self) -> None:

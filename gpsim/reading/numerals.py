@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 
 import numpy as np
 
@@ -37,23 +38,17 @@ def read_numbers(
             point = line, next(cell for cell in cells if "." in cell)
         if "," in joined:
             if not comma or is_thousands(comma[1]):
-                comma = (
-                    line,
-                    min((cell for cell in cells if "," in cell), key=lambda c: bool(is_thousands(c))),
-                )
+                marked = [cell for cell in cells if "," in cell]
+                comma = line, next(filterfalse(is_thousands, marked), marked[0])
             numbers = [cell.replace(",", ".") for cell in cells]
+        if not MISSING.isdisjoint(cells):
+            numbers = ["nan" if number in MISSING else number for number in numbers]
         try:
-            values[row] = (
-                numbers if MISSING.isdisjoint(cells) else ["nan" if n in MISSING else n for n in numbers]
-            )
+            values[row] = numbers
         except ValueError:
-            column, cell = next(
-                pair
-                for pair in zip(columns, cells, strict=True)
-                if not (is_number(pair[1]) or pair[1] in MISSING)
-            )
+            i = next(i for i, cell in enumerate(cells) if not (is_number(cell) or cell in MISSING))
             raise InputError(
-                f"{place}, line {line}, column {column}: {cell[:80]!r} is not a number. "
+                f"{place}, line {line}, column {columns[i]}: {cells[i][:80]!r} is not a number. "
                 "Write a plain one, as in -1234.5, or remove the column."
             ) from None
     if comma and is_thousands(comma[1]):

@@ -86,9 +86,8 @@ def from_folder(folder: Path) -> Items:
         )
     if not strays:
         splits["split"] = [MARKS[parts.pop(0).lower()] for parts in folders]
-    return Items(
-        folder, ids, [parts[0] if parts else "" for parts in folders], [""] * len(ids), splits, paths
-    )
+    labels = [parts[0] if parts else "" for parts in folders]
+    return Items(folder, ids, labels, [""] * len(ids), splits, paths)
 
 
 def _find_images(folder: Path) -> list[Path]:
@@ -124,13 +123,11 @@ def _add_test(items: Items, test: Items) -> Items:
         return [old[row] for row in rows] + new
 
     flat = not any("/" in name for name in test.ids)
+    ids = [figure_id(name) if flat else f"{test.origin.resolve().name}/{name}" for name in test.ids]
     splits = items.splits or {"split": [""] * len(items.ids)}
     return Items(
         items.origin,
-        join(
-            items.ids,
-            [figure_id(name) if flat else f"{test.origin.resolve().name}/{name}" for name in test.ids],
-        ),
+        join(items.ids, ids),
         join(items.labels, test.labels),
         join(items.groups, test.groups),
         {name: join(marks, ["test"] * len(test.ids)) for name, marks in splits.items()},
@@ -148,8 +145,7 @@ def _relabel(items: Items, table: Items) -> Items:
     if lost := sorted(set(range(len(table.ids))) - set(rows)):
         raise InputError(
             f"{table.origin} labels {some(table.ids[row] for row in lost)}, "
-            f"but {items.origin} has no such images. "
-            "Add the images, or remove their lines."
+            f"but {items.origin} has no such images. Add the images, or remove their lines."
         )
 
     def take(cells: list[str]) -> list[str]:

@@ -87,15 +87,9 @@ def read_table(
     for name, i in known.items():
         if name != "text":
             _check_cells(path, name, zip(lines, columns[i], strict=True))
-    return Table(
-        lines,
-        {name: columns[i] for name, i in known.items()},
-        [
-            (unguard(header.cells[i]), columns[i])
-            for i, name in enumerate(names)
-            if name and name not in known
-        ],
-    )
+    unknown = [i for i, name in enumerate(names) if name and name not in known]
+    others = [(unguard(header.cells[i]), columns[i]) for i in unknown]
+    return Table(lines, {name: columns[i] for name, i in known.items()}, others)
 
 
 def _find_header(sheet: Sheet, headerless: Sequence[str], is_known: Known) -> Header:
@@ -141,9 +135,8 @@ def _quotes_close(lines: list[str], delimiter: str) -> bool:
     """If not, a stray quote mark has swallowed the rows under it."""
     try:
         rows = [line for line in lines if line.strip(delimiter + " ")]
-        return len(rows) < 2 or any(
-            list(csv.reader(rows, delimiter=delimiter, skipinitialspace=True, strict=True))
-        )
+        reader = csv.reader(rows, delimiter=delimiter, skipinitialspace=True, strict=True)
+        return len(rows) < 2 or any(list(reader))
     except csv.Error:
         return False
 

@@ -108,9 +108,8 @@ def _inputs(model: Model, view: View, given: Any) -> np.ndarray:
         sound, wanted = all(isinstance(entry, str) for entry in entries), "strings, with '' for no text"
     else:
         width = model.states[view.name]["codebook"].shape[1]
-        sound = all(
-            isinstance(e, np.ndarray) and (e.dtype, e.shape[1:]) == (np.uint8, (width,)) for e in entries
-        )
+        form = np.uint8, (width,)
+        sound = all(isinstance(e, np.ndarray) and (e.dtype, e.shape[1:]) == form for e in entries)
         wanted = f"uint8 arrays of keypoints, each with {width} columns"
     if not sound:
         raise InputError(f"X[{view.name!r}] is not what the descriptor takes. Give a list of {wanted}.")
@@ -129,12 +128,10 @@ def _cut_table(model: Model, X: Any) -> dict[str, Any]:
 
 def vectors_from(model: Model, values: Mapping[str, Any]) -> dict[str, Any]:
     """From each descriptor's vectors, inputs if it is fitted, or distances to the references, which stay."""
-    values = {
-        view.name: view.method.transform(model.states[view.name], values[view.name])
-        if view.fitted
-        else values[view.name]
-        for view in model.views
-    }
+    values = {name: values[name] for name in model.names}
+    for view in model.views:
+        if view.fitted:
+            values[view.name] = view.method.transform(model.states[view.name], values[view.name])
     counts = {name: given.shape[0] for name, given in values.items()}
     if len(set(counts.values())) > 1:
         raise InputError(

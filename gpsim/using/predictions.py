@@ -28,10 +28,8 @@ class Predictions(NamedTuple):
 
     def csv(self, **more: Sequence[str]) -> str:
         scores = [round(score, 6) for score in self.scores]
-        rows = zip(
-            self.ids, self.predicted, scores, [self.decision] * len(scores), *more.values(), strict=True
-        )
-        return format_csv([*COLUMNS, "decision", *more], rows)
+        columns = self.ids, self.predicted, scores, [self.decision] * len(scores), *more.values()
+        return format_csv([*COLUMNS, "decision", *more], zip(*columns, strict=True))
 
     def imageclef(self) -> str:
         ids = list(map(figure_id, self.ids))
