@@ -116,9 +116,7 @@ def measure(data, options, seed):
             yield "calibration error", calibration_error(scores, predicted[preset] == truth)
     model, kernels = fits["default"].model, fits["default"].kernels
     predicted["default's formulas by vote"] = data.decide(model.using("vote"))[0]
-    predicted["stack without formulas"] = data.decide(
-        replace(model, stack=fit_stack(kernels, data.reference_codes))
-    )[0]
+    predicted["stack without formulas"] = data.decide(replace(model, stack=fit_stack(kernels)))[0]
     known, new, among = (
         data.distances(a, b) / model.scales[:, None, None]
         for a, b in ((rows, rows), (test, rows), (test, test))

@@ -85,7 +85,7 @@ def forced(options):
         count, at_limit = accuracy(0)[0], limits.REFERENCES / limits.LARGE
         for share in (None, 1, at_limit, at_limit / 2):
             if share:
-                limits.LARGE, limits.REFERENCES = 0, share * count
+                limits.LARGE, limits.REFERENCES = count - 1, round(share * count)
             sizes, scores = zip(*map(accuracy, range(3)), strict=True)
             print(
                 f"{'low rank' if share else 'exact'}, {fmean(sizes):.0f} references: {fmean(scores):.1%}",

@@ -44,7 +44,7 @@ def prepare(path):
 
 
 def judge(held, both, chosen):
-    stack = fit_stack(Kernels(None, chosen, None, held[chosen], judged(*both)), both)
+    stack = fit_stack(Kernels(None, chosen, None, held[chosen], judged(*both), both))
     scores = np.tensordot(stack.weights[: len(chosen)], evidence(held[chosen]), 1) + stack.biases
     loss, _ = cross_entropy(scores, np.eye(held.shape[2])[both[0]])
     return loss / len(scores), np.mean(scores.argmax(axis=1) == both[0])

@@ -16,7 +16,8 @@ from sklearn.linear_model import Ridge
 
 import gpsim as package
 from gpsim import GPSimClassifier, Store, limits, load_model
-from gpsim.decision.nystrom import fit_low_rank
+from gpsim.decision.nystrom import FOLDS, add_doubtful, fit_low_rank
+from gpsim.decision.ridge import deal
 from gpsim.splits import stratified
 from tests import toys
 
@@ -71,29 +72,46 @@ def test_low_rank_kernels_match_scikit_learn(monkeypatch):
     monkeypatch.setattr("gpsim.decision.nystrom.BATCH", 70)
     table, _ = toys.features(300)
     distances, classes = cdist(table, table).astype(np.float32)[None] / 8, np.arange(300) % 3
-    references, held = np.arange(0, 300, 5), np.arange(300) % 7 < 3
-    codes = np.array([classes, np.arange(300)])
-    kernels = fit_low_rank(
-        lambda a, b, _: distances[:, a][:, :, b], codes, references, held, np.arange(60), 2
-    )
-    kernel, targets = (
-        np.exp(-kernels.mixes[0, 0] * distances[0] ** kernels.powers[0]),
-        np.eye(3)[classes] - 1 / 3,
-    )
+    references, sample = np.arange(0, 300, 5), np.arange(100, 180)
+    codes = np.array([classes, np.arange(300) // 2])
+    kernels = fit_low_rank(lambda a, b, _: distances[:, a][:, :, b], codes, references, sample, 2)
+    kernel = np.exp(-kernels.mixes[0, 0] * distances[0] ** kernels.powers[0])
+    targets = np.eye(3)[classes] - 1 / 3
 
     def theirs(rows, basis):
         mapping = Nystroem(lambda a, b: kernel[int(a[0]), int(b[0])], n_components=len(basis))
         features = mapping.fit(basis[:, None] * 1.0).transform(np.arange(300.0)[:, None])
         return Ridge(0.01, fit_intercept=False).fit(features[rows], targets[rows]).predict(features)
 
-    out = held[references]
-    np.testing.assert_allclose(
-        kernel[:, references] @ kernels.duals[0], theirs(slice(None), references), atol=0.02
+    assert kernel[:, references] @ kernels.duals[0] == pytest.approx(
+        theirs(slice(None), references), abs=0.02
     )
-    np.testing.assert_allclose(
-        kernels.held[0, out], theirs(~held, references[~out])[references[out]], atol=0.02
-    )
-    assert (kernels.judged == out).all()
+    for out in deal(codes, FOLDS) == np.arange(FOLDS)[:, None]:
+        unseen = theirs(~out, references[~out[references]])
+        assert kernels.held[0, out[sample]] == pytest.approx(unseen[sample[out[sample]]], abs=0.02)
+
+
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=60), st.integers(1, 3), st.integers(2, 5))
+def test_folds_keep_groups_whole_and_share_out_each_class(labels, size, count):
+    classes, groups = np.tile(labels, size), np.tile(np.arange(len(labels)) * count, size)
+    folds = deal(np.array([classes, groups]), count).reshape(size, -1)
+    assert (folds == folds[0]).all()
+    for label in set(labels):
+        assert np.ptp(np.bincount(folds[0, np.equal(labels, label)], minlength=count)) <= 1
+
+
+def test_added_references_lie_where_the_class_is_in_doubt_whatever_their_labels():
+    points = np.random.default_rng(0).uniform(-1, 1, 2000)
+    classes, first = (points > 0).astype(int), np.arange(30)
+
+    def leaves(rows, columns, _):
+        return abs(points[rows, None] - points[columns]).astype(np.float32)[None]
+
+    found = add_doubtful(leaves, 1, classes, first, 42)
+    assert len(found) == 42 and (found[:30] == first).all()
+    assert np.median(abs(points[found[30:]])) < 0.1
+    classes[np.delete(np.arange(2000), found)] ^= 1
+    assert (add_doubtful(leaves, 1, classes, first, 42) == found).all()
 
 
 def test_a_large_training(gpsim, low):
@@ -103,7 +121,7 @@ def test_a_large_training(gpsim, low):
     gpsim(f"train store.h5 -o two {SHORT} --workers 2")
     assert toys.contents("run") == toys.contents("two")
     model, metrics = load_model("run"), json.loads(Path("run/metrics.json").read_text())
-    assert abs(len(model.reference_ids) - 120) <= 3
+    assert len(model.reference_ids) == 120
     assert (metrics["scored"], metrics["rows"]["train"] + metrics["rows"]["validation"]) == (100, 300)
     assert metrics["accuracy"] > 0.75
     told = toys.column(gpsim("classify run store.h5").out, "predicted")

@@ -34,23 +34,19 @@ def stacked(**changes):
     return quick(preset="default", **changes)
 
 
-def kernels_for(seed, n=30, sample=None):
+def kernels_for(seed, n=30, sample=slice(None)):
     distances, _ = toys.distances(n, seed=seed)
     leaves = (distances / distances.mean(axis=(0, 1))).transpose(2, 0, 1)
     codes = np.array([np.arange(n) % 3, np.random.default_rng(seed).integers(n // 2, size=n)])
-    return (
-        leaves,
-        codes,
-        ridge.fit_kernels(
-            lambda a, b, some: leaves[slice(None) if some is None else some][:, a][:, :, b],
-            codes,
-            np.arange(sample or n),
-        ),
-    )
+
+    def block(rows, columns, some):
+        return leaves[slice(None) if some is None else some][:, rows][:, :, columns]
+
+    return leaves, codes, ridge.fit_kernels(block, codes, np.arange(n)[sample])
 
 
 @settings(max_examples=10)
-@given(st.integers(0, 999), st.sampled_from([None, 20]))
+@given(st.integers(0, 999), st.sampled_from([slice(None), slice(3, 14)]))
 def test_held_out_scores_equal_refits_without_each_group(seed, sample):
     leaves, (classes, groups), kernels = kernels_for(seed, sample=sample)
     targets = np.eye(3)[classes] - 1 / 3
@@ -58,9 +54,10 @@ def test_held_out_scores_equal_refits_without_each_group(seed, sample):
         kernel = np.exp(-mix.sum() * layer.astype(float) ** power)
         plain = KernelRidge(ridge.RIDGE, kernel="precomputed")
         assert kernel @ dual == pytest.approx(plain.fit(kernel, targets).predict(kernel), abs=1e-3)
-        for out in groups == np.unique(groups)[:, None]:
-            plain.fit(kernel[~out][:, ~out], targets[~out])
-            assert held[out] == pytest.approx(plain.predict(kernel[out][:, ~out]), abs=1e-3)
+        for row, scores in zip(np.arange(30)[sample], held, strict=True):
+            rest = groups != groups[row]
+            plain.fit(kernel[rest][:, rest], targets[rest])
+            assert scores == pytest.approx(plain.predict(kernel[[row]][:, rest])[0], abs=1e-3)
 
 
 def test_the_mixs_gradient_is_its_losss_slope(monkeypatch):

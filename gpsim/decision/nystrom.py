@@ -6,55 +6,87 @@ The rows pass once for each kernel, so time grows with their number and memory d
 
 import numpy as np
 
-from gpsim.decision.ridge import Kernels, Leaves, judged, kernel_block, kernel_matrix, tune
+from gpsim.decision.ridge import (
+    RIDGE,
+    Kernels,
+    Leaves,
+    centred,
+    deal,
+    judged,
+    kernel_block,
+    kernel_matrix,
+    tune,
+)
 from gpsim.progress import track
 from gpsim.threads import cores, in_threads, one_blas_thread, spans
 
 BATCH = 4096  # Rows in one product.
-AT_ONCE = 2  # Kernels. Each takes about 32 bytes for each pair of references.
+AT_ONCE = 2  # Kernels. Each takes about 48 bytes for each pair of references.
+FOLDS = 3
+ROUNDS = 6  # In which references are added, so that they do not all mend the same gap.
+
+
+def add_doubtful(
+    leaves: Leaves, layers: int, classes: np.ndarray, rows: np.ndarray, count: int
+) -> np.ndarray:
+    """`rows` and others up to `count`: those that a classifier on the rows so far is least sure of.
+
+    A row's own label plays no part in its choice, so mislabelled rows are not sought out.
+    """
+    rest, targets = np.delete(np.arange(len(classes)), rows), np.eye(classes.max() + 1)
+    mean = np.ones(layers, int), np.full(layers, 1 / layers, np.float32)
+    with one_blas_thread():
+        for turn in track(range(ROUNDS), "References", [1] * ROUNDS):
+            offered, wanted = rest[turn::ROUNDS], (count - len(rows)) // (ROUNDS - turn)
+            if wanted > 0 and len(offered):
+                matrix = kernel_matrix(leaves, rows, *mean).astype(np.float64)
+                matrix.flat[:: len(rows) + 1] += RIDGE
+                dual = np.linalg.solve(matrix, targets[classes[rows]])
+                blocks = (kernel_block(leaves, offered[s], rows, *mean) for s in spans(len(offered), BATCH))
+                sureness = np.concatenate([(block @ dual).max(axis=1) for block in blocks])
+                rows = np.union1d(rows, offered[np.argsort(sureness, kind="stable")[:wanted]])
+    return rows
 
 
 def fit_low_rank(
-    leaves: Leaves,
-    codes: np.ndarray,
-    references: np.ndarray,
-    held: np.ndarray,
-    sample: np.ndarray,
-    threads: int | None,
+    leaves: Leaves, codes: np.ndarray, references: np.ndarray, sample: np.ndarray, threads: int | None
 ) -> Kernels:
-    """`references` are positions among the rows, and `sample` among those.
+    """`references` and `sample` are positions among the rows.
 
-    Rows in the mask `held` come last. Just before, they are scored by classifiers that know nothing of them.
+    A row of the sample is scored without its fold, whose references go too: one that stayed without its
+    label would score wildly. KᵀK is a sum over rows, so that takes no second pass.
     """
-    classes, out = codes[0], held[references]
-    shares = np.bincount(classes) / len(classes)
-
-    def among(rows: np.ndarray, columns: np.ndarray, layers: np.ndarray | None) -> np.ndarray:
-        return leaves(references[rows], references[columns], layers)
+    targets, parts = centred(codes[0]), deal(codes, FOLDS) == np.arange(FOLDS)[:, None]
 
     def fit(i: int) -> tuple[np.ndarray, np.ndarray]:
-        gram = kernel_matrix(among, len(references), powers, mixes[i]).astype(np.float64)
-        cross = gram[np.ix_(out, ~out)]
-        gram *= ridges[i]
-        gram.flat[:: len(gram) + 1] += ridges[i] ** 2 / 2  # Keeps it definite, even for a kernel that is not.
-        sums, scores = np.zeros((2, len(references), len(shares)))
-
-        def learn(rows: np.ndarray) -> None:
+        def products(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            square, sums = np.zeros_like(gram), np.zeros_like(total)
             for batch in (rows[span] for span in spans(len(rows), BATCH)):
                 kernel = kernel_block(leaves, batch, references, powers, mixes[i]).astype(np.float64)
-                gram[:] += kernel.T @ kernel
-                sums[:] += kernel.T @ ((classes[batch, None] == np.arange(len(shares))) - shares)
+                square += kernel.T @ kernel
+                sums += kernel.T @ targets[batch]
+            return square, sums
 
-        learn(np.flatnonzero(~held))
-        scores[out] = cross @ np.linalg.solve(gram[np.ix_(~out, ~out)], sums[~out])
-        learn(np.flatnonzero(held))
-        return np.linalg.solve(gram, sums), scores
+        gram = kernel_matrix(leaves, references, powers, mixes[i]).astype(np.float64)
+        gram *= ridges[i]
+        gram.flat[:: len(gram) + 1] += ridges[i] ** 2 / 2  # Keeps it definite, even for a kernel that is not.
+        total, scores = (np.zeros((len(rows), targets.shape[1])) for rows in (references, sample))
+        shares = []
+        for part in parts:
+            (square, sums), kept = products(np.flatnonzero(part)), ~part[references]
+            gram += square
+            total += sums
+            shares.append((part[sample], kept, square[np.ix_(kept, kept)], sums[kept]))
+            del square
+        for own, kept, square, sums in shares:
+            dual = np.linalg.solve(gram[np.ix_(kept, kept)] - square, total[kept] - sums)
+            scores[own] = kernel_block(leaves, sample[own], references[kept], powers, mixes[i]) @ dual
+        return np.linalg.solve(gram, total), scores
 
     with one_blas_thread():
-        powers, mixes, ridges, _ = tune(among, codes[:, references], sample)
+        powers, mixes, ridges, _ = tune(leaves, codes, sample)
         # The mixed kernel needs every descriptor, so it starts first.
-        fits = in_threads(fit, range(len(mixes))[::-1], min(threads or cores(), AT_ONCE))
-        duals, scores = np.array(list(track(fits, "Kernels", [1] * len(mixes)))[::-1], np.float32).swapaxes(
-            0, 1
-        )
-    return Kernels(powers, mixes, duals, scores, out & judged(*codes)[references])
+        fitting = in_threads(fit, range(len(mixes))[::-1], min(threads or cores(), AT_ONCE))
+        fits = list(track(fitting, "Kernels", [1] * len(mixes)))[::-1]
+    duals, scores = (np.array(part, np.float32) for part in zip(*fits, strict=True))
+    return Kernels(powers, mixes, duals, scores, judged(*codes)[sample], codes[:, sample])

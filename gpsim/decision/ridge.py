@@ -5,6 +5,8 @@ Leaving a group out costs no refit: with A = (K + λI)⁻¹, its residuals are A
 """
 
 from collections.abc import Callable
+from functools import partial
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +25,10 @@ class Kernels(NamedTuple):
     powers: np.ndarray  # (descriptor,): 1 or 2.
     mixes: np.ndarray  # (kernel, descriptor). The last kernel is the learned one.
     duals: np.ndarray  # (kernel, reference, class)
-    held: np.ndarray  # The same shape: each reference's scores without its group.
-    judged: np.ndarray  # A mask of the references for which those count.
+    # The rest is about a sample of the rows.
+    held: np.ndarray  # (kernel, row, class): each one's scores without its group.
+    judged: np.ndarray  # A mask of those whose scores count.
+    codes: np.ndarray  # Their classes and groups.
 
 
 def powered(leaves: np.ndarray, powers: np.ndarray) -> np.ndarray:
@@ -46,10 +50,25 @@ def fit_kernels(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> Kernel
     with one_blas_thread():
         powers, mixes, ridges, fits = tune(leaves, codes, sample)
         if len(sample) < codes.shape[1]:
-            matrices = (kernel_matrix(leaves, codes.shape[1], powers, mix) for mix in mixes)
-            fits = list(map(_Ridge(codes, slice(None)).fit, matrices, ridges))
-    duals, held = np.array(fits, np.float32).swapaxes(0, 1)
-    return Kernels(powers, mixes, duals, held, judged(*codes))
+            fits = list(map(partial(_fit_all, leaves, codes, sample, powers), mixes, ridges))
+    duals, held = (np.array(part, np.float32) for part in zip(*fits, strict=True))
+    return Kernels(powers, mixes, duals, held, judged(*codes)[sample], codes[:, sample])
+
+
+def _fit_all(
+    leaves: Leaves, codes: np.ndarray, sample: np.ndarray, powers: np.ndarray, mix: np.ndarray, ridge: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sample's groups go last, where their corner of A takes only that corner of the Cholesky factor."""
+    from scipy.linalg import lapack
+
+    late = np.isin(codes[1], codes[1, sample])
+    order, corner = np.argsort(late, kind="stable"), slice(-late.sum(), None)
+    factor = _factor_at_least(kernel_matrix(leaves, order, powers, mix), ridge)
+    targets, places = centred(codes[0])[order], np.argsort(order)
+    dual = lapack.dpotrs(factor, targets)[0]
+    scores = targets.copy()
+    scores[corner] -= _Ridge(codes, order[corner]).by_group(_inverse(factor[corner, corner]), dual[corner])
+    return dual[places], scores[places[sample]]
 
 
 def tune(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, list, list]:
@@ -66,18 +85,28 @@ def tune(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> tuple[np.ndar
 def kernel_block(
     leaves: Leaves, rows: np.ndarray, columns: np.ndarray, powers: np.ndarray, mix: np.ndarray
 ) -> np.ndarray:
-    used = np.flatnonzero(mix)
-    slabs = (powered(leaves(rows[span], columns, used), powers[used]) for span in spans(len(rows), SLAB))
-    return np.vstack([similarity(terms, mix[used]) for terms in slabs])
+    used, block = np.flatnonzero(mix), np.empty((len(rows), len(columns)), np.float32)
+    for span in spans(len(rows), SLAB):
+        block[span] = similarity(powered(leaves(rows[span], columns, used), powers[used]), mix[used])
+    return block
 
 
-def kernel_matrix(leaves: Leaves, count: int, powers: np.ndarray, mix: np.ndarray) -> np.ndarray:
-    matrix = kernel_block(leaves, np.arange(count), np.arange(count), powers, mix)
-    return (matrix + matrix.T) / 2
+def kernel_matrix(leaves: Leaves, rows: np.ndarray, powers: np.ndarray, mix: np.ndarray) -> np.ndarray:
+    """Made symmetric, which imported distances need not be. Tiles keep that in the cache."""
+    matrix = kernel_block(leaves, rows, rows, powers, mix)
+    for a, b in combinations_with_replacement(spans(len(rows), SLAB), 2):
+        tile = (matrix[a, b] + matrix[b, a].T) / 2
+        matrix[a, b], matrix[b, a] = tile, tile.T
+    return matrix
+
+
+def centred(classes: np.ndarray) -> np.ndarray:
+    """The ridge's targets: (row, class)."""
+    return np.eye(classes.max() + 1)[classes] - np.bincount(classes) / len(classes)
 
 
 class _Ridge:
-    def __init__(self, codes: np.ndarray, rows: np.ndarray | slice) -> None:
+    def __init__(self, codes: np.ndarray, rows: np.ndarray) -> None:
         targets, groups = np.eye(codes[0].max() + 1)[codes[0, rows]], codes[1, rows]
         self.targets, self.centred = targets, targets - targets.mean(axis=0)
         order = np.argsort(groups, kind="stable")
@@ -85,12 +114,6 @@ class _Ridge:
         # Groups of one size are solved together, as the rows of one array.
         self.batches = [order[sizes.repeat(sizes) == size].reshape(-1, size) for size in np.unique(sizes)]
         self.judged = judged(targets.argmax(axis=1), groups)
-
-    def invert(self, kernel: np.ndarray, ridge: float) -> np.ndarray:
-        """Not all distances give a valid kernel, so the ridge grows until it is well clear of singular."""
-        while (inverse := _inverse(kernel, ridge)) is None:
-            ridge *= 4
-        return inverse
 
     def by_group(self, inverse: np.ndarray, values: np.ndarray) -> np.ndarray:
         """A[g, g]⁻¹ values[g], for every group g."""
@@ -100,15 +123,16 @@ class _Ridge:
         return result
 
     def fit(self, kernel: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
-        return self.solve(self.invert(kernel, ridge))
+        return self.solve(_factor_at_least(kernel, ridge))
 
-    def solve(self, inverse: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def solve(self, factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        inverse = _inverse(factor)
         dual = inverse @ self.centred
         return dual, self.centred - self.by_group(inverse, dual)
 
 
-def _inverse(kernel: np.ndarray, ridge: float) -> np.ndarray | None:
-    """Of the kernel plus the ridge, unless the kernel is too far from valid for that ridge."""
+def _factor(kernel: np.ndarray, ridge: float) -> np.ndarray | None:
+    """The Cholesky factor of the kernel plus the ridge, unless the kernel is too far from valid for it."""
     from scipy.linalg import lapack
 
     matrix = kernel.astype(np.float64)
@@ -116,17 +140,37 @@ def _inverse(kernel: np.ndarray, ridge: float) -> np.ndarray | None:
     factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
     if failed:
         return None
+    probe = np.cos(np.arange(len(factor)) ** 2)
+    for _ in range(4):  # Power iteration. A valid kernel's inverse stretches nothing past 1 / ridge.
+        probe = lapack.dpotrs(factor, probe / np.linalg.norm(probe))[0]
+    return factor if np.linalg.norm(probe) * ridge < 1.5 else None
+
+
+def _factor_at_least(kernel: np.ndarray, ridge: float) -> np.ndarray:
+    """Not all distances give a valid kernel, so the ridge grows until it is well clear of singular."""
+    while (factor := _factor(kernel, ridge)) is None:
+        ridge *= 4
+    return factor
+
+
+def _inverse(factor: np.ndarray) -> np.ndarray:
+    """Of the matrix that has this factor, which is overwritten."""
+    from scipy.linalg import lapack
+
     half = lapack.dpotri(factor, overwrite_c=True)[0]
     half.flat[:: len(half) + 1] /= 2
-    inverse, probe = half + half.T, np.cos(np.arange(len(half)) ** 2)
-    for _ in range(4):  # Power iteration. A valid kernel's inverse stretches nothing past 1 / ridge.
-        probe = inverse @ (probe / np.linalg.norm(probe))
-    return inverse if np.linalg.norm(probe) * ridge < 1.5 else None
+    return half + half.T
 
 
 def judged(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """A mask of the rows whose class is still there when their group is left out."""
     return np.bincount(np.unique([classes, groups], axis=1)[0])[classes] > 1
+
+
+def deal(codes: np.ndarray, count: int) -> np.ndarray:
+    """Each row's fold. Whole groups are dealt in turn, one class after another."""
+    _, firsts, places = np.unique(codes[1], return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(codes[0, firsts], kind="stable"))[places] % count
 
 
 def _best_power(problem: _Ridge, layer: np.ndarray) -> tuple[int, float, tuple[np.ndarray, np.ndarray]]:
@@ -137,10 +181,8 @@ def _best_power(problem: _Ridge, layer: np.ndarray) -> tuple[int, float, tuple[n
         width = WIDTH / max(float(terms.mean(dtype=np.float64)), 1e-6)
         kernels.append((power, width, similarity(terms, np.array([width], np.float32))))
     # An invalid kernel's larger ridge would win on noisy classes, and then spoil the mixed kernel.
-    inverses = ((power, width, _inverse(kernel, RIDGE)) for power, width, kernel in kernels)
-    tries = [
-        (power, width, problem.solve(inverse)) for power, width, inverse in inverses if inverse is not None
-    ]
+    factors = ((power, width, _factor(kernel, RIDGE)) for power, width, kernel in kernels)
+    tries = [(power, width, problem.solve(factor)) for power, width, factor in factors if factor is not None]
     tries = tries or [(power, width, problem.fit(kernel, RIDGE)) for power, width, kernel in kernels]
     return min(tries, key=lambda found: np.square(found[2][1] - problem.centred)[problem.judged].sum())
 
@@ -162,7 +204,7 @@ def _learn_mix(problem: _Ridge, terms: np.ndarray, widths: np.ndarray) -> tuple[
     def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
         mix, (ridge, gain) = (widths * np.exp(logs[:-2])).astype(np.float32), np.exp(logs[-2:])
         kernel = similarity(terms, mix)
-        inverse = problem.invert(kernel, ridge)
+        inverse = _inverse(_factor_at_least(kernel, ridge))
         dual = inverse @ problem.centred
         residuals = problem.by_group(inverse, dual)
         scores = gain * (problem.centred - residuals)

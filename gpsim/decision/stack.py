@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpsim.decision.ridge import Kernels, cross_entropy, powered, similarity
+from gpsim.decision.ridge import Kernels, cross_entropy, deal, powered, similarity
 from gpsim.threads import one_blas_thread
 
 VOTES = "own formula's vote", "all formulas' votes"  # The layers of `decision.support`.
@@ -62,20 +62,20 @@ def evidence(scores: np.ndarray) -> np.ndarray:
     return 0.4 * np.arcsinh(4 * scores)
 
 
-def fit_stack(
-    kernels: Kernels, codes: np.ndarray, rows: np.ndarray | None = None, support: np.ndarray | None = None
-) -> Stack:
+def fit_stack(kernels: Kernels, rows: np.ndarray | None = None, support: np.ndarray | None = None) -> Stack:
     """Non-negative weights with the least cross-entropy on held-out scores, which also calibrates them.
 
-    `support` has the votes on `rows`, by formulas that never saw those. Without it, votes get no weight.
+    `support` has the votes on `rows` of the sample, by formulas that never saw those.
+    Without it, votes get no weight.
     """
-    rows, n_classes = np.arange(codes.shape[1]) if rows is None else rows, kernels.held.shape[2]
+    codes, n_classes = kernels.codes, kernels.held.shape[2]
+    rows = np.arange(codes.shape[1]) if rows is None else rows
     support = np.zeros((len(VOTES), len(rows), n_classes)) if support is None else support
     layers = np.concatenate([evidence(kernels.held[:, rows]), support])
     targets = np.eye(n_classes)[codes[0, rows]] * kernels.judged[rows, None]
     unseen = np.empty(targets.shape)
     with one_blas_thread():
-        for fold in np.arange(FOLDS)[:, None] == codes[1, rows] % FOLDS:
+        for fold in np.arange(FOLDS)[:, None] == deal(codes[:, rows], FOLDS):
             weights, biases = _weigh(layers[:, ~fold], targets[~fold])
             unseen[fold] = np.tensordot(weights, layers[:, fold], 1) + biases
         weights, biases = _weigh(layers, targets)

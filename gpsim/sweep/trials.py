@@ -30,6 +30,7 @@ class Trial:
     variants: list[Settings]  # For each run.
     seconds: float
     problems: Problems
+    classes: np.ndarray  # Of the references.
     basis: Basis | None
     search: Search
 
@@ -43,7 +44,7 @@ class Trial:
         return [evolution_name(problems, self.variants[0]) for problems in (self.problems, *crossed)]
 
     def __call__(self, work: Work) -> list[dict[str, Any]]:
-        fits = fit_variants(self.problems, self.basis, self.variants, work)
+        fits = fit_variants(self.problems, self.classes, self.basis, self.variants, work)
         layers = self.problems.layers(self.variants[0])
         results = work.workers.call(_score, self.search, layers, [fit.model for fit in fits])
         return [figures | {"seconds": fit.seconds} for figures, fit in zip(results, fits, strict=True)]
@@ -106,7 +107,9 @@ def _trials_of(plan: Plan, fold: Fold, wanted: Wanted, workers: Workers) -> Iter
     for runs, settings in _outline(plan, fold, wanted):
         variants = [plan.settings(run.candidate, run.split, run.seed) for run in runs]
         basis = bases[settings.descriptors] if settings.decision == "stack" else None
-        yield Trial(runs, variants, plan.seconds(fold, settings), problems, basis, search)
+        yield Trial(
+            runs, variants, plan.seconds(fold, settings), problems, data.reference_classes, basis, search
+        )
 
 
 def _bases(data: Data, problems: Problems, subsets: list[Settings], workers: Workers) -> list[Basis]:

@@ -18,7 +18,7 @@ from gpsim.model import Model, leaves
 from gpsim.settings import PRESETS, Settings, make_settings
 from gpsim.threads import SLAB, one_blas_thread, spans
 from gpsim.training.data import SAMPLE, Data
-from gpsim.training.learning import Fit, kernels_of, train
+from gpsim.training.learning import Fit, fit_variants, kernels_of
 from gpsim.training.problems import Problems
 
 KS = 1, 3, 5, 7, 9, 15
@@ -31,49 +31,36 @@ Baseline = tuple[tuple[str, str], np.ndarray]
 
 def rivals(data: Data, settings: Settings, problems: Problems) -> list[Baseline]:
     """The baselines that need no formula, and so can be fitted while the workers evolve."""
-    if not len((data := _judging(data)).split.test):
+    if not len(test := data.judged(data.split.test)):
         return []
-    found = [*_neighbours(data, settings, problems.scales), _svm(data, problems.scales)]
+    found = [*_neighbours(data, test, settings, problems.scales), _svm(data, test, problems.scales)]
     if settings.decision != "stack":  # Otherwise the model's own kernels serve.
-        found.append(_kernels(data, problems.scales, kernels_of(data, problems.scales)))
+        found.append(_kernels(data, test, problems.scales, kernels_of(data, problems.scales)))
     return found
 
 
 def judge(
-    data: Data, fit: Fit, predicted: np.ndarray, found: list[Baseline], work: Work
+    data: Data, problems: Problems, fit: Fit, predicted: np.ndarray, found: list[Baseline], work: Work
 ) -> list[dict[str, Any]]:
     """Each baseline's test accuracy, and how it compares with the model's `predicted` classes."""
-    test, data = data.split.test, _judging(data)
-    if not len(rows := data.split.test):
+    if not len(test := data.judged(data.split.test)):
         return []
-    predicted, truth = predicted[np.searchsorted(test, rows)], data.labels[rows]
-    found = [*found, *_votes(data, fit.model, predicted, work)]
+    predicted, truth = predicted[np.searchsorted(data.split.test, test)], data.labels[test]
+    model, plain = fit.model, replace(data, refit=False) if data.refit else data
+    settings = make_settings("paper", {"k": min(3, len(data.split.train)), "seed": model.settings.seed})
+    papers = predicted  # A run of the paper's method, at whatever size, is its own baseline.
+    if any(getattr(model.settings, key) != getattr(settings, key) for key in PRESETS["default"]):
+        work.progress.total += plain.size.seconds(settings)
+        (paper,) = fit_variants(problems, plain.reference_classes, None, [settings], work)
+        papers = plain.decide(paper.model, 1, test)[0]
+    found = [*found, (("the paper's method", "vote"), papers)]
     if fit.kernels:
-        found.append(_kernels(data, fit.model.scales, fit.kernels))
+        found.append((("these formulas alone", "vote"), data.decide(model.using("vote"), 1, test)[0]))
+        found.append(_kernels(data, test, model.scales, fit.kernels))
     return [
-        {
-            "method": name,
-            "decision": rule,
-            **compare(predicted == truth, theirs == truth, data.groups[rows]),
-        }
+        {"method": name, "decision": rule, **compare(predicted == truth, theirs == truth, data.groups[test])}
         for (name, rule), theirs in found
     ]
-
-
-def _judging(data: Data) -> Data:
-    return replace(data, split=data.split._replace(test=data.judged(data.split.test)))
-
-
-def _votes(data: Data, model: Model, predicted: np.ndarray, work: Work) -> Iterator[Baseline]:
-    own, plain = model.settings, replace(data, refit=False)
-    settings = make_settings("paper", {"k": min(3, len(data.split.train)), "seed": own.seed})
-    # A run of the paper's method, at whatever size, is its own baseline.
-    if any(getattr(own, key) != getattr(settings, key) for key in PRESETS["default"]):
-        work.progress.total += plain.size.seconds(settings)
-        predicted = plain.decide(train(plain, settings, work).model, 1)[0]
-    yield ("the paper's method", "vote"), predicted
-    if model.stack:
-        yield ("these formulas alone", "vote"), data.decide(model.using("vote"), 1)[0]
 
 
 def _slabs(data: Data, scales: np.ndarray, queries: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -81,16 +68,16 @@ def _slabs(data: Data, scales: np.ndarray, queries: np.ndarray, rows: np.ndarray
     return (leaves(data.distances(queries[span], rows), scales) for span in spans(len(queries), height))
 
 
-def _kernels(data: Data, scales: np.ndarray, kernels: Kernels) -> Baseline:
-    stack = fit_stack(kernels, data.reference_codes)
+def _kernels(data: Data, test: np.ndarray, scales: np.ndarray, kernels: Kernels) -> Baseline:
+    stack = fit_stack(kernels)
     with one_blas_thread():
-        odds = [stack.probabilities(slab) for slab in _slabs(data, scales, data.split.test, data.references)]
+        odds = [stack.probabilities(slab) for slab in _slabs(data, scales, test, data.references)]
     return ("stack without formulas", "stack"), np.array(data.classes())[np.vstack(odds).argmax(axis=1)]
 
 
-def _neighbours(data: Data, settings: Settings, scales: np.ndarray) -> Iterator[Baseline]:
+def _neighbours(data: Data, test: np.ndarray, settings: Settings, scales: np.ndarray) -> Iterator[Baseline]:
     """kNN on each descriptor and on their mean, with the k that does best on the validation rows."""
-    train, (_, validation, test) = data.split.train, data.drawn
+    train, validation = data.split.train, data.drawn.validation
     formulas = {f"{view.name} alone": Formula((view.name,)) for view in data.views}
     formulas["mean distance"] = Formula.parse(" + ".join(map(str, formulas.values())))
     ks, classes = [k for k in KS if k <= len(train)], np.array(data.classes())
@@ -110,21 +97,19 @@ def _neighbours(data: Data, settings: Settings, scales: np.ndarray) -> Iterator[
         yield (name, "kNN"), final(i, k)
 
 
-def _svm(data: Data, scales: np.ndarray) -> Baseline:
+def _svm(data: Data, test: np.ndarray, scales: np.ndarray) -> Baseline:
     """On exp(−width · mean of the distances, or of their squares), tuned on the validation rows."""
     from sklearn.svm import SVC
 
-    references, everything = data.references, np.unique(np.concatenate(data.drawn))
+    references = data.references
+    everything = np.unique(np.concatenate([references, data.drawn.validation, test]))
     means = np.empty((len(POWERS), len(everything), len(references)), np.float32)
     for span in spans(len(everything), SLAB):
         slab = leaves(data.distances(everything[span], references), scales)
         means[:, span] = [powered(slab, np.full(len(slab), power)).mean(axis=0) for power in POWERS]
 
     def predict(rows: np.ndarray, queries: np.ndarray, which: int, width: float, cost: float) -> np.ndarray:
-        columns, parts = (
-            np.searchsorted(references, rows),
-            (everything.searchsorted(p) for p in (rows, queries)),
-        )
+        columns, parts = references.searchsorted(rows), map(everything.searchsorted, (rows, queries))
         known, new = (np.exp(-width * means[which, part].take(columns, axis=1)) for part in parts)
         known = (known + known.T) / 2  # Asymmetry would stall it.
         return SVC(C=cost, kernel="precomputed", max_iter=10**6).fit(known, data.codes(rows)[0]).predict(new)
@@ -133,4 +118,4 @@ def _svm(data: Data, scales: np.ndarray) -> Baseline:
     tunings, truth = list(product(range(len(POWERS)), WIDTHS, COSTS)), data.codes(validation)[0]
     if len(validation) and len(set(data.labels[train])) > 1:
         tunings.sort(key=lambda tuning: -(predict(train, validation, *tuning) == truth).sum())
-    return ("kernel SVM", "SVM"), np.array(data.classes())[predict(references, data.split.test, *tunings[0])]
+    return ("kernel SVM", "SVM"), np.array(data.classes())[predict(references, test, *tunings[0])]

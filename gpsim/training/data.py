@@ -10,17 +10,19 @@ import numpy as np
 from descriptors import InputError
 from gpsim import limits
 from gpsim.config import Conflict
+from gpsim.decision.nystrom import add_doubtful
+from gpsim.decision.ridge import Leaves
 from gpsim.errors import some
 from gpsim.metrics import measure
-from gpsim.model import Model
+from gpsim.model import Model, leaves
 from gpsim.reading.items import Image
 from gpsim.settings import Settings
-from gpsim.splits import Split, hold_out, stratified, unit_codes
+from gpsim.splits import Split, stratified, unit_codes
+from gpsim.threads import SLAB
 from gpsim.views import View
 
-SAMPLE = 2000  # References, at most, on which the stack's kernels are tuned and its weights fitted.
+SAMPLE = 2000  # Rows, at most, on which the stack's kernels are tuned and its weights fitted.
 CROSSFITS = 3
-HELD = 0.4  # Of a large collection, the share on which the stack's kernels are judged.
 # Rough costs, which decide only how work is cut up and how many workers start.
 SECONDS_PER_TREE, SECONDS_PER_PAIR = 5e-6, 3e-10
 
@@ -68,7 +70,7 @@ class Data:
         train, validation, test = self.split
         if not self.is_large:
             return self.split
-        share = limits.REFERENCES / (len(train) + len(validation))
+        share = limits.REFERENCES / 2 / (len(train) + len(validation))
         train, validation = (stratified(rows, self.labels, share * len(rows)) for rows in (train, validation))
         return Split(train, validation, test)
 
@@ -117,7 +119,25 @@ class Data:
 
     @cached_property
     def references(self) -> np.ndarray:
-        return self._learning(self.drawn)
+        """Of a large collection: the drawn rows, and as many again where those leave the class in doubt."""
+        if not self.is_large:
+            return self.learners
+        rows = self._learning(self.drawn)
+        means = self.distances(rows[:: len(rows) // SLAB + 1], rows).mean(axis=(1, 2), dtype=np.float64)
+        scaled = self.leaves(np.where(means > 0, means, 1).astype(np.float32))
+        drawn = np.searchsorted(self.learners, rows)
+        found = add_doubtful(scaled, len(self.views), self.learner_codes[0], drawn, limits.REFERENCES)
+        return self.learners[found]
+
+    def leaves(self, scales: np.ndarray, layers: Sequence[int] | None = None) -> Leaves:
+        """Between positions among the learners, over some of the descriptors or all."""
+        rows, chosen = self.learners, np.arange(len(scales)) if layers is None else np.array(layers)
+
+        def scaled(a: np.ndarray, b: np.ndarray, some: np.ndarray | None) -> np.ndarray:
+            own = chosen if some is None else chosen[some]
+            return leaves(self.distances(rows[a], rows[b], own), scales[own])
+
+        return scaled
 
     @cached_property
     def learner_codes(self) -> np.ndarray:
@@ -126,40 +146,33 @@ class Data:
         return np.array([self.codes(rows)[0], unit_codes(self.groups[rows], self.identical[rows])])
 
     @cached_property
-    def reference_codes(self) -> np.ndarray:
-        return self.learner_codes.take(np.searchsorted(self.learners, self.references), axis=1)
-
-    @cached_property
-    def held(self) -> np.ndarray:
-        """A mask of learners, for a collection too large to leave out each group in turn."""
-        classes, units = self.learner_codes
-        return hold_out(classes, units, HELD, np.random.default_rng(0))
+    def reference_classes(self) -> np.ndarray:
+        return self.codes(self.references)[0]
 
     @cached_property
     def sample(self) -> np.ndarray:
-        """Positions among the references, the same for every seed."""
-        order = np.random.default_rng(0).permutation(len(self.references))
-        if self.is_large:  # Those that get held-out scores go first.
-            held = self.held[np.searchsorted(self.learners, self.references)]
-            order = order[np.argsort(~held[order], kind="stable")]
-        return np.sort(order[:SAMPLE])
+        """Positions among the learners, the same for every seed."""
+        return np.sort(np.random.default_rng(0).permutation(len(self.learners))[:SAMPLE])
 
     def require_memory(self, settings: Settings, held: int = 0) -> None:
         """`held` bytes of vectors come on top of the blocks of the evolution and the kernels' matrices."""
-        (train, validation, _), count, layers = self.drawn, len(self.references), len(self.views)
+        (train, validation, _), count, layers = self.drawn, self.size.references, len(self.views)
         size = held + 4 * layers * len(train) * (len(train) + len(validation))
         if settings.decision == "stack":
-            size += 24 * count**2
+            size += 12 * count**2
         limits.require_memory(size, "This training", "Name fewer descriptors in --set descriptors=NAME,NAME")
 
     @property
     def size(self) -> Size:
-        return Size(len(self.classes()), len(self.drawn.train), len(self.references))
+        count = min(len(self.learners), limits.REFERENCES) if self.is_large else len(self.learners)
+        return Size(len(self.classes()), len(self.drawn.train), count)
 
-    def decide(self, model: Model, threads: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """For the test rows."""
-        test = self.split.test
-        return model.decide(lambda span: self.distances(test[span], self.references), len(test), threads)
+    def decide(
+        self, model: Model, threads: int | None = None, rows: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For some rows, or the test rows."""
+        test, references = self.split.test if rows is None else rows, self.references
+        return model.decide(lambda span: self.distances(test[span], references), len(test), threads)
 
     def measure(self, predicted: Sequence[str] | np.ndarray) -> dict[str, Any]:
         """The figures of predictions for the test rows, over those that have a label."""

@@ -33,10 +33,11 @@ class Fit(NamedTuple):
 
 
 class Crossfit(NamedTuple):
-    """A training without some references. Its votes on those show what votes on new items are worth."""
+    """A training without some rows. Its votes on those show what votes on new items are worth."""
 
     problems: Problems
-    rows: np.ndarray  # The rows left out, as positions among the whole model's references.
+    classes: np.ndarray  # Of its references.
+    rows: np.ndarray  # The rows left out, as positions in the sample.
     distances: Shared[np.ndarray]  # From them to this training's references.
 
 
@@ -55,7 +56,7 @@ def train(data: Data, settings: Settings, work: Work, problems: Problems | None 
     problems.warn()
     if settings.decision == "stack":
         basis = Basis(list(crossfits(data, settings)), Shared(kernels_of(data, problems.scales)))
-    (fit,) = fit_variants(problems, basis, [settings], work)
+    (fit,) = fit_variants(problems, data.reference_classes, basis, [settings], work)
     widths = rows, np.delete(everything, data.split.test), everything
     model = replace(
         fit.model,
@@ -74,16 +75,11 @@ def train(data: Data, settings: Settings, work: Work, problems: Problems | None 
 
 def kernels_of(data: Data, scales: np.ndarray, layers: Sequence[int] | None = None) -> Kernels:
     """Over some of the descriptors, or all."""
-    rows, chosen = data.learners, np.arange(len(scales)) if layers is None else np.array(layers)
-
-    def scaled(a: np.ndarray, b: np.ndarray, some: np.ndarray | None) -> np.ndarray:
-        own = chosen if some is None else chosen[some]
-        return leaves(data.distances(rows[a], rows[b], own), scales[own])
-
+    scaled = data.leaves(scales, layers)
     if not data.is_large:
-        return fit_kernels(scaled, data.reference_codes, data.sample)
-    references = np.searchsorted(rows, data.references)
-    return fit_low_rank(scaled, data.learner_codes, references, data.held, data.sample, data.threads)
+        return fit_kernels(scaled, data.learner_codes, data.sample)
+    references = np.searchsorted(data.learners, data.references)
+    return fit_low_rank(scaled, data.learner_codes, references, data.sample, data.threads)
 
 
 def _fingerprints(data: Data, scales: np.ndarray) -> np.ndarray:
@@ -93,7 +89,7 @@ def _fingerprints(data: Data, scales: np.ndarray) -> np.ndarray:
 
 
 def crossfits(data: Data, settings: Settings) -> Iterator[Crossfit]:
-    rows, marks = data.references[data.sample], np.full(len(data.sample), "")
+    rows, marks = data.learners[data.sample], np.full(len(data.sample), "")
     labels, groups, identical = data.labels[rows], data.groups[rows], data.identical[rows]
     for part in range(CROSSFITS):
         split = make_split(
@@ -104,21 +100,22 @@ def crossfits(data: Data, settings: Settings) -> Iterator[Crossfit]:
         with suppress(InputError):  # Too few rows or groups are left to learn from.
             if len(held):
                 block = Shared(data.distances(rows[held], inner.references))
-                yield Crossfit(Problems(inner), data.sample[held], block)
+                yield Crossfit(Problems(inner), inner.reference_classes, held, block)
 
 
 def fit_variants(
-    problems: Problems, basis: Basis | None, variants: Sequence[Settings], work: Work
+    problems: Problems, classes: np.ndarray, basis: Basis | None, variants: Sequence[Settings], work: Work
 ) -> list[Fit]:
-    """Models for settings that share their evolutions. They decide from distances, and know no item."""
+    """Models for settings that share their evolutions. Of the references they know only the `classes`."""
     longest = max(variants, key=lambda settings: settings.generations)
     crossed = basis.crossfits if basis else []
     own, *others = evolve([problems, *(crossfit.problems for crossfit in crossed)], longest, work)
-    fits = [_assemble(problems, own, settings) for settings in variants]
+    fits = [_assemble(problems, classes, own, settings) for settings in variants]
     for i, (settings, fit) in enumerate(zip(variants, fits, strict=True)):
         if basis and settings.decision == "stack":
             voters = [
-                _assemble(c.problems, records, settings) for c, records in zip(crossed, others, strict=True)
+                _assemble(crossfit.problems, crossfit.classes, records, settings)
+                for crossfit, records in zip(crossed, others, strict=True)
             ]
             stack = _weigh(problems, basis, [voter.model for voter in voters])
             seconds = fit.seconds + sum(voter.seconds for voter in voters)
@@ -126,7 +123,7 @@ def fit_variants(
     return fits
 
 
-def _assemble(problems: Problems, records: list[Record], settings: Settings) -> Fit:
+def _assemble(problems: Problems, classes: np.ndarray, records: list[Record], settings: Settings) -> Fit:
     layers = problems.layers(settings)
     views = [problems.views[i] for i in layers]
     names = [view.name for view in views]
@@ -142,7 +139,7 @@ def _assemble(problems: Problems, records: list[Record], settings: Settings) -> 
         problems.scales[layers],
         {label: Formula.from_tree(outcome.tree, names) for label, outcome in outcomes.items()},
         {label: outcome.fitness for label, outcome in outcomes.items()},
-        problems.references[0],
+        classes,
     )
     return Fit(model, outcomes, sum(sum(record.seconds[: settings.generations]) for record in records))
 
@@ -158,5 +155,5 @@ def _weigh(problems: Problems, basis: Basis, voters: list[Model]) -> Stack:
         rows.append(crossfit.rows)
         votes.append(found)
     if len(rows) < CROSSFITS - 1:  # Too few rows could be left out to judge the votes by.
-        return fit_stack(basis.kernels.value, problems.references)
-    return fit_stack(basis.kernels.value, problems.references, np.concatenate(rows), np.hstack(votes))
+        return fit_stack(basis.kernels.value)
+    return fit_stack(basis.kernels.value, np.concatenate(rows), np.hstack(votes))

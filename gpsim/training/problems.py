@@ -53,7 +53,7 @@ class Problems:
         self.name = hashlib.sha256(
             repr((train.tolist(), validation.tolist(), data.fold)).encode()
         ).hexdigest()
-        self.codes, self.references = data.codes(train), data.reference_codes
+        self.codes = data.codes(train)
         blocks = [self._read(data, rows) for rows in (train, validation)]
         sums = sum(block.distances.sum(axis=(1, 2), dtype=np.float64) for own in blocks[0] for block in own)
         means = np.divide(sums, len(train) ** 2).astype(np.float32)

@@ -68,7 +68,7 @@ def run(
     log.info("Rows: {} training, {} validation, {} test.".format(*map(len, data.split)))
 
     if data.is_large:
-        log.info(f"A sample of {len(data.references)} of them evolves the formulas and is the references.")
+        log.info(f"The model learns from all the rows, and keeps {len(data.references)} as its references.")
 
     def facts() -> dict[str, Any]:
         return {**settings.model_dump(), "store": store.digest}
@@ -109,7 +109,7 @@ def write_run(
         metrics["calibration_error"] = calibration_error(
             scores[truth != ""], (predicted == truth)[truth != ""]
         )
-    metrics["baselines"] = judge(data, fit, predicted, found, work)
+    metrics["baselines"] = judge(data, problems, fit, predicted, found, work)
     metrics["rows"] = {part: len(members) for part, members in data.split._asdict().items()}
     metrics["identical_across_split"] = _identical_across(store, data.split)
     if unseen := set(truth.tolist()) - {"", *model.formulas}:
