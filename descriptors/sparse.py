@@ -13,7 +13,7 @@ from numba.core import cgutils
 from scipy.sparse import csr_array
 
 from descriptors.arrays import read_only
-from descriptors.jit import jit
+from descriptors.jit import empty, inner, jit, zeros
 from descriptors.simd import F64, I64, Code, instruction
 
 _Csr: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]  # Values, their columns, and row starts.
@@ -38,7 +38,7 @@ def _csr(vectors: np.ndarray | csr_array) -> _Csr:
     )
 
 
-@jit
+@inner
 def _key(column: int, value: float) -> np.uint64:
     """Negative values get columns of their own, which keeps L1 and leaves only magnitudes to compare."""
     return np.uint64(2 * column + (value < 0))
@@ -66,9 +66,9 @@ _add_few, _add_many = _adder(_FEW), _adder(_MANY)
 def _distances(queries: _Csr, references: _Csr, width: int, out: np.ndarray) -> None:
     query_values, query_columns, query_starts = queries
     values, columns, starts = references
-    slots = np.empty(2 * width, np.uint32)  # A key's row in the tile. Row 0 is all zeros.
-    shared_slots, shared_values = np.empty(width, np.uint32), np.empty(width, np.float32)
-    query_sums, overlaps = np.empty(_MANY), np.empty(_MANY)
+    slots = empty(2 * width, np.uint32)  # A key's row in the tile. Row 0 is all zeros.
+    shared_slots, shared_values = empty(width, np.uint32), empty(width, np.float32)
+    query_sums, overlaps = empty(_MANY, np.float64), empty(_MANY, np.float64)
 
     first = 0
     while first < len(out):
@@ -81,7 +81,7 @@ def _distances(queries: _Csr, references: _Csr, width: int, out: np.ndarray) -> 
             if slots[key] == 0:
                 slots[key] = used
                 used += 1
-        tile = np.zeros((used, lanes), np.float32)
+        tile = zeros((used, lanes), np.float32)
         query_sums[:] = 0
         for i in range(count):
             for p in range(query_starts[first + i], query_starts[first + i + 1]):

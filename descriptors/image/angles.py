@@ -5,7 +5,7 @@ EOAC keeps a loop of its own: with its 18 slopes, a call to `steepness` is sever
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import inner
 
 
 def limits(first: float, step: float) -> tuple[float, ...]:
@@ -13,7 +13,7 @@ def limits(first: float, step: float) -> tuple[float, ...]:
     return tuple(np.tan(np.radians(np.arange(first, 90, step))).tolist())
 
 
-@jit
+@inner
 def steepness(gx: float, gy: float, slopes: tuple[float, ...]) -> int:
     """The bin of the gradient's mirror image in the first quadrant."""
     slope = abs(np.float64(gy) / gx)

@@ -5,7 +5,7 @@ import numpy as np
 from descriptors.contract import Descriptor
 from descriptors.image.histograms import histogram, log_code
 from descriptors.image.planes import N_COLOURS, colour
-from descriptors.jit import jit
+from descriptors.jit import empty, jit
 
 
 def extract(image: np.ndarray) -> np.ndarray:
@@ -19,7 +19,7 @@ def extract(image: np.ndarray) -> np.ndarray:
 @jit
 def _interior(c: np.ndarray) -> np.ndarray:
     """Inside the frame: a pixel's colour if its four neighbours share it, else N_COLOURS."""
-    out = np.empty((max(c.shape[0] - 2, 0), max(c.shape[1] - 2, 0)), np.int16)
+    out = empty((max(c.shape[0] - 2, 0), max(c.shape[1] - 2, 0)), np.int16)
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
             own = c[y + 1, x + 1]

@@ -4,7 +4,7 @@ import numpy as np
 
 from descriptors.contract import Descriptor
 from descriptors.image.planes import samples
-from descriptors.jit import jit
+from descriptors.jit import jit, zeros
 
 _GRID = 8
 # ITU-R BT.601, from 8-bit RGB.
@@ -26,14 +26,14 @@ def extract(image: np.ndarray) -> np.ndarray:
 @jit
 def _cell_means(rgb: np.ndarray, height: int, width: int) -> np.ndarray:
     """The mean RGB of each cell of the grid, or 0 where a small image leaves it empty."""
-    bands, rows = np.zeros((_GRID, 3 * width), np.uint32), np.zeros(_GRID, np.int64)
+    bands, rows = zeros((_GRID, 3 * width), np.uint32), zeros(_GRID, np.int64)
     for y in range(height):
         band, row = bands[_GRID * y // height], rgb[3 * width * y :]
         rows[_GRID * y // height] += 1
         for i in range(3 * width):
             band[i] += row[i]
 
-    means = np.zeros((_GRID, _GRID, 3))
+    means = zeros((_GRID, _GRID, 3), np.float64)
     for j in range(_GRID):
         left, right = (j * width + _GRID - 1) // _GRID, ((j + 1) * width + _GRID - 1) // _GRID
         for i in range(_GRID):

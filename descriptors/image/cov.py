@@ -5,7 +5,7 @@ import numpy as np
 from descriptors.contract import Descriptor
 from descriptors.image.planes import luma
 from descriptors.image.pyramid import halve, levels, log_moments, sobel
-from descriptors.jit import jit
+from descriptors.jit import empty, jit
 
 SCALES, RESPONSES, TONES = 4, 8, 7
 FEATURES = SCALES * RESPONSES + 4 + 3 + TONES
@@ -34,7 +34,7 @@ def extract(image: np.ndarray) -> np.ndarray:
 def _responses(padded: np.ndarray) -> np.ndarray:
     """The roots of four edge strengths, of dark and of bright spots, and of two kinds of saddle."""
     height, width = padded.shape[0] - 2, padded.shape[1] - 2
-    out = np.empty((RESPONSES, height, width), np.float32)
+    out = empty((RESPONSES, height, width), np.float32)
     two, diagonal = np.float32(2), np.float32(0.7)
     for y in range(height):
         a, b, c = padded[y], padded[y + 1], padded[y + 2]

@@ -6,7 +6,7 @@ import numpy as np
 
 from descriptors.contract import Descriptor
 from descriptors.image.planes import luma
-from descriptors.jit import jit
+from descriptors.jit import jit, zeros
 
 _GRID = 4
 _N_TYPES = 5
@@ -25,9 +25,9 @@ def extract(image: np.ndarray) -> np.ndarray:
 def _votes(plane: np.ndarray, half: int) -> np.ndarray:
     """Blocks by cell and type: vertical, horizontal, 45°, 135°, undirected, and lastly no edge."""
     height, width = plane.shape
-    votes = np.zeros((_GRID, _GRID, _N_TYPES + 1), np.int64)
+    votes = zeros((_GRID, _GRID, _N_TYPES + 1), np.int64)
     for top in range(0, height - 2 * half + 1, 2 * half):
-        upper, lower = np.zeros(width, np.int64), np.zeros(width, np.int64)
+        upper, lower = zeros(width, np.int64), zeros(width, np.int64)
         for y in range(top, top + half):
             for x in range(width):
                 upper[x] += plane[y, x]

@@ -6,7 +6,7 @@ from descriptors.contract import Descriptor
 from descriptors.image.histograms import shares
 from descriptors.image.pairs import DISTANCES, RINGS, count_pairs
 from descriptors.image.planes import luma
-from descriptors.jit import jit
+from descriptors.jit import empty, jit
 
 _N_BINS = 36
 _EDGE = 4 * 25  # A slope of 25 grey levels, times the weight of Sobel's kernel.
@@ -23,7 +23,7 @@ def extract(image: np.ndarray) -> np.ndarray:
 @jit
 def _orientations(p: np.ndarray) -> np.ndarray:
     """The gradient's angle modulo 180° to the nearest 5°, or −1 off the edges, from Y with a margin."""
-    out = np.empty((p.shape[0] - 2, p.shape[1] - 2), np.int16)
+    out = empty((p.shape[0] - 2, p.shape[1] - 2), np.int16)
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
             falling, rising = p[y + 2, x + 2] - p[y, x], p[y, x + 2] - p[y + 2, x]

@@ -6,7 +6,7 @@ from descriptors.contract import Descriptor
 from descriptors.image.histograms import histogram
 from descriptors.image.planes import luma
 from descriptors.image.regions import regions
-from descriptors.jit import jit
+from descriptors.jit import empty, jit
 
 _N_POINTS = 128
 _N_TERMS = 32
@@ -44,7 +44,7 @@ def _outline(bright: np.ndarray, width: int, first: int) -> np.ndarray:
     The walk is clockwise from the top of the region's first pixel. It never meets a hole or another region.
     """
     steps, halves = (-width, 1, width, -1), (-0.5j, 0.5 + 0j, 0.5j, -0.5 + 0j)
-    points = np.empty(2 * bright.size, np.complex128)
+    points = empty(2 * bright.size, np.complex128)
     pixel, side, count = first, 0, 0
     while True:
         points[count] = complex(pixel % width, pixel // width) + halves[side]

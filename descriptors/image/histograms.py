@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import jit, zeros
 
 _LOG_LIMITS = np.array([0, 1, 2, 4, 8, 16, 32, 64, 128])
 
@@ -10,7 +10,7 @@ _LOG_LIMITS = np.array([0, 1, 2, 4, 8, 16, 32, 64, 128])
 @jit
 def histogram(labels: np.ndarray, n_labels: int) -> np.ndarray:
     """`numpy.bincount` of a plane, without the GIL and without widening the labels first."""
-    counts = np.zeros(n_labels, np.int64)
+    counts = zeros(n_labels, np.int64)
     for y in range(labels.shape[0]):
         for x in range(labels.shape[1]):
             counts[np.uint16(labels[y, x])] += 1

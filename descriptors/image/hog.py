@@ -6,7 +6,7 @@ from descriptors.contract import Descriptor
 from descriptors.image.angles import limits, steepness
 from descriptors.image.planes import luma
 from descriptors.image.resizing import SIDE, resized
-from descriptors.jit import jit
+from descriptors.jit import empty, jit, zeros
 
 _N_BINS = 9
 _SLOPES = limits(20, 20)
@@ -28,8 +28,8 @@ def _unit(blocks: np.ndarray) -> np.ndarray:
 @jit
 def _cells(p: np.ndarray) -> np.ndarray:
     """Each cell's summed gradient magnitude by orientation. No gradient crosses the frame."""
-    cells = np.zeros((_N_CELLS, _N_CELLS, _N_BINS))
-    across, bins, magnitudes = np.zeros(SIDE), np.empty(SIDE, np.uint64), np.empty(SIDE)
+    cells = zeros((_N_CELLS, _N_CELLS, _N_BINS), np.float64)
+    across, bins, magnitudes = zeros(SIDE, np.float64), empty(SIDE, np.uint64), empty(SIDE, np.float64)
     for y in range(SIDE):
         reach = int(0 < y < SIDE - 1)
         above, below = p[y - reach], p[y + reach]

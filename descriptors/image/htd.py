@@ -12,7 +12,7 @@ from scipy import fft
 
 from descriptors.contract import Descriptor
 from descriptors.image.planes import luma
-from descriptors.jit import jit
+from descriptors.jit import jit, zeros
 
 FREQUENCIES = (0.4, 0.2, 0.1, 0.05)  # Cycles per pixel.
 _ANGLES = tuple(np.radians(range(0, 180, 30)))
@@ -93,16 +93,21 @@ def _apply(spectrum: np.ndarray, band: np.ndarray, gains: np.ndarray, out: np.nd
 
 @jit
 def _modulus_moments(response: np.ndarray, left: int, width: int) -> tuple[float, float]:
-    sums, squares = np.zeros(width), np.zeros(width)  # By column, which vectorises without fastmath.
+    sums, squares = (
+        zeros(width, np.float64),
+        zeros(width, np.float64),
+    )  # By column, which vectorises without fastmath.
     for y in range(len(response)):
         row = response[y, left:]
         for x in range(width):
             modulus = np.float64(np.sqrt(row[x].real * row[x].real + row[x].imag * row[x].imag))
             sums[x] += modulus
             squares[x] += modulus * modulus
-    count = len(response) * width
-    mean = sums.sum() / count
-    return mean, np.sqrt(max(squares.sum() / count - mean * mean, 0.0))
+    count, total, square = len(response) * width, 0.0, 0.0
+    for x in range(width):
+        total, square = total + sums[x], square + squares[x]
+    mean = total / count
+    return mean, np.sqrt(max(square / count - mean * mean, 0.0))
 
 
 DESCRIPTOR = Descriptor("htd", extract, 2 * len(FREQUENCIES) * len(_ANGLES))

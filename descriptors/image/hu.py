@@ -11,7 +11,7 @@ _EXPONENTS = 1 + np.add.outer(range(4), range(4)) / 2
 
 def extract(image: np.ndarray) -> np.ndarray:
     """The invariants of Y/255."""
-    plane = luma(image)
+    plane = luma(image).astype(np.float32)
     return invariants(moments(plane, *offsets(plane), 3) / 255)
 
 

@@ -6,7 +6,7 @@ from descriptors.contract import Descriptor
 from descriptors.image.histograms import histogram
 from descriptors.image.pairs import DISTANCES, RINGS, count_pairs
 from descriptors.image.planes import samples, value
-from descriptors.jit import jit
+from descriptors.jit import empty, jit, zeros
 
 _N_CLASSES = 64 * 5 * 5 * 5
 
@@ -23,7 +23,7 @@ def extract(image: np.ndarray) -> np.ndarray:
 @jit
 def _hsv_colour(rgb: np.ndarray) -> np.ndarray:
     """8 hues × 4 saturations × 2 values, cut from HSV rounded to 0…255."""
-    out = np.empty(rgb.size // 3, np.int16)
+    out = empty(rgb.size // 3, np.int16)
     for i in range(out.size):
         r, g, b = np.int32(rgb[3 * i]), np.int32(rgb[3 * i + 1]), np.int32(rgb[3 * i + 2])
         top = np.maximum(r, np.maximum(g, b))
@@ -41,7 +41,7 @@ def _hsv_colour(rgb: np.ndarray) -> np.ndarray:
 def _texture(on_black: np.ndarray, on_white: np.ndarray) -> np.ndarray:
     """25 · gradient + 5 · texturedness + rank, each in five levels, from V with margins of two pixels."""
     height, width = on_black.shape[0] - 4, on_black.shape[1] - 4
-    out = np.empty((height, width), np.int16)
+    out = empty((height, width), np.int16)
     for y in range(height):
         for x in range(width):
             centre = on_black[y + 2, x + 2]
@@ -59,7 +59,7 @@ def _texture(on_black: np.ndarray, on_white: np.ndarray) -> np.ndarray:
 
 @jit
 def _chances(pairs: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    out = np.zeros(pairs.shape, np.float32)
+    out = zeros(pairs.shape, np.float32)
     for j in range(len(pixels)):
         if pixels[j]:
             for k, d in enumerate(DISTANCES):

@@ -5,7 +5,7 @@ import numpy as np
 from descriptors.contract import Descriptor
 from descriptors.image.histograms import histogram, shares
 from descriptors.image.planes import value
-from descriptors.jit import jit
+from descriptors.jit import empty, inner, jit
 
 _N_CODES = 4**4
 
@@ -15,7 +15,7 @@ def extract(image: np.ndarray) -> np.ndarray:
     return shares(histogram(_codes(value(image)), _N_CODES))
 
 
-@jit
+@inner
 def _level(before: int, centre: int, after: int) -> int:
     activity = np.int16(abs(np.int16(before - centre)) + abs(np.int16(after - centre)))
     return int(activity >= 25) + int(activity >= 50) + int(activity >= 75)
@@ -23,7 +23,7 @@ def _level(before: int, centre: int, after: int) -> int:
 
 @jit
 def _codes(v: np.ndarray) -> np.ndarray:
-    out = np.empty((max(v.shape[0] - 2, 0), max(v.shape[1] - 2, 0)), np.int16)
+    out = empty((max(v.shape[0] - 2, 0), max(v.shape[1] - 2, 0)), np.int16)
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
             centre = v[y + 1, x + 1]

@@ -5,7 +5,7 @@ import numpy as np
 from descriptors.contract import Descriptor
 from descriptors.image.histograms import histogram, shares
 from descriptors.image.planes import luma
-from descriptors.jit import jit
+from descriptors.jit import empty, inner, jit
 
 # For each pattern, its number of ones if it changes at most twice round the circle, else 9.
 _CODES = np.array(
@@ -18,7 +18,7 @@ def extract(image: np.ndarray) -> np.ndarray:
     return shares(np.bincount(_CODES, weights=histogram(_patterns(luma(image)), len(_CODES))))
 
 
-@jit
+@inner
 def _diagonal(side: int, corner: int, other_side: int) -> bool:
     """Whether the interpolated point is at least the centre, from three pixels' differences to it."""
     # The sides weigh √2 − 1 times the corner. No 8-bit values can tell that from 408/985, and with whole
@@ -28,7 +28,7 @@ def _diagonal(side: int, corner: int, other_side: int) -> bool:
 
 @jit
 def _patterns(p: np.ndarray) -> np.ndarray:
-    out = np.empty((max(p.shape[0] - 2, 0), max(p.shape[1] - 2, 0)), np.int16)
+    out = empty((max(p.shape[0] - 2, 0), max(p.shape[1] - 2, 0)), np.int16)
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
             centre = p[y + 1, x + 1]

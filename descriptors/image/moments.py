@@ -1,8 +1,8 @@
-"""Geometric moments of a plane about its centroid."""
+"""Geometric moments of a plane about its centroid. Planes are float32, so that one kernel serves all."""
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import jit, zeros
 
 
 def offsets(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -15,7 +15,7 @@ def offsets(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @jit
 def moments(plane: np.ndarray, y: np.ndarray, x: np.ndarray, order: int) -> np.ndarray:
     """Entry (p, q) is Σ plane · y^p · x^q, with y given by row and x by column."""
-    columns = np.zeros((order + 1, len(x)))  # By column, which vectorises without fastmath.
+    columns = zeros((order + 1, len(x)), np.float64)  # By column, which vectorises without fastmath.
     for i in range(len(y)):
         power = 1.0
         for p in range(order + 1):
@@ -23,7 +23,7 @@ def moments(plane: np.ndarray, y: np.ndarray, x: np.ndarray, order: int) -> np.n
                 columns[p, j] += power * plane[i, j]
             power *= y[i]
 
-    out = np.zeros((order + 1, order + 1))
+    out = zeros((order + 1, order + 1), np.float64)
     for j in range(len(x)):
         power = 1.0
         for q in range(order + 1):

@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from descriptors.contract import Descriptor
 from descriptors.image.planes import luma
 from descriptors.image.pyramid import halve, levels, log_moments, sobel
-from descriptors.jit import jit
+from descriptors.jit import empty, jit
 
 SCALES, DIRECTIONS, CELLS = 3, 8, 3
 FEATURES = DIRECTIONS * CELLS**2
@@ -33,8 +33,8 @@ def _patches(padded: np.ndarray) -> np.ndarray:
 def _directions(padded: np.ndarray) -> np.ndarray:
     """Each gradient as the sum of its two neighbours among eight directions, which takes no arctangent."""
     height, width = padded.shape[0] - 2, padded.shape[1] - 2
-    out, root = np.empty((DIRECTIONS, height, width), np.float32), np.float32(2**0.5)
-    gradients = np.empty((2, width), np.float32)
+    out, root = empty((DIRECTIONS, height, width), np.float32), np.float32(2**0.5)
+    gradients = empty((2, width), np.float32)
     gx, gy = gradients[0], gradients[1]
     for y in range(height):
         for x in range(width):

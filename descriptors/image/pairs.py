@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import empty, jit, zeros
 
 DISTANCES = (1, 3, 5, 7)
 _REACH = max(DISTANCES)
@@ -28,19 +28,20 @@ def count_pairs(labels: np.ndarray, n_labels: int, offsets: np.ndarray) -> np.nd
     # With a margin after each row and below the last, an offset is one shift of one long array.
     stride = width + _REACH
     size = height * stride
-    flat = np.full(size + (_REACH + 1) * stride, -1, np.int16)
+    flat = empty(size + (_REACH + 1) * stride, np.int16)
+    flat[:] = -1
     for y in range(height):
         row = flat[y * stride :]
         for x in range(width):
             row[x] = labels[y, x]
 
-    matches = np.zeros((len(DISTANCES), size), np.uint8)
+    matches = zeros((len(DISTANCES), size), np.uint8)
     for n in range(len(offsets)):
         found, shifted = matches[offsets[n, 0]], flat[offsets[n, 1] * stride + offsets[n, 2] :]
         for i in range(size):
             found[i] += flat[i] == shifted[i]
 
-    counts = np.zeros((n_labels, len(DISTANCES)), np.int64)
+    counts = zeros((n_labels, len(DISTANCES)), np.int64)
     for i in range(size):
         label = flat[i]
         if label >= 0:

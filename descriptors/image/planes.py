@@ -4,7 +4,7 @@ import numpy as np
 
 from descriptors import InputError
 from descriptors.arrays import read_only
-from descriptors.jit import jit
+from descriptors.jit import empty, jit
 
 N_COLOURS = 64
 
@@ -36,7 +36,7 @@ def colour(image: np.ndarray) -> np.ndarray:
 
 @jit
 def _luma(rgb: np.ndarray) -> np.ndarray:
-    out = np.empty(rgb.size // 3, np.int16)
+    out = empty(rgb.size // 3, np.int16)
     for i in range(out.size):
         out[i] = np.uint32(299 * rgb[3 * i] + 587 * rgb[3 * i + 1] + 114 * rgb[3 * i + 2]) // np.uint32(1000)
     return out
@@ -44,7 +44,7 @@ def _luma(rgb: np.ndarray) -> np.ndarray:
 
 @jit
 def _value(rgb: np.ndarray) -> np.ndarray:
-    out = np.empty(rgb.size // 3, np.int16)
+    out = empty(rgb.size // 3, np.int16)
     for i in range(out.size):
         out[i] = max(rgb[3 * i], rgb[3 * i + 1], rgb[3 * i + 2])
     return out
@@ -52,7 +52,7 @@ def _value(rgb: np.ndarray) -> np.ndarray:
 
 @jit
 def _colour(rgb: np.ndarray) -> np.ndarray:
-    out = np.empty(rgb.size // 3, np.int16)
+    out = empty(rgb.size // 3, np.int16)
     for i in range(out.size):
         out[i] = (rgb[3 * i] >> 6) + 4 * (rgb[3 * i + 1] >> 6) + 16 * (rgb[3 * i + 2] >> 6)
     return out

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import empty, inner, jit
 
 
 @jit
 def halve(planes: np.ndarray) -> np.ndarray:
     """The means of 2 × 2 blocks, for float32 (plane, row, column). An odd edge is repeated."""
     count, height, width = planes.shape
-    out = np.empty((count, (height + 1) // 2, (width + 1) // 2), np.float32)
+    out = empty((count, (height + 1) // 2, (width + 1) // 2), np.float32)
     for i in range(count):
         for y in range(out.shape[1]):
             top, bottom, row = planes[i, 2 * y], planes[i, min(2 * y + 1, height - 1)], out[i, y]
@@ -27,7 +27,7 @@ def levels(plane: np.ndarray, count: int) -> list[np.ndarray]:
     return [np.pad(level[0], 1, "edge") for level in found]
 
 
-@jit
+@inner
 def sobel(above: np.ndarray, row: np.ndarray, below: np.ndarray, x: int) -> tuple[float, float]:
     """The gradient at column x + 1 of the middle row."""
     left, right = above[x] + row[x] + row[x] + below[x], above[x + 2] + row[x + 2] + row[x + 2] + below[x + 2]

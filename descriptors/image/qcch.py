@@ -5,7 +5,7 @@ import numpy as np
 from descriptors.contract import Descriptor
 from descriptors.image.histograms import histogram, shares
 from descriptors.image.planes import luma
-from descriptors.jit import jit
+from descriptors.jit import empty, jit
 
 _LIMITS = np.r_[1:16, 15.5:36:2, 40.5:86:5, 95.5:116:10]
 # Changes stay sums, over 9 pixels and 4 directions, so that one that equals a limit is binned exactly.
@@ -20,7 +20,7 @@ def extract(image: np.ndarray) -> np.ndarray:
 
 @jit
 def _changes(plane: np.ndarray) -> np.ndarray:
-    box = np.empty((max(plane.shape[0] - 2, 0), max(plane.shape[1] - 2, 0)), np.int16)
+    box = empty((max(plane.shape[0] - 2, 0), max(plane.shape[1] - 2, 0)), np.int16)
     for y in range(box.shape[0]):
         for x in range(box.shape[1]):
             total = 0
@@ -29,7 +29,7 @@ def _changes(plane: np.ndarray) -> np.ndarray:
                     total += plane[y + dy, x + dx]
             box[y, x] = total
 
-    out = np.empty((max(box.shape[0] - 2, 0), max(box.shape[1] - 2, 0)), np.int16)
+    out = empty((max(box.shape[0] - 2, 0), max(box.shape[1] - 2, 0)), np.int16)
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
             out[y, x] = (

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import empty, inner, jit, zeros
 
 
-@jit
+@inner
 def _root(parents: np.ndarray, run: int) -> int:
     while parents[run] != run:
         parents[run] = parents[parents[run]]
@@ -19,7 +19,7 @@ def regions(labels: np.ndarray, width: int, diagonal: bool) -> tuple[np.ndarray,
 
     With `diagonal`, corners connect too. They reach round the ends of rows, so give the plane a frame.
     """
-    starts = np.empty(labels.size + 1, np.int64)
+    starts = empty(labels.size + 1, np.int64)
     n_runs = 0
     for row in range(0, labels.size, width):
         previous = -1
@@ -29,7 +29,7 @@ def regions(labels: np.ndarray, width: int, diagonal: bool) -> tuple[np.ndarray,
             previous = labels[i]
     starts[n_runs] = labels.size
 
-    parents = np.empty(n_runs, np.int64)  # A region's root is its earliest run.
+    parents = empty(n_runs, np.int64)  # A region's root is its earliest run.
     above = 0  # The first run that reaches over the current one.
     for run in range(n_runs):
         parents[run] = run
@@ -42,7 +42,7 @@ def regions(labels: np.ndarray, width: int, diagonal: bool) -> tuple[np.ndarray,
                 parents[max(a, b)] = min(a, b)
             other += 1
 
-    areas = np.zeros(n_runs, np.int64)
+    areas = zeros(n_runs, np.int64)
     for run in range(n_runs - 1, -1, -1):  # Backwards, so that an area is complete when it is reached.
         areas[run] += starts[run + 1] - starts[run]
         if parents[run] != run:

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import empty, jit, zeros
 
 SIDE = 128
 
@@ -31,8 +31,8 @@ def _taps(length: int) -> tuple[np.ndarray, np.ndarray]:
 @jit
 def _resample(plane: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Mix the rows, which vectorises, and transpose, so that a second call does the columns."""
-    out = np.empty((plane.shape[1], SIDE))
-    mixed = np.zeros(plane.shape[1])
+    out = empty((plane.shape[1], SIDE), np.float64)
+    mixed = zeros(plane.shape[1], np.float64)
     for y in range(SIDE):
         for k in range(sources.shape[1]):
             row, weight = plane[sources[y, k]], weights[y, k]

@@ -8,7 +8,7 @@ import numpy as np
 
 from descriptors.contract import Descriptor
 from descriptors.image.planes import value
-from descriptors.jit import jit
+from descriptors.jit import empty, inner, jit, zeros
 
 _FIRSTS = (0, 2, 5, 8)  # Where the entries of sides 3, 5 and 7 start and end: they have 2, 3 and 3 lags.
 _N_WINDOWS = _FIRSTS[-1]
@@ -33,10 +33,10 @@ def _sums(padded: np.ndarray, slant: int) -> np.ndarray:
     """Σρ and Σρ² over the image for each side and lag, in the direction (1, slant)."""
     stride = padded.shape[1]
     height, width, step = len(padded) - 2 * _MARGIN, stride - 2 * _MARGIN, stride + slant
-    along = np.zeros((_REACH + 2, (_STRIP + 2 * _REACH + 2) * stride), np.int32)
-    totals = np.zeros(along.shape, np.int32)
-    sums = np.zeros((2, _N_WINDOWS, width))  # By column, which vectorises without fastmath.
-    window, scale = np.empty(width, np.int32), np.empty(width, np.float32)
+    along = zeros((_REACH + 2, (_STRIP + 2 * _REACH + 2) * stride), np.int32)
+    totals = zeros(along.shape, np.int32)
+    sums = zeros((2, _N_WINDOWS, width), np.float64)  # By column, which vectorises without fastmath.
+    window, scale = empty(width, np.int32), empty(width, np.float32)
 
     for top in range(0, height, _STRIP):
         rows = min(_STRIP, height - top)
@@ -52,7 +52,7 @@ def _sums(padded: np.ndarray, slant: int) -> np.ndarray:
                     lag = n - first + 1
                     _correlate(totals, before, step, side, lag, window, scale, sums[0, n], sums[1, n])
 
-    out = np.zeros((2, _N_WINDOWS))
+    out = zeros((2, _N_WINDOWS), np.float64)
     for x in range(width):
         for n in range(_N_WINDOWS):
             out[0, n] += sums[0, n, x]
@@ -60,7 +60,7 @@ def _sums(padded: np.ndarray, slant: int) -> np.ndarray:
     return out
 
 
-@jit
+@inner
 def _accumulate(v: np.ndarray, step: int, size: int, along: np.ndarray) -> None:
     """Running totals in steps: of V(q) V(q + lag · step) for each lag from 0, and lastly of V."""
     for lag in range(len(along)):
@@ -72,7 +72,7 @@ def _accumulate(v: np.ndarray, step: int, size: int, along: np.ndarray) -> None:
                 out[i] = term + previous[i] if start else term
 
 
-@jit
+@inner
 def _widen(along: np.ndarray, half: int, size: int, totals: np.ndarray) -> None:
     """Make `totals` the sums of `along` over 2 · half + 1 columns, from those over two fewer."""
     for k in range(len(along)):
@@ -81,7 +81,7 @@ def _widen(along: np.ndarray, half: int, size: int, totals: np.ndarray) -> None:
             out[i] = left[i] + right[i] + (centre[i] if half == 1 else out[i])
 
 
-@jit
+@inner
 def _window(
     totals: np.ndarray, before: int, step: int, side: int, window: np.ndarray, scale: np.ndarray
 ) -> None:
@@ -94,7 +94,7 @@ def _window(
         window[x], scale[x] = total, np.float32(1) / np.float32(max(spread, np.int32(1)))
 
 
-@jit
+@inner
 def _correlate(
     totals: np.ndarray,
     before: int,

@@ -6,7 +6,7 @@ from descriptors.contract import Descriptor
 from descriptors.image.angles import limits, steepness
 from descriptors.image.histograms import histogram, shares
 from descriptors.image.planes import luma
-from descriptors.jit import jit
+from descriptors.jit import empty, jit, zeros
 
 _N_SCALES = 5
 _WIDEST = 2**_N_SCALES
@@ -33,7 +33,7 @@ def _contrast(plane: np.ndarray) -> float:
 @jit
 def _integral(plane: np.ndarray) -> np.ndarray:
     """The sum above and to the left of each pixel. It may wrap round, but a window's sum is still exact."""
-    out = np.zeros((plane.shape[0] + 1, plane.shape[1] + 1), np.int32)
+    out = zeros((plane.shape[0] + 1, plane.shape[1] + 1), np.int32)
     for y in range(plane.shape[0]):
         total = 0
         for x in range(plane.shape[1]):
@@ -46,8 +46,8 @@ def _integral(plane: np.ndarray) -> np.ndarray:
 def _best_sides(integral: np.ndarray) -> int:
     """The sum over pixels of the side at which the two windows that meet there differ most."""
     height, width = integral.shape[0] - 1 - 2 * _WIDEST, integral.shape[1] - 1 - 2 * _WIDEST
-    bands = np.empty(integral.shape[1], np.int32), np.empty(integral.shape[1], np.int32)
-    best = np.zeros(width, np.int32)
+    bands = empty(integral.shape[1], np.int32), empty(integral.shape[1], np.int32)
+    best = zeros(width, np.int32)
     total = 0
     for y in range(_WIDEST, _WIDEST + height):
         for k in range(1, _N_SCALES + 1):
@@ -74,7 +74,7 @@ def _best_sides(integral: np.ndarray) -> int:
 @jit
 def _angles(p: np.ndarray) -> np.ndarray:
     """Inside the frame: the bin of the Prewitt gradient's angle, or _N_BINS off the edges."""
-    out = np.empty((max(p.shape[0] - 2, 0), max(p.shape[1] - 2, 0)), np.int16)
+    out = empty((max(p.shape[0] - 2, 0), max(p.shape[1] - 2, 0)), np.int16)
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
             falling, rising = p[y + 2, x + 2] - p[y, x], p[y, x + 2] - p[y + 2, x]

@@ -4,7 +4,7 @@ import numpy as np
 
 from descriptors.contract import Descriptor
 from descriptors.image.planes import value
-from descriptors.jit import jit
+from descriptors.jit import jit, zeros
 
 _N_BINS = 511
 
@@ -17,7 +17,7 @@ def extract(image: np.ndarray) -> np.ndarray:
 @jit
 def _histograms(v: np.ndarray) -> np.ndarray:
     """By direction, counts of an inner pixel plus its neighbour, and of 255 plus their difference."""
-    counts = np.zeros((4, 2, _N_BINS), np.int32)
+    counts = zeros((4, 2, _N_BINS), np.int32)
     for y in range(len(v) - 2):
         for x in range(v.shape[1] - 2):
             own = v[y + 1, x + 1]
@@ -29,7 +29,7 @@ def _histograms(v: np.ndarray) -> np.ndarray:
 
 @jit
 def _statistics(counts: np.ndarray) -> np.ndarray:
-    out = np.zeros((4, 8), np.float32)
+    out = zeros((4, 8), np.float32)
     for u in range(4):
         pixels = total = 0
         for i in range(_N_BINS):
@@ -50,9 +50,8 @@ def _statistics(counts: np.ndarray) -> np.ndarray:
             peak = max(peak, p)
         correlation, energy = (variance - contrast) / 2, sum_energy * difference_energy
         deviation = np.sqrt(contrast + correlation)
-        for k, x in enumerate(
-            (mean / 2, contrast, correlation, energy, entropy, homogeneity, peak, deviation)
-        ):
+        values = mean / 2, contrast, correlation, energy, entropy, homogeneity, peak, deviation
+        for k, x in enumerate(values):
             out[u, k] = x
     return out
 

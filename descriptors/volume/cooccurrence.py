@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import inner, jit, zeros
 from descriptors.volume.family import family
 from descriptors.volume.intensity import bin_numbers
 from descriptors.volume.mesh import DIRECTIONS
@@ -24,18 +24,17 @@ def measure(scan: Scan, part: str) -> np.ndarray:
     bins = bin_numbers(scan.image[region.box])
     bins -= bins.min(where=region.mask, initial=bins.max()) - 1
     bins *= region.mask
-    counts = _count_pairs(np.pad(bins.astype(np.uint8), 1), int(bins.max()), DIRECTIONS)
+    levels = np.ascontiguousarray(np.pad(bins.astype(np.uint8), 1))
+    counts = _count_pairs(levels.ravel(), int(bins.max()), DIRECTIONS @ levels.strides)
     # Directions with no pair do not count. Lone voxels are taken as one even grey.
     matrices = [pairs + pairs.T for pairs in counts[:, 1:, 1:] if pairs.any()] or [np.ones((1, 1))]
     return np.mean([_features(matrix / matrix.sum()) for matrix in matrices], axis=0)
 
 
 @jit
-def _count_pairs(levels: np.ndarray, highest: int, directions: np.ndarray) -> np.ndarray:
-    """By direction, level and neighbour's level. Level 0 is outside, and must frame the array."""
-    flat = levels.ravel()
-    shifts = (directions[:, 0] * levels.shape[1] + directions[:, 1]) * levels.shape[2] + directions[:, 2]
-    counts = np.zeros((len(shifts), highest + 1, highest + 1), np.int32)
+def _count_pairs(flat: np.ndarray, highest: int, shifts: np.ndarray) -> np.ndarray:
+    """By shift, level and neighbour's level. Level 0 is outside, and must frame the flattened array."""
+    counts = zeros((len(shifts), highest + 1, highest + 1), np.int32)
     for i in range(len(flat)):
         if flat[i]:
             for k in range(len(shifts)):
@@ -44,10 +43,11 @@ def _count_pairs(levels: np.ndarray, highest: int, directions: np.ndarray) -> np
 
 
 @jit
-def _features(p: np.ndarray) -> np.ndarray:
+def _features(p: np.ndarray) -> tuple[float, ...]:
     """Of a symmetric matrix of probabilities, in the order of _NAMES."""
     n = len(p)
-    marginal, differences, sums = np.zeros(n), np.zeros(n), np.zeros(2 * n - 1)
+    marginal, differences = zeros(n, np.float64), zeros(n, np.float64)
+    sums = zeros(2 * n - 1, np.float64)
     peak = energy = entropy = 0.0
     for i in range(n):
         for j in range(n):
@@ -57,47 +57,40 @@ def _features(p: np.ndarray) -> np.ndarray:
                 sums[i + j] += p[i, j]
                 peak, energy = max(peak, p[i, j]), energy + p[i, j] ** 2
                 entropy -= p[i, j] * np.log2(p[i, j])
-    k = np.arange(n) * 1.0
-    mean = (marginal * (k + 1)).sum()
-    variance = (marginal * (k + 1 - mean) ** 2).sum()
-    gap, contrast = (differences * k).sum(), (differences * k * k).sum()
-    cluster = np.arange(2, 2 * n + 1) - 2 * mean
-    tendency = (sums * cluster**2).sum()
-    covariance = (tendency - contrast) / 4
-    own = _entropy(marginal)
+    mean = variance = gap = contrast = 0.0
+    inverse = inverse_norm = moment = moment_norm = inverse_variance = 0.0
+    for k in range(n):
+        share = differences[k]
+        mean += marginal[k] * (k + 1)
+        gap += share * k
+        contrast += share * k * k
+        inverse += share / (1 + k)
+        inverse_norm += share / (1 + k / n)
+        moment += share / (1 + k * k)
+        moment_norm += share / (1 + (k / n) * (k / n))
+        inverse_variance += share / (k * k) if k else 0.0
+    for k in range(n):
+        variance += marginal[k] * (k + 1 - mean) ** 2
+    tendency = shade = prominence = 0.0
+    for k in range(2 * n - 1):
+        cluster = k + 2 - 2 * mean
+        tendency += sums[k] * cluster**2
+        shade += sums[k] * cluster**3
+        prominence += sums[k] * cluster**4
+    covariance, own = (tendency - contrast) / 4, _entropy(marginal)
     shared = max(2 * own - entropy, 0.0)  # The mutual information of neighbours.
-    return np.array(
-        [
-            peak,
-            mean,
-            variance,
-            entropy,
-            gap,
-            contrast - gap * gap,
-            _entropy(differences),
-            2 * mean,
-            tendency,
-            _entropy(sums),
-            energy,
-            contrast,
-            gap,
-            (differences / (1 + k)).sum(),
-            (differences / (1 + k / n)).sum(),
-            (differences / (1 + k * k)).sum(),
-            (differences / (1 + (k / n) ** 2)).sum(),
-            (differences[1:] / k[1:] ** 2).sum(),
-            covariance / variance if own else 1.0,
-            covariance + mean * mean,
-            tendency,
-            (sums * cluster**3).sum(),
-            (sums * cluster**4).sum(),
-            -shared / own if own else 0.0,
-            np.sqrt(1 - np.exp(-2 * shared)),
-        ]
+    return (
+        (peak, mean, variance, entropy)  # noqa: RUF005  numba cannot unpack here.
+        + (gap, contrast - gap * gap, _entropy(differences))
+        + (2 * mean, tendency, _entropy(sums))
+        + (energy, contrast, gap)
+        + (inverse, inverse_norm, moment, moment_norm, inverse_variance)
+        + (covariance / variance if own else 1.0, covariance + mean * mean, tendency, shade, prominence)
+        + (-shared / own if own else 0.0, np.sqrt(1 - np.exp(-2 * shared)))
     )
 
 
-@jit
+@inner
 def _entropy(shares: np.ndarray) -> float:
     total = 0.0
     for share in shares:

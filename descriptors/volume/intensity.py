@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import jit, zeros
 from descriptors.volume.family import family, ratio
 from descriptors.volume.scan import Scan
 
@@ -29,7 +29,9 @@ class Values:
 
     def __init__(self, scan: Scan, part: str) -> None:
         region = scan.tissue(part)
-        low, counts = _count(np.ascontiguousarray(scan.image[region.box]), region.mask)
+        values = scan.image[region.box].ravel()
+        low = int(values.min())
+        counts = _count(values, region.mask.ravel(), low, int(values.max()))
         (used,) = np.nonzero(counts)
         self.x, self.counts = (low + used).astype(float), counts[used]
         self.mean = self.average(self.x)
@@ -94,14 +96,12 @@ def histogram(scan: Scan, part: str) -> np.ndarray:
 
 
 @jit
-def _count(image: np.ndarray, mask: np.ndarray) -> tuple[np.int64, np.ndarray]:
-    """The image's lowest value, and how often the mask has each value from there up."""
-    values, inside = image.ravel(), mask.ravel()
-    low = np.int64(values.min())
-    counts = np.zeros(values.max() - low + 1, np.int64)
+def _count(values: np.ndarray, inside: np.ndarray, low: int, high: int) -> np.ndarray:
+    """How often each value from `low` to `high` lies inside the mask."""
+    counts = zeros(high - low + 1, np.int64)
     for i in range(len(values)):
         counts[values[i] - low] += inside[i]
-    return low, counts
+    return counts
 
 
 FAMILIES = [

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import empty, jit
 from descriptors.volume.family import family, ratio
 from descriptors.volume.intensity import Values
 from descriptors.volume.regions import Region, filled, pieces, sizes
@@ -81,7 +81,7 @@ def _surface(mask: np.ndarray) -> np.ndarray:
 
 @jit
 def _exposed(padded: np.ndarray) -> np.ndarray:
-    out = np.empty((padded.shape[0] - 2, padded.shape[1] - 2, padded.shape[2] - 2), np.bool_)
+    out = empty((padded.shape[0] - 2, padded.shape[1] - 2, padded.shape[2] - 2), np.bool_)
     for z in range(out.shape[0]):
         for y in range(out.shape[1]):
             row, below, above = padded[z + 1, y + 1], padded[z, y + 1], padded[z + 2, y + 1]

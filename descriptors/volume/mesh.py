@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import jit, zeros
 
 # To a voxel's 26 neighbours, one of each opposite pair.
 DIRECTIONS = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
@@ -60,7 +60,7 @@ def _crofton(spacing: tuple[float, ...]) -> np.ndarray:
 @jit
 def _count_cubes(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each kind of cube that the surface cuts: how many there are, and the sum of their z."""
-    counts, heights = np.zeros(256, np.int64), np.zeros(256, np.int64)
+    counts, heights = zeros(256, np.int64), zeros(256, np.int64)
     for z in range(mask.shape[0] - 1):
         for y in range(mask.shape[1] - 1):
             a, b, c, d = mask[z, y], mask[z, y + 1], mask[z + 1, y], mask[z + 1, y + 1]
@@ -83,17 +83,20 @@ def measure_hull(mask: np.ndarray, spacing: np.ndarray) -> Hull:
     """Of the mesh's vertices, which lie half a voxel from the outer voxels along each axis."""
     from scipy.spatial import ConvexHull
 
-    hull = ConvexHull(_outer_vertices(mask) * spacing)
+    ends = (np.full((*mask.shape[:axis], *mask.shape[axis + 1 :], 2), -1, np.int32) for axis in range(3))
+    hull = ConvexHull(_outer_vertices(mask, *ends) * spacing)
     return Hull(hull.volume, hull.area, _diameter(hull.points[hull.vertices]))
 
 
 @jit
-def _outer_vertices(mask: np.ndarray) -> np.ndarray:
-    """A corner of the hull can only belong to a voxel that is first or last on all three of its lines."""
+def _outer_vertices(
+    mask: np.ndarray, z_ends: np.ndarray, y_ends: np.ndarray, x_ends: np.ndarray
+) -> np.ndarray:
+    """A corner of the hull can only belong to a voxel that is first or last on all three of its lines.
+
+    The `ends` come filled with -1, and take the first and last voxel of each line along their axis.
+    """
     depth, height, width = mask.shape
-    z_ends = np.full((height, width, 2), -1, np.int32)
-    y_ends = np.full((depth, width, 2), -1, np.int32)
-    x_ends = np.full((depth, height, 2), -1, np.int32)
     for z in range(depth):
         for y in range(height):
             for x in range(width):
@@ -110,7 +113,7 @@ def _outer_vertices(mask: np.ndarray) -> np.ndarray:
         for y in range(height):
             first, last = x_ends[z, y, 0], x_ends[z, y, 1]
             for x in range(max(first, 0), last + 1, max(last - first, 1)):
-                if z in z_ends[y, x] and y in y_ends[z, x]:
+                if z in (z_ends[y, x, 0], z_ends[y, x, 1]) and y in (y_ends[z, x, 0], y_ends[z, x, 1]):
                     for end in range(2):
                         if z == z_ends[y, x, end]:
                             points.append((z + end - 0.5, float(y), float(x)))
@@ -125,9 +128,7 @@ def _outer_vertices(mask: np.ndarray) -> np.ndarray:
 def _diameter(points: np.ndarray) -> float:
     longest = 0.0
     for i in range(len(points)):
-        z, y, x = points[i]
         for j in range(i):
-            longest = max(
-                longest, (points[j, 0] - z) ** 2 + (points[j, 1] - y) ** 2 + (points[j, 2] - x) ** 2
-            )
+            z, y, x = points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], points[j, 2] - points[i, 2]
+            longest = max(longest, z * z + y * y + x * x)
     return np.sqrt(longest)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import jit, zeros
 from descriptors.volume.family import family, ratio
 from descriptors.volume.mesh import measure_hull, measure_mesh
 from descriptors.volume.scan import Scan
@@ -69,10 +69,18 @@ def measure(scan: Scan, part: str) -> list[float]:
     return [feature(body) for feature in _FEATURES.values()]
 
 
-@jit
 def spread(mask: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
     """The number of voxels, and the mean and covariance of their indices."""
-    sums = np.zeros((4, 4))  # Of the products of z, y, x and 1.
+    sums = _products(mask)
+    count = sums[3, 3]
+    mean = sums[3, :3] / count
+    return int(count), mean, sums[:3, :3] / count - np.outer(mean, mean)
+
+
+@jit
+def _products(mask: np.ndarray) -> np.ndarray:
+    """The sums over the voxels of the products of z, y, x and 1."""
+    sums = zeros((4, 4), np.float64)
     for z in range(mask.shape[0]):
         for y in range(mask.shape[1]):
             count = total = squares = np.int64(0)
@@ -85,8 +93,7 @@ def spread(mask: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
                 sums[i, 2] += total * a
                 sums[2, i] += total * a
             sums[2, 2] += squares
-    mean = sums[3, :3] / sums[3, 3]
-    return int(sums[3, 3]), mean, sums[:3, :3] / sums[3, 3] - mean.reshape(3, 1) * mean
+    return sums
 
 
 FAMILIES = [family(part, "shape", measure, _FEATURES) for part in ("lesion", "liver", "vessels")]

@@ -13,7 +13,7 @@ _NAMES = [f"hu{k}_{view}" for view in ("axial", "coronal", "sagittal") for k in 
 def measure(scan: Scan, part: str) -> np.ndarray:
     values = []
     for axis in range(3):
-        shadow = np.array(scan.regions[part].mask.any(axis=axis), np.int16)
+        shadow = np.array(scan.regions[part].mask.any(axis=axis), np.float32)
         (y, x), (height, width) = offsets(shadow), np.delete(scan.spacing, axis)
         values.append(invariants(moments(shadow, y * height, x * width, 3) * height * width))
     return np.concatenate(values)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import empty, jit
 from gpsim.annotate.method import Target, Verdict
 
 TOLERANCE = 1e-6  # Equal votes may round differently in float32.
@@ -34,14 +34,14 @@ def shares(
     The innermost loops run over features and have no branches, so they become vector code.
     """
     n_references, n_features = references.shape
-    result = np.empty((len(queries), values.shape[1], n_features))
+    result = empty((len(queries), values.shape[1], n_features), np.float64)
     zero, one, far = np.float32(0), np.float32(1), np.float32(np.inf)
     for start in range(0, n_features, LANES):
         width = min(LANES, n_features - start)
         block = np.ascontiguousarray(references[:, start : start + width])
-        squared, best = np.empty_like(block), np.empty((k, width), np.float32)
-        carry, room = np.empty(width, np.float32), np.empty(width, np.float32)
-        votes, total = np.empty((values.shape[1], width)), np.empty(width)
+        squared, best = empty(block.shape, np.float32), empty((k, width), np.float32)
+        carry, room = empty(width, np.float32), empty(width, np.float32)
+        votes, total = empty((values.shape[1], width), np.float64), empty(width, np.float64)
         for i in range(len(queries)):
             query, first, last = queries[i, start : start + width], best[0], best[k - 1]
             best[:], room[:], votes[:], total[:] = far, zero, 0, 0

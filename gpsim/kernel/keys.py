@@ -18,29 +18,29 @@ INFINITY = 0x7F800000 << 1
 PACKINGS = bytes(lane for mask in range(256) for lane in sorted(range(8), key=lambda i: -(mask >> i & 1)))
 
 
-def _keys(code: Code, bits: Any, start: Any, tags: Any, at: Any, lanes: int = BLOCK) -> Any:
-    values = code.read(bits, code.add(start, at), lanes)
-    return code.or_(code.add(values, values), code.read(tags, at, lanes))
+def _keys(code: Code, slots: Any, start: Any, tags: Any, at: Any, lanes: int = BLOCK) -> Any:
+    bits = code.bitcast(code.read(slots, code.add(start, at), lanes), ir.VectorType(I32, lanes))
+    return code.or_(code.add(bits, bits), code.read(tags, at, lanes))
 
 
 @instruction()
-def lane_minima(code: Code, bits: Any, start: Any, tags: Any, length: Any, out: Any) -> None:
+def lane_minima(code: Code, slots: Any, start: Any, tags: Any, length: Any, out: Any) -> None:
     """The smallest key in each lane, over the first `length` values of the row at `start`."""
     least = code.variable(code.splat(I32(-1)))
     with code.blocks(length) as at:
-        code.store(code.llvm("umin", code.load(least), _keys(code, bits, start, tags, at)), least)
+        code.store(code.llvm("umin", code.load(least), _keys(code, slots, start, tags, at)), least)
     code.write(out, I64(0), code.load(least))
 
 
 @instruction(types.int64)
-def compress(code: Code, bits: Any, start: Any, tags: Any, length: Any, limit: Any, out: Any) -> Any:
+def compress(code: Code, slots: Any, start: Any, tags: Any, length: Any, limit: Any, out: Any) -> Any:
     """Copy the keys up to `limit` to the front of `out`, and count them."""
     native = code.has("avx512f")
     lanes, count = 16 if native else 8, code.variable(I64(0))
     limits = code.splat(code.trunc(limit, I32), lanes)
     with code.blocks(length) as at:
         for offset in range(0, BLOCK, lanes):
-            keys = _keys(code, bits, start, tags, code.add(at, I64(offset)), lanes)
+            keys = _keys(code, slots, start, tags, code.add(at, I64(offset)), lanes)
             wanted = code.icmp_unsigned("<=", keys, limits)
             mask = code.zext(code.bitcast(wanted, ir.IntType(lanes)), I64)
             if native:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import empty, jit, zeros
 from gpsim.formulas.operators import OPERATORS, Tree, unpack
 
 ARITY = np.array([operator.arity for operator in OPERATORS])
@@ -32,8 +32,8 @@ def compile_trees(trees: Sequence[Tree], n_leaves: int) -> Program:
 
 @jit
 def heights(nodes: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    result = np.empty(len(starts) - 1, np.int64)
-    stack = np.empty(len(nodes), np.int64)
+    result = empty(len(starts) - 1, np.int64)
+    stack = empty(len(nodes), np.int64)
     for tree in range(len(result)):
         top = -1
         for i in range(starts[tree + 1] - 1, starts[tree] - 1, -1):
@@ -51,13 +51,13 @@ def heights(nodes: np.ndarray, starts: np.ndarray) -> np.ndarray:
 @jit
 def _share(nodes: np.ndarray, starts: np.ndarray, n_leaves: int) -> tuple[np.ndarray, ...]:
     """A step for each distinct subtree. Values are numbered: the leaves, then one per step."""
-    steps = np.empty((len(nodes), 4), np.int64)
-    ends, roots = np.empty(len(starts) - 1, np.int64), np.empty(len(starts) - 1, np.int64)
-    stack = np.empty(len(nodes), np.int64)
+    steps = empty((len(nodes), 4), np.int64)
+    ends, roots = empty(len(starts) - 1, np.int64), empty(len(starts) - 1, np.int64)
+    stack = empty(len(nodes), np.int64)
     size = 2
     while size < 2 * len(nodes):
         size *= 2
-    known = np.zeros(size, np.int32)  # An open hash table of 1 + step; numba's dict is far slower.
+    known = zeros(size, np.int32)  # An open hash table of 1 + step; numba's dict is far slower.
     n_steps = 0
     for tree in range(len(roots)):
         top = -1
@@ -91,13 +91,13 @@ def _allocate(
     steps: np.ndarray, ends: np.ndarray, roots: np.ndarray, n_leaves: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """Turn values into slots. The slot freed last is reused first, while it is still in cache."""
-    uses = np.zeros(n_leaves + len(steps), np.int64)
+    uses = zeros(n_leaves + len(steps), np.int64)
     for step in range(len(steps)):
         uses[steps[step, 2]] += 1
         uses[steps[step, 3]] += 1
     for root in roots:
         uses[root] += 1
-    slots, free = np.empty(len(uses), np.int64), np.empty(len(uses), np.int64)
+    slots, free = empty(len(uses), np.int64), empty(len(uses), np.int64)
     for leaf in range(n_leaves):
         slots[leaf] = leaf
 

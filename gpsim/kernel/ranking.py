@@ -6,7 +6,7 @@ shaped (leaf, query, reference).
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import empty, inner, jit, zeros
 from descriptors.simd import BLOCK
 from gpsim.kernel.arithmetic import run_steps
 from gpsim.kernel.keys import HIDDEN, HIT, INFINITY, MISS, add_tags, compress, lane_minima
@@ -27,10 +27,11 @@ def count_hits(
     """
     steps, ends, roots, n_slots = program
     n_references = distances.shape[2]
-    width, deepest = _padded(n_references), _padded(depths.max())
-    bits, hits = _aligned(n_slots * width), _aligned(len(roots) * deepest)
-    tags, pivots, best = _aligned(width), _aligned(BLOCK), _aligned(width + BLOCK)
-    slots = bits.view(np.float32)
+    width, deepest = _padded(n_references), 0
+    for depth in depths:
+        deepest = max(deepest, _padded(depth))
+    slots, hits = zeros(n_slots * width, np.float32), zeros((len(roots), deepest), np.uint32)
+    tags, pivots, best = zeros(width, np.uint32), zeros(BLOCK, np.uint32), zeros(width + BLOCK, np.uint32)
     fill_block(tags, width - BLOCK, HIDDEN)
     for query in range(len(depths)):
         label, group, depth = queries[0, query], queries[1, query], depths[query]
@@ -43,21 +44,21 @@ def count_hits(
         for tree in range(len(roots)):
             run_steps(steps, ends[tree - 1] if tree else 0, ends[tree], slots, width)
             start = roots[tree] * width
-            lane_minima(bits, start, tags, sample, pivots)
+            lane_minima(slots, start, tags, sample, pivots)
             sort_block(pivots, 0)
             pivot, limit, count = first_pivot, 0, -1
             while count < depth and limit < INFINITY - 1:
                 limit = min(pivots[pivot], INFINITY - 1) if pivot < BLOCK else INFINITY - 1
-                count = compress(bits, start, tags, width, limit, best)
+                count = compress(slots, start, tags, width, limit, best)
                 pivot += 4
             fill_block(best, count, INFINITY | MISS)
             sort(best, count, depth)
             fill_block(best, depth, MISS)
             add_tags(best, min(count, depth), hits, tree * deepest)
-    return hits.reshape(len(roots), deepest)
+    return hits
 
 
-@jit
+@inner
 def _plan_sample(depth: int, n_references: int) -> tuple[int, int]:
     """How many values to take lane minima of, and which of those, sorted, should just pass `depth`."""
     sample = min(max(1, round(0.9 * n_references / depth)) * BLOCK, n_references)
@@ -72,16 +73,15 @@ def nearest(program: Program, distances: np.ndarray, k: int) -> np.ndarray:
     steps, ends, roots, n_slots = program
     _, n_queries, n_references = distances.shape
     width = _padded(n_references)
-    bits = _aligned(n_slots * width)
-    slots = bits.view(np.float32)
-    neighbours, keys = np.empty((n_queries, len(roots), k), np.int64), np.empty(k, np.int64)
+    slots = zeros(n_slots * width, np.float32)
+    neighbours, keys = empty((n_queries, len(roots), k), np.int64), empty(k, np.int64)
     for query in range(n_queries):
         _load_leaves(distances, query, slots, width)
         for tree in range(len(roots)):
             run_steps(steps, ends[tree - 1] if tree else 0, ends[tree], slots, width)
-            row, found, worst = bits[roots[tree] * width :], neighbours[query, tree], HIDDEN
+            row, found, worst = slots[roots[tree] * width :], neighbours[query, tree], HIDDEN
             for reference in range(n_references):
-                key = min(row[reference] << 1 & HIDDEN, INFINITY)
+                key = min(int(np.float32(row[reference]).view(np.uint32)) << 1 & HIDDEN, INFINITY)
                 if key < worst:
                     rank = min(reference, k - 1)
                     while rank and keys[rank - 1] > key:
@@ -93,20 +93,12 @@ def nearest(program: Program, distances: np.ndarray, k: int) -> np.ndarray:
     return neighbours
 
 
-@jit
+@inner
 def _padded(length: int) -> int:
     return -(-length // BLOCK) * BLOCK
 
 
-@jit
-def _aligned(length: int) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    memory = np.zeros(length + 16, np.uint32)
-    start = -np.int64(memory.ctypes.data) % 64 // 4
-    return memory[start : start + length]
-
-
-@jit
+@inner
 def _load_leaves(distances: np.ndarray, query: int, slots: np.ndarray, width: int) -> None:
     for leaf in range(len(distances)):
         source, target = distances[leaf, query], slots[leaf * width :]

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from descriptors.jit import jit
+from descriptors.jit import inner
 from descriptors.simd import BLOCK, I32, Code, instruction
 
 LANES = range(BLOCK)
 
 
-@jit
+@inner
 def sort(keys: np.ndarray, count: int, wanted: int) -> None:
     """Put the `wanted` smallest of keys[:count] first, in order. Their last block must be padded high."""
     for at in range(0, count, BLOCK):
