@@ -28,7 +28,8 @@ def _surface(patch: Patch) -> list[float]:
     for blur in _BLURS.values():
         # How much of its neighbourhood the lesion fills: a half where the surface is flat, more in a dent.
         filled = gaussian_filter(patch.mask.astype(np.float32), blur, truncate=3)
-        level = np.partition(filled.ravel(), -count)[-count]
+        fullest = filled[filled >= filled[patch.mask].min()]  # Partitioning the rest too would be slow.
+        level = np.partition(fullest, -count)[-count]
         lost = np.count_nonzero(patch.mask & (filled < level))
         inner, outer = filled[skin & patch.mask], filled[skin & ~patch.mask]
         values += [inner.std(), outer.std(), (outer > 0.45).mean(), lost / len(radii)]

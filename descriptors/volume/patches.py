@@ -5,10 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from descriptors.jit import empty, jit
 from descriptors.volume.regions import Region
 
 SURROUND = 12  # Steps on every side of the lesion.
 _MOST_STEPS = 80  # Across the lesion. A step is 1 mm unless the lesion is longer than this.
+_FAR = 2**30  # Beyond any squared distance.
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,17 +22,38 @@ class Patch:
     @cached_property
     def distance(self) -> np.ndarray:
         """Steps from the lesion's surface: negative inside it."""
-        from scipy.ndimage import distance_transform_edt
-
         inner = (slice(SURROUND - 1, 1 - SURROUND),) * 3
-        distance = distance_transform_edt(~self.mask).astype(np.float32) - 0.5
-        distance[self.mask] = 0.5 - distance_transform_edt(self.mask[inner])[self.mask[inner]]
+        distance = _distance_to(self.mask).astype(np.float32) - 0.5
+        distance[self.mask] = 0.5 - _distance_to(~self.mask[inner])[self.mask[inner]]
         return distance
 
     @cached_property
     def widest(self) -> tuple[int, ...]:
         """The axial, coronal and sagittal planes that cut most of the lesion."""
         return tuple(int(self.mask.sum(axis=others).argmax()) for others in ((1, 2), (0, 2), (0, 1)))
+
+
+def _distance_to(mask: np.ndarray) -> np.ndarray:
+    """The Euclidean distance transform, an axis at a time. A patch is small enough to try every voxel."""
+    squares = np.where(mask, np.int32(0), np.int32(_FAR))
+    for _ in range(3):
+        squares = _along_columns(np.ascontiguousarray(squares)).transpose(1, 2, 0)
+    return np.sqrt(squares, order="C")
+
+
+@jit
+def _along_columns(squares: np.ndarray) -> np.ndarray:
+    """For each voxel, the least sum of a value in its column and the squared distance to that."""
+    depth, height, width = squares.shape
+    out = empty(squares.shape, np.int32)
+    for z in range(depth):
+        for y in range(height):
+            for x in range(width):
+                out[z, y, x] = _FAR
+            for other in range(height):
+                for x in range(width):
+                    out[z, y, x] = min(out[z, y, x], np.int32(squares[z, other, x] + (y - other) ** 2))
+    return out
 
 
 def patch_around(image: np.ndarray, spacing: np.ndarray, region: Region) -> Patch:

@@ -1,8 +1,10 @@
 """Images and CT cases in chunks, described on threads or on workers."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from pickle import PicklingError
+from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,8 +22,8 @@ from gpsim.progress import log
 from gpsim.threads import in_threads, one_blas_thread
 
 CHUNK, CHUNK_CASES, CHUNK_BYTES = 64, 8, 1 << 24
-SECONDS_PER_IMAGE = 0.007  # Roughly; used only to tell whether starting workers pays.
-SECONDS_PER_CASE = 0.1
+# Roughly; used only to tell whether starting workers pays. A case also costs by the size of its files.
+SECONDS_PER_IMAGE, SECONDS_PER_CASE, SECONDS_PER_BYTE = 0.007, 0.03, 4e-8
 
 R = TypeVar("R")
 Subject = Path | Case  # An image file, or a CT case.
@@ -41,6 +43,10 @@ class Task(NamedTuple):
 
 def files_of(subject: Subject) -> list[Path]:
     return subject.files() if isinstance(subject, Case) else [subject]
+
+
+def _size(subject: Subject) -> int:
+    return sum(path.stat().st_size for path in files_of(subject))
 
 
 def check_present(subjects: Sequence[Subject]) -> None:
@@ -76,7 +82,7 @@ def chunked(todo: Iterable[tuple[str, Subject]]) -> Iterator[list[Job]]:
             yield task
             task, size = [], 0
         task.append(Job(key, subject))
-        size += sum(path.stat().st_size for path in files_of(subject))
+        size += _size(subject)
     if task:
         yield task
 
@@ -89,10 +95,12 @@ def spread(
     cluster: Cluster,
 ) -> Generator[R, None, None]:
     """The results of tasks with `count` items in all, in order. Few tasks are drawn ahead."""
-    each = SECONDS_PER_CASE if any(d.source == "volume" for d in descriptors) else SECONDS_PER_IMAGE
-    seconds = count * each * bool(descriptors)
+    tasks = iter(tasks)
+    first = list(islice(tasks, 1))
+    sample = [_seconds(job.subject) for task in first for job in task.jobs]
+    tasks, seconds = chain(first, tasks), count * fmean(sample or [0])
     # Threads start at once but share the GIL, so a long extraction gets processes.
-    if cluster.is_local and min(cluster.processes(seconds), Cluster().processes(seconds)) == 1:
+    if cluster.is_local and min(cluster.processes(seconds), Cluster().processes(seconds), count) <= 1:
         with one_blas_thread():  # As on a worker. Its own threads would only fight these.
             yield from in_threads(work, tasks, cluster.threads if count > 1 else 1)
         return
@@ -107,6 +115,12 @@ def spread(
                 f"The plug-ins {some(plugins)} cannot be sent to the workers ({brief(error)}). "
                 "Define them in a module that every worker can import, or use --workers 1."
             ) from error
+
+
+def _seconds(subject: Subject) -> float:
+    if isinstance(subject, Case):
+        return SECONDS_PER_CASE + SECONDS_PER_BYTE * _size(subject)
+    return SECONDS_PER_IMAGE
 
 
 def _with_contents(job: Job) -> Job:

@@ -107,6 +107,17 @@ def test_dask_workers_give_the_same_store(gpsim, rows, processes, monkeypatch):
     assert Path("1.h5").read_bytes() == Path("2.h5").read_bytes()
 
 
+@pytest.mark.parametrize(("per_byte", "expected"), [(0, False), (1, True)])
+def test_only_large_scans_repay_starting_workers(gpsim, rows, processes, monkeypatch, per_byte, expected):
+    started = []
+    monkeypatch.setattr(tasks, "SECONDS_PER_BYTE", per_byte)
+    monkeypatch.setattr(
+        "gpsim.cluster.settings.Cluster.connect", lambda *_: started.append(True) or nullcontext(HERE)
+    )
+    gpsim("index cases.csv -o store.h5 --descriptors lesion_shape")
+    assert bool(started) == expected
+
+
 def test_workers_that_are_sent_the_files_give_the_same_store(gpsim, rows, monkeypatch):
     gpsim("index cases.csv -o here.h5", *FEW.split())
     monkeypatch.setattr("gpsim.cluster.workers.Workers.remote", True)

@@ -12,7 +12,7 @@ from descriptors.fitted import standard
 from descriptors.registry import VOLUME
 from descriptors.volume.boxes import outline
 from descriptors.volume.case import Case
-from descriptors.volume.patches import sample
+from descriptors.volume.patches import SURROUND, Patch, sample
 from descriptors.volume.regions import Region
 from descriptors.volume.scan import load_scan
 from tests.volumes.scans import SHAPE, SPACING, abdomen, ball, data, features, scan_of
@@ -272,3 +272,10 @@ def test_standardising_drops_gaps_and_constants_and_fills_new_gaps():
     assert standard.distances(scores, scores) == pytest.approx(cdist(scores, scores))
     nothing = standard.transform(standard.fit(values[:10, 1:3]), values[:, 1:3])
     assert not standard.distances(nothing, nothing).any()
+
+
+def test_a_patchs_distances_equal_scipys():
+    mask = np.pad(np.random.default_rng(0).random((5, 9, 14)) < 0.9, SURROUND)
+    outside, inside = (ndimage.distance_transform_edt(side) for side in (~mask, mask))
+    expected = np.where(mask, 0.5 - inside, outside - 0.5)
+    np.testing.assert_allclose(Patch(mask * 1.0, mask, 1).distance, expected, 1e-6)
