@@ -7,7 +7,6 @@ rating, and a label's evidence is that prediction times its own rating: the adja
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 from descriptors.arrays import State
@@ -27,7 +26,7 @@ SMOOTHING = 0.1  # The prior's share in a forest's probabilities.
 
 
 def seconds(settings: Settings, n_cases: int, n_values: int) -> float:
-    return 0.1 + 2e-6 * n_cases * n_values + 5e-6 * n_cases**2
+    return 0.04 + 4e-7 * n_cases * n_values + 3e-6 * n_cases**2
 
 
 def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
@@ -140,6 +139,8 @@ def _weigh(
     evidence: np.ndarray, loss: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Non-negative weights and free biases, held near each other and near `start` by weak priors."""
+    from scipy.optimize import minimize
+
     count = len(evidence)
 
     def cost(point: np.ndarray) -> tuple[float, np.ndarray]:

@@ -21,6 +21,7 @@ from gpsim.progress import log
 from gpsim.reading.items import locate
 from gpsim.splits import codes, group_codes, unit_codes
 from gpsim.store import Store
+from gpsim.threads import one_blas_thread
 from gpsim.training.fitting import Fitted
 from gpsim.views import View
 
@@ -67,9 +68,8 @@ class Cohort:
                 "These test cases are identical to training cases or share their scans, "
                 f"which flatters the score: {some(twins)}."
             ]
-        if not self.has_test and len(set(zip(self.twins[train], self.units[train], strict=True))) > len(
-            set(self.twins[train])
-        ):
+        pieces = set(zip(self.twins[train], self.units[train], strict=True))
+        if not self.has_test and len(pieces) > len(set(self.twins[train])):
             return ["There are too few scans to hold each one out whole, which flatters the score."]
         return []
 
@@ -81,9 +81,8 @@ class Cohort:
         """Training and held-out rows, none of them test rows. Each ten numbers are one round."""
         count, kinds = self.n_folds, [question.kind != "number" for question in self.questions]
         strata = np.where(kinds, self.answers[self.train], "")
-        held = (
-            draw_folds(strata, self.units[self.train], count, split_seed, number // count) == number % count
-        )
+        repeat, fold = divmod(number, count)
+        held = draw_folds(strata, self.units[self.train], count, split_seed, repeat) == fold
         return self.train[~held], self.train[held]
 
     @cached_property
@@ -126,7 +125,9 @@ class Cohort:
     def families(self, views: Sequence[View], train: np.ndarray) -> dict[str, np.ndarray]:
         """Every case's values, not yet cleaned or scaled."""
         fitted = self.fitted(views, train)
-        return {v.name: dense((fitted if v.fitted == WORDS else self.store).vectors(v.name)) for v in views}
+        sources = {view.name: fitted if view.fitted == WORDS else self.store for view in views}
+        with one_blas_thread():  # The workers have the other cores, and BLAS would spin waiting for them.
+            return {name: dense(source.vectors(name)) for name, source in sources.items()}
 
     def digest(self) -> str:
         content = list(map(asdict, self.questions)), self.answers.tolist()
@@ -177,9 +178,8 @@ def _check_features(cohort: Cohort) -> None:
             answers, values = cohort.answers[rows, column], cohort.store.vectors(view.name)[rows, i]
             is_number = cohort.questions[column].kind == "number"
             kinds = {len(set(own)) for own in (answers, values, zip(answers, values, strict=True))}
-            if len(set(answers)) > 1 and (
-                np.allclose(values, answers.astype(float)) if is_number else len(kinds) == 1
-            ):
+            is_answer = np.allclose(values, answers.astype(float)) if is_number else len(kinds) == 1
+            if is_answer and len(set(answers)) > 1:
                 raise InputError(
                     f"The feature {name!r} of {view.name!r} in {cohort.store.path} is the answer to the "
                     "question of that name, which would leak. Remove that column, and index again."

@@ -35,7 +35,8 @@ def predictions(lesson: Lesson, targets: np.ndarray) -> list[np.ndarray]:
     table, queries, _ = lesson
     prior, strength = promise(lesson, targets), _explained(table - table.mean(axis=0), targets) + 1e-9
     weightings = prior, prior * strength, prior * strength**4, stepwise(table, targets)
-    return [_ridge(table, targets, queries, weights) for weights in weightings]
+    both = np.asfortranarray(np.vstack([table, queries]))  # Each weighting takes some of its columns.
+    return [_ridge(both, targets, weights) for weights in weightings]
 
 
 def stepwise(table: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -50,7 +51,7 @@ def stepwise(table: np.ndarray, targets: np.ndarray) -> np.ndarray:
             break
         chosen[best], error = 1, error - gains[best]
         unit = left[:, best] / (np.linalg.norm(left[:, best]) + 1e-12)
-        left = left - np.outer(unit, unit @ left)
+        left -= np.outer(unit, unit @ left)
     return chosen
 
 
@@ -58,16 +59,19 @@ def _explained(table: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return np.square(targets.T @ table).sum(axis=0) / (np.einsum("ij,ij->j", table, table) + 1e-6)
 
 
-def _ridge(table: np.ndarray, targets: np.ndarray, queries: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A Gaussian process with a linear plus an RBF kernel, and the noise that is likeliest."""
-    (used,) = np.nonzero(weights > 1e-4 * weights.max())
-    both = np.vstack([table, queries])[:, used]
-    both = (both - both[: len(table)].mean(axis=0)) * np.sqrt(weights[used] / weights.sum())
-    dot, lengths = both @ both[: len(table)].T, np.square(both).sum(axis=1)
-    kernel = dot + np.exp(dot - np.add.outer(lengths, lengths[: len(table)]) / 2)
-    values, vectors = np.linalg.eigh(kernel[: len(table)])
+def _ridge(both: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A Gaussian process with a linear plus an RBF kernel, and the noise that is likeliest.
+
+    `both` has the training cases and then the queries.
+    """
+    count, used = len(targets), np.flatnonzero(weights > 1e-4 * weights.max())
+    both = both[:, used]
+    both -= both[:count].mean(axis=0)
+    both *= np.sqrt(weights[used] / weights.sum())
+    dot, lengths = both @ both[:count].T, np.square(both).sum(axis=1)
+    kernel = dot + np.exp(dot - np.add.outer(lengths, lengths[:count]) / 2)
+    values, vectors = np.linalg.eigh(kernel[:count])
     rotated, spectra = vectors.T @ targets, np.maximum(values, 0) + RIDGES[:, None]
-    costs = len(table) * np.log((1 / spectra) @ np.square(rotated).sum(axis=1) + 1e-12) + np.log(spectra).sum(
-        axis=1
-    )
-    return kernel[len(table) :] @ (vectors @ (rotated / spectra[costs.argmin(), :, None]))
+    misfits = (1 / spectra) @ np.square(rotated).sum(axis=1)
+    costs = count * np.log(misfits + 1e-12) + np.log(spectra).sum(axis=1)
+    return kernel[count:] @ (vectors @ (rotated / spectra[costs.argmin(), :, None]))

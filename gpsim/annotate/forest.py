@@ -3,9 +3,15 @@
 Trees are grown with the queries in them and are never kept, so a model needs only the cases and a seed.
 """
 
-import numpy as np
+from collections.abc import Callable
+from typing import Any
 
-from descriptors.jit import jit
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from descriptors.jit import empty, inner, jit, zeros
+from descriptors.simd import F32, I64, Code, instruction
 
 TREES = 300
 DRAWN = 128  # Features that a tree may use, drawn with replacement.
@@ -18,7 +24,7 @@ def neighbourhoods(
 ) -> np.ndarray:
     """(query, case): the case's mean share of the query's leaf. `chances` are the features' to be drawn."""
     random = np.random.default_rng(seed)
-    columns = random.choice(len(chances), (TREES, DRAWN), p=chances)
+    columns = random.choice(len(chances), (TREES, DRAWN), p=chances).astype(np.uint32)
     both = np.ascontiguousarray(np.vstack([table, queries]), np.float32)
     return _grow(both, np.ascontiguousarray(targets, np.float32), columns, random) / TREES
 
@@ -29,80 +35,97 @@ def _grow(
 ) -> np.ndarray:
     """`both` has the training cases and then the queries. A node is a range of each in `order`."""
     n_cases, n_all = len(targets), len(both)
-    weights, drawn = np.zeros((n_all - n_cases, n_cases)), np.empty((n_all, DRAWN), np.float32)
-    cuts, sums = np.empty(DRAWN, np.float32), np.empty((targets.shape[1] + 2, DRAWN), np.float32)
+    weights, drawn = zeros((n_all - n_cases, n_cases), np.float64), empty((n_all, DRAWN), np.float32)
+    order, cuts, gains = empty(n_all, np.uint32), empty(DRAWN, np.float32), empty(DRAWN, np.float32)
     for tree in range(len(columns)):
         for row in range(n_all):
+            order[row] = row
             for f in range(DRAWN):
                 drawn[row, f] = both[row, columns[tree, f]]
-        order, nodes = np.arange(n_all), [(0, n_cases, n_cases, n_all)]
-        while nodes:
+        nodes = [(0, n_cases, n_cases, n_all)]
+        while len(nodes):
             low, high, first, last = nodes.pop()
+            size, best = high - low, -1
             # Nodes without queries are grown too, or an answer would depend on the other queries.
-            f = _best_cut(drawn, targets, order[low:high], cuts, sums, random)
-            if f < 0:
-                for query in order[first:last]:
-                    for case in order[low:high]:
-                        weights[query - n_cases, case] += 1 / (high - low)
+            if size >= 2 * LEAF:
+                a, b = order[low + int(random.random() * size)], order[low + int(random.random() * size)]
+                share = np.float32(random.random())
+                for f in range(DRAWN):
+                    cuts[f] = drawn[a, f] + share * (drawn[b, f] - drawn[a, f])
+                _fill_gains(drawn, cuts, order, low, high, targets, targets.shape[1], gains)
+                best = _best(gains, int(random.random() * DRAWN))
+            if best < 0:
+                for query in range(first, last):
+                    for case in range(low, high):
+                        weights[order[query] - n_cases, order[case]] += 1 / size
             else:
-                middle = _partition(drawn, f, cuts[f], order, low, high)
-                between = _partition(drawn, f, cuts[f], order, first, last)
+                middle = _partition(drawn, best, cuts[best], order, low, high)
+                between = _partition(drawn, best, cuts[best], order, first, last)
                 nodes.append((low, middle, first, between))
                 nodes.append((middle, high, between, last))
     return weights
 
 
-@jit
-def _best_cut(
-    drawn: np.ndarray,
-    targets: np.ndarray,
-    rows: np.ndarray,
-    cuts: np.ndarray,
-    sums: np.ndarray,
-    random: np.random.Generator,
-) -> int:
-    """The feature whose random cut, left in `cuts`, most lowers the squared error. A leaf gives -1."""
-    if len(rows) < 2 * LEAF:
-        return -1
-    a, b = drawn[rows[int(random.random() * len(rows))]], drawn[rows[int(random.random() * len(rows))]]
-    share, sides, counts = np.float32(random.random()), sums[-1], sums[-2]
-    for f in range(DRAWN):
-        cuts[f] = a[f] + share * (b[f] - a[f])
-    sums[:] = 0
-    totals = np.zeros(targets.shape[1], np.float32)
-    for row in rows:
-        own = drawn[row]
-        for f in range(DRAWN):
-            sides[f] = np.float32(own[f] <= cuts[f])
-        for f in range(DRAWN):
-            counts[f] += sides[f]
-        for t in range(len(totals)):
-            value = targets[row, t] - targets[rows[0], t]  # A pure node then gains exactly nothing.
-            if value != 0:
-                totals[t] += value
-                left = sums[t]
-                for f in range(DRAWN):
-                    left[f] += value * sides[f]
-    gains, size = sides, np.float32(len(rows))
-    gains[:] = 0
-    for t in range(len(totals)):
-        left, mean = sums[t], totals[t] / size
-        for f in range(DRAWN):
-            gains[f] += (left[f] - mean * counts[f]) ** 2 / (counts[f] * (size - counts[f]))
-    best, most, start = -1, np.float32(0), int(random.random() * DRAWN)
+@instruction()
+def _fill_gains(
+    code: Code, drawn: Any, cuts: Any, order: Any, low: Any, high: Any, targets: Any, width: Any, out: Any
+) -> None:
+    """How far each feature's cut lowers the mean squared error of the cases order[low:high].
+
+    That is Σ (left − mean · count)² / (count · (size − count)) over the targets, where `count` cases lie left
+    of the cut and their values add up to `left`. It is 0 where a side is too small for a leaf.
+    """
+    limits, zero = code.read(cuts, I64(0), DRAWN), ir.VectorType(F32, DRAWN)(None)
+
+    def case(at: Any) -> Any:
+        return code.zext(code.load(code.gep(order, [at])), I64)
+
+    def sums(value_of: Callable[[Any], Any]) -> tuple[Any, Any]:
+        """Of the cases left of each cut, and of all."""
+        left, total = code.variable(zero), code.variable(F32(0))
+        with cgutils.for_range_slice(code.builder, low, high, I64(1)) as (at, _):
+            value, own = value_of(case(at)), code.read(drawn, code.mul(case(at), I64(DRAWN)), DRAWN)
+            more = code.fadd(code.load(left), code.splat(value, DRAWN))
+            code.store(code.select(code.fcmp_ordered("<=", own, limits), more, code.load(left)), left)
+            code.store(code.fadd(code.load(total), value), total)
+        return code.load(left), code.splat(code.load(total), DRAWN)
+
+    counts, size = sums(lambda _: F32(1))
+    others, gains = code.fsub(size, counts), code.variable(zero)
+    with cgutils.for_range(code.builder, width) as loop:
+
+        def target(row: Any) -> Any:
+            return code.load(code.gep(targets, [code.add(code.mul(row, width), loop.index)]))
+
+        base = target(case(low))  # Counted from here, a pure node gains exactly nothing.
+        left, total = sums(lambda row: code.fsub(target(row), base))
+        excess = code.fsub(left, code.fmul(code.fdiv(total, size), counts))
+        gain = code.fdiv(code.fmul(excess, excess), code.fmul(counts, others))
+        code.store(code.fadd(code.load(gains), gain), gains)
+    fits = code.fcmp_ordered(">=", code.llvm("minnum", counts, others), code.splat(F32(LEAF), DRAWN))
+    code.write(out, I64(0), code.select(fits, code.load(gains), zero))
+
+
+@inner
+def _best(gains: np.ndarray, start: int) -> int:
+    """The feature that gains most of those tried from `start` on, or -1 if none of all gains anything."""
+    best, most = -1, np.float32(0)
     for step in range(DRAWN):
         if step >= TRIED * DRAWN and best >= 0:
             break
         f = (start + step) % DRAWN
-        if min(counts[f], size - counts[f]) >= LEAF and gains[f] > most:
+        if gains[f] > most:
             best, most = f, gains[f]
     return best
 
 
-@jit
+@inner
 def _partition(drawn: np.ndarray, f: int, cut: float, order: np.ndarray, low: int, high: int) -> int:
+    """Move the rows left of the cut to the front. A branch would be mispredicted half the time."""
     for i in range(low, high):
-        if drawn[order[i], f] <= cut:
-            order[low], order[i] = order[i], order[low]
-            low += 1
+        row = order[i]
+        is_left = drawn[row, f] <= cut
+        place = low if is_left else i
+        order[i], order[place] = order[place], row
+        low += is_left
     return low

@@ -16,6 +16,7 @@ from gpsim.annotate.learning import Learned
 from gpsim.annotate.questions import Question
 from gpsim.annotate.settings import Settings
 from gpsim.layout import model_file
+from gpsim.threads import one_blas_thread
 from gpsim.views import View
 
 KIND = "annotator"
@@ -40,9 +41,9 @@ class Model:
         families = {}
         for view, width in zip(self.views, self.widths, strict=True):
             own = values[view.name]
-            own = (
-                view.method.transform(self.codebooks[view.name], own) if view.fitted == WORDS else dense(own)
-            )
+            with one_blas_thread():  # The products are too small for its threads.
+                own = view.method.transform(self.codebooks[view.name], own) if view.fitted == WORDS else own
+            own = dense(own)
             if own.shape[1] != width:
                 raise InputError(
                     f"The new cases have {own.shape[1]} values in {view.name!r}, and the model was "
@@ -53,7 +54,7 @@ class Model:
 
     def describe(self) -> dict[str, Any]:
         """What `gpsim inspect` shows."""
-        learned, names = self.learned, {view.name: view.features for view in self.views}
+        learned = self.learned
         return {
             "kind": KIND,
             "note": self.note,
@@ -65,14 +66,16 @@ class Model:
             "families": {name: values.shape[1] for name, values in learned.references.items()},
             "formulas": {name: str(formula) for name, formula in learned.formulas().items()},
             "selected": {
-                question: [
-                    f"{family}: {(own[i] if (own := names[family]) else i + 1)}" for family, i in chosen
-                ]
+                question: [self._feature_name(*feature) for feature in chosen]
                 for question, chosen in learned.selected().items()
             },
             "references": self.reference_ids,
             "thumbnails": sum(map(bool, self.pictures)),
         }
+
+    def _feature_name(self, family: str, position: int) -> str:
+        names = next(view.features for view in self.views if view.name == family)
+        return f"{family}: {names[position] if names else position + 1}"
 
     def save(self, path: Path) -> None:
         learned = self.learned
@@ -91,9 +94,8 @@ class Model:
             hdf5.write_texts(references, "pictures", self.pictures)
             hdf5.write_states(file, self.codebooks)
             hdf5.write_states(file.create_group("cleaning"), learned.cleaning)
-            hdf5.write_states(
-                file.create_group("questions"), {str(i): s for i, s in enumerate(learned.states)}
-            )
+            numbered = {str(i): state for i, state in enumerate(learned.states)}
+            hdf5.write_states(file.create_group("questions"), numbered)
 
 
 def load_model(path: Path) -> Model:
