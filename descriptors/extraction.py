@@ -31,12 +31,7 @@ def describe(
             rows[descriptor.name].append(_nonzeros(vector) if descriptor.sparse else vector)
         done += 1  # noqa: SIM113  `enumerate` would hold on to the image.
         del image  # A scan is large, and must go before the next is read.
-    return {
-        d.name: ragged(rows[d.name])
-        if d.fitted and not d.features
-        else (_sparse if d.sparse else _dense)(rows[d.name], d.n_features)
-        for d in descriptors
-    }
+    return {descriptor.name: _stacked(descriptor, rows[descriptor.name]) for descriptor in descriptors}
 
 
 def join(blocks: Sequence[Vectors]) -> Vectors:
@@ -65,8 +60,12 @@ def _nonzeros(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return vector[columns], columns
 
 
-def _dense(rows: list[np.ndarray], width: int) -> Vectors:
-    return np.array(rows, np.float32).reshape(len(rows), width)
+def _stacked(descriptor: Descriptor, rows: list) -> Vectors:
+    if descriptor.fitted and not descriptor.features:
+        return ragged(rows)
+    if descriptor.sparse:
+        return _sparse(rows, descriptor.n_features)
+    return np.array(rows, np.float32).reshape(len(rows), descriptor.n_features)
 
 
 def _sparse(rows: list[tuple[np.ndarray, np.ndarray]], width: int) -> Vectors:

@@ -10,13 +10,8 @@ from descriptors.volume.scan import Scan
 
 _REACH = 8
 # Steps from the surface. A lesion too small for an inner shell has its deepest voxels there.
-_SHELLS = dict(
-    zip(
-        ("core", "in2", "in1", "out1", "out2", "out4", "out8"),
-        pairwise((-np.inf, -2, -1, 0, 1, 2, 4, _REACH)),
-        strict=True,
-    )
-)
+_BOUNDS = -np.inf, -2, -1, 0, 1, 2, 4, _REACH
+_SHELLS = dict(zip(("core", "in2", "in1", "out1", "out2", "out4", "out8"), pairwise(_BOUNDS), strict=True))
 _NOISE = 20  # Hounsfield units added to a contrast that divides, so that faint lesions give no wild ratios.
 
 
@@ -38,9 +33,9 @@ def contrast(scan: Scan, part: str) -> list[float]:
     patch = scan.patch
     shells = _shells(patch)
     around, lead, scale = _levels(shells)
-    inside, outside = patch.image[patch.mask], np.concatenate(shells[-2:])
+    inside, outside = patch.image[patch.mask], np.sort(np.concatenate(shells[-2:]))
     low, high = np.percentile(outside, [25, 75])
-    darker = np.searchsorted(np.sort(outside), inside) + np.searchsorted(np.sort(outside), inside, "right")
+    darker = outside.searchsorted(inside) + outside.searchsorted(inside, "right")
     return [
         around,
         high - low,

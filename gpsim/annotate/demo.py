@@ -89,10 +89,8 @@ def _draw(random: np.random.Generator) -> tuple[dict[str, np.ndarray], dict[str,
     density, margin = random.choice(list(DENSITIES)), random.choice(list(MARGINS))
     shape, lobe = random.choice(["round", "ovoid"]), random.choice(["right", "left"], p=[0.65, 0.35])
     contents = [label for label in CONTENTS if random.random() < 0.3]
-    radius, centre = (
-        random.uniform(8, 14),
-        random.uniform(-4, 4, 3) + np.array([0, 0, 15 if lobe == "left" else -15]),
-    )
+    radius = random.uniform(8, 14)
+    centre = random.uniform(-4, 4, 3) + np.array([0, 0, 15 if lobe == "left" else -15])
     liver = ellipsoid(0, np.array([27, 32, 39]) * random.uniform(0.9, 1, 3))
     vessels = liver & ellipsoid((0, 18, 0), (3, 3, 99))
     lesion = ellipsoid(centre, radius * np.array([1, 1, 1] if shape == "round" else [0.65, 1, 0.6]))

@@ -226,6 +226,5 @@ def _texts(y: Any) -> np.ndarray:
 
 def _spell(questions: Sequence[Question], texts: np.ndarray, strict: bool) -> np.ndarray:
     places = [f"Row {row} of y" for row in range(len(texts))]
-    return np.array(
-        [q.spell(own, places, strict) for q, own in zip(questions, texts.T, strict=True)], object
-    ).T
+    columns = [q.spell(own, places, strict) for q, own in zip(questions, texts.T, strict=True)]
+    return np.array(columns, object).T

@@ -36,22 +36,16 @@ def evaluate(path: Path, truth: Path, questions: Path | None, split: str = "spli
     """Score a file of answers, or a run's. A missing answer lowers the completeness."""
     path = _file(path)
     given, true = read_sheet(path), read_sheet(truth)
-    is_run = path.name == PREDICTIONS_FILE and all(
-        (path.parent / n).is_file() for n in (MODEL_FILE, SPLIT_FILE)
-    )
-    stated = read_questions(questions) if questions else _kinds(path.parent) if is_run else []
+    run = path.parent
+    is_run = path.name == PREDICTIONS_FILE and (run / MODEL_FILE).is_file() and (run / SPLIT_FILE).is_file()
+    stated = read_questions(questions) if questions else _kinds(run) if is_run else []
     listed = true.questions(stated, range(len(true.ids)))
     actual, places = true.spelled(listed), locate(true.ids, given.ids)
     answered = (actual != "").any(axis=1)
-    test = (
-        _marked(true.ids, read_sheet(path.parent / SPLIT_FILE), "split")
-        if is_run
-        else _marked(true.ids, true, split)
-    )
+    marks, column = (read_sheet(run / SPLIT_FILE), "split") if is_run else (true, split)
+    test = np.array([MARKS.get(cell.lower()) == "test" for cell in _cells(marks, name_key(column), true.ids)])
     scored = answered & test if (answered & test).any() else answered
-    trained = np.array(
-        [own == TRAINED for own in given.columns.get(CAUTION, [""] * len(given.ids))] + [False]
-    )[places]
+    trained = np.array([cell == TRAINED for cell in _cells(given, CAUTION, true.ids)])
     cautions = []
     if (scored & trained).any():
         is_all = not (scored & ~trained & (places >= 0)).any()
@@ -90,10 +84,10 @@ def _kinds(run: Path) -> list[Question]:
     return [Question(question.name, question.kind) for question in load_model(run).learned.questions]
 
 
-def _marked(ids: Sequence[str], marks: Sheet, split: str) -> np.ndarray:
-    """A mask of the ids that are test rows in this column."""
-    cells = marks.columns.get(name_key(split), [""] * len(marks.ids))
-    return np.array([MARKS.get(cell.lower()) == "test" for cell in cells] + [False])[locate(ids, marks.ids)]
+def _cells(sheet: Sheet, column: str, ids: Sequence[str]) -> list[str]:
+    """A column's cell for each id, empty where the sheet lacks that id or the column."""
+    cells = sheet.columns.get(column)
+    return [cells[row] if cells and row >= 0 else "" for row in locate(ids, sheet.ids)]
 
 
 def _warn(path: Path, questions: Sequence[Question], answers: np.ndarray, missing: np.ndarray) -> None:

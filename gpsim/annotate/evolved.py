@@ -39,9 +39,8 @@ def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
         return ffp4(hits([problem], trees, int(problem.depths.max())), len(alike))
 
     course = Evolution(population=settings.population, parsimony=settings.parsimony)
-    state = evolution.advance(
-        evolution.start(settings.seed), score, len(scales), course, settings.generations
-    )
+    start = evolution.start(settings.seed)
+    state = evolution.advance(start, score, len(scales), course, settings.generations)
     kept = dict(entry for generation in state.history for entry in generation.kept)
     best = max(kept, key=lambda tree: (course.discount(kept[tree], len(tree)), -len(tree)))
     return {"tree": unpack(best), "scales": scales}

@@ -89,14 +89,9 @@ def holdout(
     cohort: Cohort, settings: Settings, train: np.ndarray, held: np.ndarray, saved: Checkpoints | None
 ) -> Holdout:
     facts = settings.model_dump(), cohort.digest(), train.tolist(), held.tolist()
-    known = (
-        hashlib.sha256(repr(facts).encode()).hexdigest()[:32],
-        settings,
-        train,
-        held,
-        seconds(cohort, settings),
-    )
-    if saved and saved.load(known[0]):
+    name = hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+    known = name, settings, train, held, seconds(cohort, settings)
+    if saved and saved.load(name):
         return Holdout(*known, None, {})
     families = cohort.families(cohort.views(settings), train)
     return Holdout(*known, training(cohort, settings, families, train), rows_of(families, held))

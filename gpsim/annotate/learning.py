@@ -78,9 +78,8 @@ class Learned:
                 pairs = _pairs({name: values[span] for name, values in cleaned.items()}, self.references)
                 for column, (target, state) in enumerate(zip(self.targets, self.states, strict=True)):
                     if not target.is_settled:
-                        result.put(
-                            (span, column), _decide(method.judge(state, pairs, target, self.settings), target)
-                        )
+                        verdict = method.judge(state, pairs, target, self.settings)
+                        result.put((span, column), _decide(verdict, target))
                     elif len(target.rows):
                         result.put((span, column), _decide(_unanimous(pairs, target), target))
         return result
@@ -89,23 +88,13 @@ class Learned:
         """For each case, any reason not to take its answers at face value."""
         cleaned = _clean(self.cleaning, families)
         queries, references = (np.hstack(list(side.values())) for side in (cleaned, self.references))
-        gaps = np.hstack(
-            [np.isnan(families[name][:, state["columns"]]) for name, state in self.cleaning.items()]
-        )
+        kept = [families[name][:, state["columns"]] for name, state in self.cleaning.items()]
+        gaps = np.isnan(np.hstack(kept)).mean(axis=1)
         # Beyond the training range by half its width, which a typical case is in hardly any value.
         low, high = references.min(axis=0), references.max(axis=0)
         strays = (abs(queries - (low + high) / 2) > high - low).mean(axis=1)
         seen = cdist(queries, references, "chebyshev").min(axis=1) < 1e-4
-        return [
-            TRAINED
-            if was_seen
-            else f"It lacks {lacking:.0%} of the features, which are taken at their training means."
-            if lacking
-            else f"It lies far outside the training cases in {share:.0%} of the features."
-            if share > STRAYS
-            else ""
-            for was_seen, lacking, share in zip(seen, gaps.mean(axis=1), strays, strict=True)
-        ]
+        return list(map(_caution, seen, gaps, strays))
 
     def formulas(self) -> dict[str, Formula]:
         """Those of `gp`, by question."""
@@ -154,6 +143,16 @@ def learn(
     return Learned(settings, questions, cleaning, references, answers, states)
 
 
+def _caution(seen: bool, gaps: float, strays: float) -> str:
+    if seen:
+        return TRAINED
+    if gaps:
+        return f"It lacks {gaps:.0%} of the features, which are taken at their training means."
+    return (
+        f"It lies far outside the training cases in {strays:.0%} of the features." if strays > STRAYS else ""
+    )
+
+
 def _targets(questions: Sequence[Question], answers: np.ndarray, groups: np.ndarray) -> list[Target]:
     return [Target.of(question, own, groups) for question, own in zip(questions, answers.T, strict=True)]
 
@@ -183,8 +182,7 @@ def _decide(verdict: Verdict, target: Target) -> Annotations:
         places = next((n for n in range(12) if (target.values.round(n) == target.values).all()), 12)
         answers = np.array(list(map(format_number, estimates.round(places))), object)
     else:
-        tied = ~chosen.any(axis=1) if target.is_multiple else chosen.sum(axis=1) != 1
-        labels = np.array(target.labels, object)
+        tied, labels = target.is_tied(chosen), np.array(target.labels, object)
         answers = np.array([SEPARATOR.join(sorted(labels[mask])) for mask in chosen], object)
     answers[tied] = question.fallback(target.answers)
     if target.is_number:
@@ -192,12 +190,10 @@ def _decide(verdict: Verdict, target: Target) -> Annotations:
     else:
         given = np.array([[label in own for label in labels] for own in map(question.parts, answers)])
         scores, supports = np.nan_to_num(scores), answers[:, None] == target.answers
-        # A set is as doubtful as the least sure of its labels, in it or out.
-        confidence = (
-            np.where(given, scores, 1 - scores).min(axis=1)
-            if target.is_multiple
-            else (given * scores).sum(axis=1)
-        )
+        if target.is_multiple:  # A set is as doubtful as the least sure of its labels, in it or out.
+            confidence = np.where(given, scores, 1 - scores).min(axis=1)
+        else:
+            confidence = (given * scores).sum(axis=1)
     order = np.lexsort((remoteness, ~supports))[:, :SIMILAR]
     similar = np.full((len(answers), SIMILAR), -1)
     similar[:, : order.shape[1]] = np.where(np.take_along_axis(supports, order, 1), target.rows[order], -1)

@@ -73,10 +73,15 @@ class Target(NamedTuple):
         """Whether there is nothing to learn: one answer throughout, or none."""
         return len(set(self.answers)) < 2
 
+    def is_tied(self, chosen: np.ndarray) -> np.ndarray:
+        """Where too few or too many labels win, given a mask of the winners on axis 1."""
+        winners = chosen.sum(axis=1)
+        return winners == 0 if self.is_multiple else winners != 1
+
 
 class Verdict(NamedTuple):
     """A method's findings on one question, with a row for each query."""
 
     scores: np.ndarray  # For each label, from 0 to 1. For a number, the estimate.
-    chosen: np.ndarray  # A mask of the winning labels. The tie rule answers where too few or many win.
+    chosen: np.ndarray  # A mask of the winning labels. The tie rule answers where they are tied.
     remoteness: np.ndarray  # From each of the target's rows, as the method sees it.

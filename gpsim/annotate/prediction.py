@@ -29,9 +29,8 @@ def predict(
     if doubtful := [name for name, caution in zip(read.ids, cautions, strict=True) if caution]:
         log.warning(f"See the column {CAUTION} for {some(doubtful, 3)}.")
     if reports:
-        cases = Cases(
-            read.ids, slices(read.ids, read.cases if thumbnails else (), workers)[0], None, cautions
-        )
+        large, _ = slices(read.ids, read.cases if thumbnails else (), workers)
+        cases = Cases(read.ids, large, None, cautions)
         pictures = model.pictures if thumbnails else [""] * len(model.pictures)
         references = Cases(model.reference_ids, pictures, learned.answers)
         with writing(reports, True, REPORT_FILE) as draft:

@@ -55,12 +55,13 @@ def _file(metrics: dict[str, Any]) -> str:
 
 
 def scope(facts: dict[str, Any]) -> str:
-    return (
+    text = (
         f"Method: {facts['settings']['method']}. Questions: {len(facts['questions'])}. Training cases: "
         f"{len(facts['references'])}. Values after cleaning: {sum(facts['families'].values())}."
-        + " The model and the cases' pages hold thumbnails of patients' slices."
-        * bool(facts["thumbnails"])
     )
+    if facts["thumbnails"]:
+        text += " The model and the cases' pages hold thumbnails of patients' slices."
+    return text
 
 
 def unseen(facts: dict[str, Any]) -> list[tuple[str, list[str]]]:

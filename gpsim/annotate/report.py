@@ -86,9 +86,8 @@ def _fields(
     """A row for each question, and each supporting case once, those that support most first."""
     assert references.answers is not None
     fields, similar = [], dict[int, dict[str, Any]]()
-    for column, (question, true, answer, confidence, tied, rows) in enumerate(
-        zip(questions, truth, *own, strict=True)
-    ):
+    for column, (question, true) in enumerate(zip(questions, truth, strict=True)):
+        answer, confidence, tied, rows = (values[column] for values in own)
         is_number, rows = question.kind == "number", rows[rows >= 0].tolist()
         for row in rows:
             card = {

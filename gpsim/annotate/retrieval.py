@@ -48,6 +48,5 @@ def _errors(scores: np.ndarray, target: Target) -> np.ndarray:
         return np.nansum(abs(scores[:, 0] - target.values), axis=0)
     chosen = leading(scores)
     right = (chosen == target.values[..., None].astype(bool)).all(axis=1)
-    tied = ~chosen.any(axis=1) if target.is_multiple else chosen.sum(axis=1) != 1
     by_rule = target.answers == target.question.fallback(target.answers)
-    return (~np.where(tied, by_rule[:, None], right)).sum(axis=0, dtype=float)
+    return (~np.where(target.is_tied(chosen), by_rule[:, None], right)).sum(axis=0, dtype=float)

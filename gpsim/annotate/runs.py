@@ -105,8 +105,6 @@ def _train(cohort: Cohort, settings: Settings, work: Work) -> tuple[Model, Outco
     parts.append((test, learned.annotate(jobs.rows_of(families, test)).among(train)))
     # Every table is cleaned, so a new case may lack values in an imported one too.
     views = [replace(v, fitted=v.fitted or "standard") for v in views if v.name in learned.cleaning]
-    widths, ids = (
-        [families[view.name].shape[1] for view in views],
-        [cohort.store.items.ids[row] for row in train],
-    )
+    widths = [families[view.name].shape[1] for view in views]
+    ids = [cohort.store.items.ids[row] for row in train]
     return Model(learned, views, widths, codebooks, ids, []), validation.judge(cohort, settings, parts)

@@ -13,9 +13,7 @@ from gpsim.metrics import compare
 
 def commonest(questions: Sequence[Question], answers: np.ndarray) -> np.ndarray:
     """The baseline: one answer for each question, from the training answers."""
-    return np.array(
-        [question.commonest(own) for question, own in zip(questions, answers.T, strict=True)], object
-    )
+    return np.array([q.commonest(own) for q, own in zip(questions, answers.T, strict=True)], object)
 
 
 def measure(

@@ -42,9 +42,8 @@ def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
 
     everyone, options = np.ones(len(values), bool), {"kernel": "precomputed", "C": settings.cost}
     if target.is_number:
-        column = values.std() * machine(
-            SVR(**options), everyone, (values[:, 0] - values.mean()) / values.std()
-        )
+        scores = (values[:, 0] - values.mean()) / values.std()
+        column = values.std() * machine(SVR(**options), everyone, scores)
         column[-1] += values.mean()
         machines = [column]
     else:

@@ -42,9 +42,7 @@ class Plan(Grid[Settings]):
         files = store, experiment.answers, experiment.questions
         self.cohort = cache(lambda split: read_cohort(*files, self.splits[split]))
         self.fold = cache(lambda split, number: self.cohort(split).fold(number, self.settings(0).split_seed))
-        self.seconds = cache(
-            lambda split, candidate: jobs.seconds(self.cohort(split), self.settings(candidate))
-        )
+        self.seconds = cache(self._seconds)
         super().__init__(experiment, store)
         self._baselines = list(map(self._baseline, range(len(self.splits))))
 
@@ -53,6 +51,9 @@ class Plan(Grid[Settings]):
 
     def _check(self, settings: Settings) -> None:
         self.cohort(0).views(settings)
+
+    def _seconds(self, split: int, candidate: int) -> float:
+        return jobs.seconds(self.cohort(split), self.settings(candidate))
 
     def _baseline(self, split: int) -> float:
         questions, answers = self.cohort(split).questions, self.cohort(split).answers
@@ -137,23 +138,18 @@ def finish(
     """Write each split's best run, and with the protocol every setting's answers and scores."""
     chosen, rows = {}, []
     for split, name in enumerate(plan.splits):
-        cohort, suffix, ranked = (
-            plan.cohort(split),
-            f"_{name}" if split else "",
-            results.ranked(split, folder),
-        )
+        cohort, ranked = plan.cohort(split), results.ranked(split, folder)
+        suffix = f"_{name}" if split else ""
         others = sorted(ranked) if plan.experiment.protocol else []
         best, chosen[name] = plan.settings(ranked[0], split), [plan.values(ranked[0])]
         total = sum(runs.seconds(cohort, plan.settings(candidate)) for candidate in [ranked[0], *others])
         work = Work(workers, saved, Progress(total))
         with work.progress.shown(lambda: "Judging the chosen settings"):
-            metrics = runs.write_run(
-                cohort, best, folder / f"{BEST_FOLDER}{suffix}", work, True, plan.experiment.thumbnails
-            )["metrics"]
+            target = folder / f"{BEST_FOLDER}{suffix}"
+            metrics = runs.write_run(cohort, best, target, work, True, plan.experiment.thumbnails)["metrics"]
             scores = {"best settings": metrics}
-            for candidate, outcome in zip(
-                others, _judge(cohort, [plan.settings(c, split) for c in others], work), strict=True
-            ):
+            outcomes = _judge(cohort, [plan.settings(candidate, split) for candidate in others], work)
+            for candidate, outcome in zip(others, outcomes, strict=True):
                 text = runs.predictions(cohort, outcome)
                 write_text(folder / f"{RUNS_FOLDER}{suffix}" / f"run{candidate + 1}.csv", text)
                 scores[f"run {candidate + 1}: {assignments(plan.values(candidate))}"] = outcome.metrics
@@ -182,9 +178,8 @@ def probe(plan: Plan) -> tuple[float, dict[str, Any]]:
     """Each method learns a few questions twice, as the first time may compile."""
     whole, spent = plan.cohort(0), dict[str, float]()
     columns = np.argsort([-len(set(own)) for own in whole.answers[whole.train].T], kind="stable")[:PROBED]
-    cohort = replace(
-        whole, questions=[whole.questions[i] for i in columns], answers=whole.answers[:, columns]
-    )
+    questions = [whole.questions[i] for i in columns]
+    cohort = replace(whole, questions=questions, answers=whole.answers[:, columns])
     estimates = {candidate: plan.seconds(0, candidate) for candidate in range(len(plan.candidates))}
     measured = 0.0
     for candidate, estimate in estimates.items():

@@ -40,10 +40,8 @@ def judge(cohort: Cohort, settings: Settings, parts: Iterable[Part]) -> Outcome:
         done[held] = True
     (rows,) = np.nonzero(done)
     own = Annotations(*(values[rows] for values in whole))
-    truth, basis = (
-        cohort.answers[rows],
-        "test rows" if cohort.has_test else f"{cohort.n_folds}-fold cross-validation",
-    )
+    truth = cohort.answers[rows]
+    basis = "test rows" if cohort.has_test else f"{cohort.n_folds}-fold cross-validation"
     metrics = {
         "method": settings.method,
         "evaluation": basis,

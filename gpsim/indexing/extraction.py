@@ -68,11 +68,10 @@ def extract(
     if reused := len(done.intersection(keys)):
         log.info(f"Reusing the vectors of {reused} {_noun(subjects)} from {parts}.")
     tasks, faults = list(map(Task, chunked(todo))), list[str]()
-    with closing(
-        spread(partial(describe_chunk, descriptors), tasks, len(todo), descriptors, cluster)
-    ) as results:
-        title = f"Describing {_noun(subjects)}"
-        for chunk, errors in track(results, title, (len(t.jobs) for t in tasks)) if tasks[1:] else results:
+    results = spread(partial(describe_chunk, descriptors), tasks, len(todo), descriptors, cluster)
+    title, sizes = f"Describing {_noun(subjects)}", (len(task.jobs) for task in tasks)
+    with closing(results):
+        for chunk, errors in track(results, title, sizes) if len(tasks) > 1 else results:
             faults += errors
             if chunk:
                 chunks.append(chunk)
@@ -107,12 +106,8 @@ def _saved(parts: Path, names: list[str]) -> list[Chunk]:
     for path in sorted(parts.glob("*.part")):
         # A chunk that is damaged, or of other descriptors, is simply computed again.
         with suppress(InputError), hdf5.open_own(path, "part") as file, hdf5.reading(path):
-            chunks.append(
-                (
-                    hdf5.read_texts(file["keys"]),
-                    {name: hdf5.read_vectors(file["vectors"][name]) for name in names},
-                )
-            )
+            vectors = {name: hdf5.read_vectors(file["vectors"][name]) for name in names}
+            chunks.append((hdf5.read_texts(file["keys"]), vectors))
     return chunks
 
 

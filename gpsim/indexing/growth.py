@@ -36,9 +36,8 @@ class Growth:
 
     def check_images(self, digests: list[str]) -> None:
         if self.store.digests:
-            self._check_cells(
-                "scan, masks or box" if self._items.cases else "image", self.store.digests, digests
-            )
+            what = "scan, masks or box" if self._items.cases else "image"
+            self._check_cells(what, self.store.digests, digests)
 
     def check_import(self, view: View, values: np.ndarray) -> None:
         """A file that is given again must say the same about the old items."""
