@@ -103,8 +103,9 @@ def test_arrays_whose_headers_lie(tmp_path):
 
 @pytest.mark.parametrize(("end", "words"), [(b"\0\0\0\0", "incorrect data check"), (b"", "unknown type 99")])
 def test_damage_inside_a_compressed_mat_file(end, words, tmp_path):
-    savemat(sound := io.BytesIO(), {"D": np.eye(2)})
-    content = sound.getvalue().replace(b"\x09\0\0\0\x20", b"\x63\0\0\0\x20")
+    values = np.random.default_rng(0).random((200, 200))  # More than SciPy unpacks at once.
+    savemat(sound := io.BytesIO(), {"D": values})
+    content = sound.getvalue().replace(*(struct.pack("=2I", kind, values.nbytes) for kind in (9, 99)))
     packed = zlib.compress(content[128:])[:-4] + end
     (tmp_path / "a.mat").write_bytes(content[:128] + struct.pack("=2I", 15, len(packed)) + packed)
     assert_refused(lambda: read_matlab(tmp_path / "a.mat"), words)
