@@ -1,11 +1,11 @@
 """The scikit-learn estimator: a thin layer over what the command line also calls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,6 +34,15 @@ from gpsim.views import View, check_names
 
 # A third axis is checked later, by code that knows the mode.
 ARRAY_RULES = {"allow_nd": True, "dtype": [np.float32, np.float64]}
+
+
+class _Input(NamedTuple):
+    """What `Data` needs of X."""
+
+    views: list[View]
+    vectors: dict[str, np.ndarray]
+    identical: np.ndarray
+    distances: Callable[..., np.ndarray]
 
 
 class GPSimClassifier(ClassifierMixin, BaseEstimator):
@@ -139,12 +148,8 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         marks, codes = _marks(validation, len(y)), group_codes(names)
         check_groups("In fit, by the validation argument", names, marks)
 
-        views, vectors, distances = self._distances(X) if self.metric == "precomputed" else self._features(X)
-        if distances is None:
-            identical = first_identical(None, list(map(same_rows, vectors.values())))
-            block = partial(_computed, views, vectors, self._workers())
-        else:
-            identical, block = first_identical(_all_zero(distances)), partial(take, distances)
+        read = self._distances if self.metric == "precomputed" else self._features
+        views, vectors, identical, block = read(X)
         split = make_split(y, codes, identical, marks, settings)
         # The columns of a frame of distances name the items.
         ids = ([] if vectors else list(getattr(self, "feature_names_in_", ()))) or row_numbers(len(y))
@@ -152,9 +157,8 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         data = Data(*parts, threads=self._workers())
         data.require_memory(settings)
         with Cluster(workers=self._workers(), client=self.client).connect(0) as workers:
-            self.model_, outcomes, *_ = train(
-                data, settings, Work(workers, None, Progress(data.size.seconds(settings)))
-            )
+            work = Work(workers, None, Progress(data.size.seconds(settings)))
+            self.model_, outcomes, *_ = train(data, settings, work)
         trained = sorted(outcomes)
         self.formulas_ = Formulas({label: self.model_.formulas[label] for label in trained})
         self.history_ = {label: outcomes[label].history for label in trained}
@@ -171,9 +175,8 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "model_")
         X = validate_data(self, X, reset=False, **ARRAY_RULES)
         probabilities = np.zeros((len(X), len(self.classes_)))  # type: ignore[arg-type]
-        probabilities[:, np.isin(self.classes_, list(self.formulas_))] = self.model_.predict_proba(
-            X, self._workers()
-        )
+        trained = np.isin(self.classes_, list(self.formulas_))
+        probabilities[:, trained] = self.model_.predict_proba(X, self._workers())
         return probabilities
 
     def save(self, path: str | Path, force: bool = False) -> None:
@@ -193,7 +196,7 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         jobs = self.n_jobs or 1
         return jobs if jobs > 0 else max(1, cores() + 1 + jobs)
 
-    def _distances(self, X: np.ndarray) -> tuple[list[View], dict[str, np.ndarray], np.ndarray]:
+    def _distances(self, X: np.ndarray) -> _Input:
         if isinstance(self.views, Mapping | str):
             raise InputError(
                 "With precomputed distances, views is a list of names, in the order of the last axis."
@@ -206,9 +209,10 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"X has the shape {X.shape}. Give fit square distances: (n, n, descriptors).")
         for i, name in enumerate(names):
             layer(name, distances[..., i]).check_diagonal("Convert them, as in 1 - similarity.")
-        return [View(name, "distances") for name in names], {}, distances
+        identical = first_identical(_all_zero(list(np.moveaxis(distances, 2, 0))))
+        return _Input([View(name, "distances") for name in names], {}, identical, partial(take, distances))
 
-    def _features(self, X: np.ndarray) -> tuple[list[View], dict[str, np.ndarray], np.ndarray | None]:
+    def _features(self, X: np.ndarray) -> _Input:
         if X.ndim != 2 or not isinstance(self.views, Mapping | None):
             raise InputError(
                 "For a feature table, X is 2-D and views is a dict. For distances, pass metric='precomputed'."
@@ -216,10 +220,19 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         views = [self._view(str(name), part) for name, part in (self.views or {"x": slice(None)}).items()]
         check_names([view.name for view in views])
         vectors = {view.name: layer(view.name, X[:, view.columns]).finite() for view in views}
-        if len(X) > limits.LARGE:
-            return views, vectors, None
-        matrices = np.stack([all_pairs(vectors[view.name], view, self._workers()) for view in views])
-        return views, vectors, matrices.transpose(1, 2, 0)
+        threads, is_large = self._workers(), len(X) > limits.LARGE
+        matrices = {v.name: all_pairs(vectors[v.name], v, threads) for v in views if not is_large}
+
+        def compute(view: View, queries: np.ndarray, references: np.ndarray) -> np.ndarray:
+            if is_large:
+                return between(vectors[view.name], view, queries, references)
+            return matrices[view.name][queries].take(references, axis=1)
+
+        if is_large:
+            identical = first_identical(None, list(map(same_rows, vectors.values())))
+        else:
+            identical = first_identical(_all_zero(list(matrices.values())))
+        return _Input(views, vectors, identical, partial(fill, compute, views, threads))
 
     def _view(self, name: str, columns: Any) -> View:
         metric, header = self.metric, list(getattr(self, "feature_names_in_", ()))
@@ -229,22 +242,6 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         own = positions(f"view {name!r}", columns, header, self.n_features_in_)
         features = [header[i] for i in own] if header else None
         return View(name, "features", metric_name(metric), None, features, own, self.n_features_in_)
-
-
-def _computed(
-    views: list[View],
-    vectors: dict[str, np.ndarray],
-    threads: int,
-    queries: np.ndarray,
-    references: np.ndarray,
-    layers: np.ndarray | None = None,
-) -> np.ndarray:
-    def compute(view: View, rows: np.ndarray) -> np.ndarray:
-        return between(vectors[view.name], view, rows, references)
-
-    return fill(
-        compute, views if layers is None else [views[i] for i in layers], queries, len(references), threads
-    )
 
 
 def _marks(validation: ArrayLike | None, count: int) -> np.ndarray:
@@ -264,9 +261,9 @@ def _marks(validation: ArrayLike | None, count: int) -> np.ndarray:
     return marks
 
 
-def _all_zero(distances: np.ndarray) -> np.ndarray:
+def _all_zero(matrices: Sequence[np.ndarray]) -> np.ndarray:
     """Where every descriptor's distance is zero. The first rules out nearly all pairs."""
-    zero = distances[..., 0] == 0
+    zero = matrices[0] == 0
     pairs = np.nonzero(zero)
-    zero[pairs] = ~distances[pairs].any(axis=1)
+    zero[pairs] = ~np.any([matrix[pairs] for matrix in matrices], axis=0)
     return zero

@@ -51,17 +51,19 @@ def between(vectors: "Vectors", view: View, queries: np.ndarray, references: np.
 
 
 def fill(
-    compute: Callable[[View, np.ndarray], np.ndarray],
+    compute: Callable[[View, np.ndarray, np.ndarray], np.ndarray],
     views: Sequence[View],
-    queries: np.ndarray,
-    width: int,
     threads: int | None,
+    queries: np.ndarray,
+    references: np.ndarray,
+    layers: Sequence[int] | np.ndarray | None = None,
 ) -> np.ndarray:
-    """A block (descriptor, query, reference), where `compute` gives a view's rows for some queries."""
-    block = np.empty((len(views), len(queries), width), np.float32)
+    """A block (descriptor, query, reference) of some views or all. `compute` gives one view's part of it."""
+    views = views if layers is None else [views[i] for i in layers]
+    block = np.empty((len(views), len(queries), len(references)), np.float32)
 
     def work(task: tuple[int, slice]) -> None:
-        block[task] = compute(views[task[0]], queries[task[1]])
+        block[task] = compute(views[task[0]], queries[task[1]], references)
 
     list(in_threads(work, list(product(range(len(views)), spans(len(queries), SLAB))), threads))
     return block

@@ -5,14 +5,16 @@ long to lose or too large to balance runs on a thread here instead, and hands ou
 sweep's tasks are batches of whole runs, or of classes, or some generations, or one generation's queries.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from operator import call
 from queue import SimpleQueue
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from gpsim.cluster.checkpoints import Checkpoints
 from gpsim.cluster.workers import HERE, Workers
 from gpsim.progress import Progress
+from gpsim.threads import in_threads
 
 # What one task holds is also what a lost worker costs. Batches are what limits the number of workers.
 STEP_SECONDS, BATCH_SECONDS = 5, 10
@@ -27,6 +29,10 @@ class Work(NamedTuple):
     def share(self) -> float:
         """The seconds left for each worker, if all were to end together."""
         return max(self.progress.total - self.progress.done, 1e-9) / self.workers.size
+
+    def together(self, *steps: Callable[[], Any]) -> list[Any]:
+        """Their results. With workers, two run at a time, so that one's work here fills the other's waits."""
+        return list(in_threads(call, steps, 1 if self.workers is HERE else 2))
 
 
 class Job(Protocol):

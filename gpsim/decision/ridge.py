@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpsim.progress import track
 from gpsim.threads import SLAB, one_blas_thread, spans
 
 RIDGE, WIDTH = 0.01, 0.5  # A kernel starts at exp(−WIDTH) for an average pair.
@@ -50,7 +51,8 @@ def fit_kernels(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> Kernel
     with one_blas_thread():
         powers, mixes, ridges, fits = tune(leaves, codes, sample)
         if len(sample) < codes.shape[1]:
-            fits = list(map(partial(_fit_all, leaves, codes, sample, powers), mixes, ridges))
+            fitting = map(partial(_fit_all, leaves, codes, sample, powers), mixes, ridges)
+            fits = list(track(fitting, "Kernels", [1] * len(mixes)))
     duals, held = (np.array(part, np.float32) for part in zip(*fits, strict=True))
     return Kernels(powers, mixes, duals, held, judged(*codes)[sample], codes[:, sample])
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from operator import call
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -20,7 +19,6 @@ from gpsim.settings import Settings
 from gpsim.sweep import protocol
 from gpsim.sweep.plan import Plan
 from gpsim.sweep.results import Results
-from gpsim.threads import in_threads
 from gpsim.training.data import Data
 from gpsim.training.learning import train
 from gpsim.training.runs import predict_test, store_data, write_run
@@ -85,8 +83,7 @@ def _score(
 
     steps: list[Callable[[], Any]] = [best, *(partial(predict, *training) for training in six)]
     with work.progress.shown(lambda: f"Training the chosen settings{where}"):
-        # Two at a time, so that the workers evolve while this process reads and classifies.
-        metrics, *runs = in_threads(call, steps, min(2, workers.size))
+        metrics, *runs = work.together(*steps)
     yield ("best settings", metrics["decision"]), metrics["accuracy"]
     if runs:
         for number, (name, run) in enumerate(protocol.ten_runs(runs, chosen[0].seed).items(), 1):

@@ -21,6 +21,7 @@ from gpsim.training.data import SAMPLE, Data
 from gpsim.training.learning import Fit, fit_variants, kernels_of
 from gpsim.training.problems import Problems
 
+PAPER = "the paper's method", "vote"
 KS = 1, 3, 5, 7, 9, 15
 # The SVM's choices. With no validation rows, it takes the first of each.
 POWERS, WIDTHS, COSTS = (1, 2), (1.0, 0.3, 3.0), (100, 3)
@@ -29,31 +30,31 @@ POWERS, WIDTHS, COSTS = (1, 2), (1.0, 0.3, 3.0), (100, 3)
 Baseline = tuple[tuple[str, str], np.ndarray]
 
 
-def rivals(data: Data, settings: Settings, problems: Problems) -> list[Baseline]:
-    """The baselines that need no formula, and so can be fitted while the workers evolve."""
+def rivals(data: Data, settings: Settings, problems: Problems, work: Work) -> list[Baseline]:
+    """The baselines that need nothing of the model, and so can be fitted while it trains."""
     if not len(test := data.judged(data.split.test)):
         return []
+    paper = make_settings("paper", {"k": min(3, len(data.split.train)), "seed": settings.seed})
+    plain = replace(data, refit=False) if data.refit else data
+    if differs := not _is_paper(settings):
+        work.progress.total += plain.size.seconds(paper)
     found = [*_neighbours(data, test, settings, problems.scales), _svm(data, test, problems.scales)]
     if settings.decision != "stack":  # Otherwise the model's own kernels serve.
         found.append(_kernels(data, test, problems.scales, kernels_of(data, problems.scales)))
+    if differs:
+        (fit,) = fit_variants(problems, plain.reference_classes, None, [paper], work)
+        found.append((PAPER, plain.decide(fit.model, 1, test)[0]))
     return found
 
 
-def judge(
-    data: Data, problems: Problems, fit: Fit, predicted: np.ndarray, found: list[Baseline], work: Work
-) -> list[dict[str, Any]]:
+def judge(data: Data, fit: Fit, predicted: np.ndarray, found: list[Baseline]) -> list[dict[str, Any]]:
     """Each baseline's test accuracy, and how it compares with the model's `predicted` classes."""
     if not len(test := data.judged(data.split.test)):
         return []
     predicted, truth = predicted[np.searchsorted(data.split.test, test)], data.labels[test]
-    model, plain = fit.model, replace(data, refit=False) if data.refit else data
-    settings = make_settings("paper", {"k": min(3, len(data.split.train)), "seed": model.settings.seed})
-    papers = predicted  # A run of the paper's method, at whatever size, is its own baseline.
-    if any(getattr(model.settings, key) != getattr(settings, key) for key in PRESETS["default"]):
-        work.progress.total += plain.size.seconds(settings)
-        (paper,) = fit_variants(problems, plain.reference_classes, None, [settings], work)
-        papers = plain.decide(paper.model, 1, test)[0]
-    found = [*found, (("the paper's method", "vote"), papers)]
+    model, found = fit.model, list(found)
+    if _is_paper(model.settings):
+        found.append((PAPER, predicted))
     if fit.kernels:
         found.append((("these formulas alone", "vote"), data.decide(model.using("vote"), 1, test)[0]))
         found.append(_kernels(data, test, model.scales, fit.kernels))
@@ -61,6 +62,11 @@ def judge(
         {"method": name, "decision": rule, **compare(predicted == truth, theirs == truth, data.groups[test])}
         for (name, rule), theirs in found
     ]
+
+
+def _is_paper(settings: Settings) -> bool:
+    """A run of the paper's method, at whatever size, is its own baseline."""
+    return all(getattr(settings, key) == getattr(Settings(), key) for key in PRESETS["default"])
 
 
 def _slabs(data: Data, scales: np.ndarray, queries: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:

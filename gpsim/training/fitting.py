@@ -47,17 +47,12 @@ class Fitted:
     def distances(self, queries: Rows, references: Rows, layers: Rows | None = None) -> np.ndarray:
         """A float32 block (descriptor, query, reference), for rows and descriptors given by their number."""
         queries, references = np.asarray(queries, int), np.asarray(references, int)
-        views = list(self._views.values())
-        views = views if layers is None else [views[i] for i in layers]
-        if self._store.matrices.issuperset(names := [view.name for view in views]):
-            return self._store.distances(queries, references, names)
+        return fill(self._compute, list(self._views.values()), self._threads, queries, references, layers)
 
-        def compute(view: View, rows: np.ndarray) -> np.ndarray:
-            if view.fitted:
-                return between(self._fit(view).vectors, view, rows, references)
-            return self._store.distances(rows, references, [view.name])[0]
-
-        return fill(compute, views, queries, len(references), self._threads)
+    def _compute(self, view: View, queries: np.ndarray, references: np.ndarray) -> np.ndarray:
+        if view.fitted:
+            return between(self._fit(view).vectors, view, queries, references)
+        return self._store.distances(queries, references, [view.name])[0]
 
     def _fit(self, view: View) -> _Fit:
         with self._lock:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,11 +53,17 @@ def train(data: Data, settings: Settings, work: Work, problems: Problems | None 
     """A model that can be saved."""
     check_k(settings, data.size.train)
     rows, everything = data.references, np.arange(len(data.ids))
-    problems, basis = problems or Problems(data), None
+    problems = problems or Problems(data)
     problems.warn()
     if settings.decision == "stack":
-        basis = Basis(list(crossfits(data, settings)), Shared(kernels_of(data, problems.scales)))
-    (fit,) = fit_variants(problems, data.reference_classes, basis, [settings], work)
+        crossed = list(crossfits(data, settings))
+        records, kernels = work.together(
+            partial(_evolve, problems, crossed, settings, work), partial(kernels_of, data, problems.scales)
+        )
+        basis = Basis(crossed, Shared(kernels))
+    else:
+        records, kernels, basis = _evolve(problems, [], settings, work), None, None
+    fit = _select(problems, data.reference_classes, basis, records, settings)
     widths = rows, np.delete(everything, data.split.test), everything
     model = replace(
         fit.model,
@@ -70,7 +77,7 @@ def train(data: Data, settings: Settings, work: Work, problems: Problems | None 
         states=data.states(),
         signature=data.distances(rows[:1], rows)[:, 0],
     )
-    return fit._replace(model=model, kernels=basis.kernels.value if basis else None)
+    return fit._replace(model=model, kernels=kernels)
 
 
 def kernels_of(data: Data, scales: np.ndarray, layers: Sequence[int] | None = None) -> Kernels:
@@ -108,19 +115,33 @@ def fit_variants(
 ) -> list[Fit]:
     """Models for settings that share their evolutions. Of the references they know only the `classes`."""
     longest = max(variants, key=lambda settings: settings.generations)
-    crossed = basis.crossfits if basis else []
-    own, *others = evolve([problems, *(crossfit.problems for crossfit in crossed)], longest, work)
-    fits = [_assemble(problems, classes, own, settings) for settings in variants]
-    for i, (settings, fit) in enumerate(zip(variants, fits, strict=True)):
-        if basis and settings.decision == "stack":
-            voters = [
-                _assemble(crossfit.problems, crossfit.classes, records, settings)
-                for crossfit, records in zip(crossed, others, strict=True)
-            ]
-            stack = _weigh(problems, basis, [voter.model for voter in voters])
-            seconds = fit.seconds + sum(voter.seconds for voter in voters)
-            fits[i] = Fit(replace(fit.model, stack=stack), fit.outcomes, seconds)
-    return fits
+    records = _evolve(problems, basis.crossfits if basis else [], longest, work)
+    return [_select(problems, classes, basis, records, settings) for settings in variants]
+
+
+def _evolve(
+    problems: Problems, crossed: list[Crossfit], settings: Settings, work: Work
+) -> list[list[Record]]:
+    return evolve([problems, *(crossfit.problems for crossfit in crossed)], settings, work)
+
+
+def _select(
+    problems: Problems,
+    classes: np.ndarray,
+    basis: Basis | None,
+    records: list[list[Record]],
+    settings: Settings,
+) -> Fit:
+    fit = _assemble(problems, classes, records[0], settings)
+    if not basis or settings.decision != "stack":
+        return fit
+    voters = [
+        _assemble(crossfit.problems, crossfit.classes, own, settings)
+        for crossfit, own in zip(basis.crossfits, records[1:], strict=True)
+    ]
+    stack = _weigh(problems, basis, [voter.model for voter in voters])
+    seconds = fit.seconds + sum(voter.seconds for voter in voters)
+    return Fit(replace(fit.model, stack=stack), fit.outcomes, seconds)
 
 
 def _assemble(problems: Problems, classes: np.ndarray, records: list[Record], settings: Settings) -> Fit:

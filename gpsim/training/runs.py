@@ -1,8 +1,7 @@
 """Training on a store, and the run folder that results. See docs/formats.md."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ import numpy as np
 from gpsim.cluster.resuming import resuming
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.work import Work
-from gpsim.cluster.workers import HERE
 from gpsim.config import format_yaml
 from gpsim.errors import some
 from gpsim.files import check_target, writing
@@ -35,7 +33,6 @@ from gpsim.report.run import report
 from gpsim.settings import Settings
 from gpsim.splits import Split, group_codes, make_split
 from gpsim.store import Store
-from gpsim.threads import in_threads
 from gpsim.training.baselines import judge, rivals
 from gpsim.training.data import Data
 from gpsim.training.details import details
@@ -95,11 +92,9 @@ def write_run(
 ) -> tuple[Model, dict[str, Any]]:
     """Train, classify the test rows, and write the folder whole or not at all."""
     problems = Problems(data)
-    steps: list[Callable[[], Any]] = [
-        partial(train, data, settings, work, problems),
-        partial(rivals, data, settings, problems),
-    ]
-    fit, found = in_threads(call, steps, 1 if work.workers is HERE else 2)
+    fit, found = work.together(
+        partial(train, data, settings, work, problems), partial(rivals, data, settings, problems, work)
+    )
     model, outcomes = fit.model, fit.outcomes
     predictions = predict_test(data, model, threads)
     metrics = {"decision": settings.decision, **data.measure(predictions.predicted)}
@@ -109,7 +104,7 @@ def write_run(
         metrics["calibration_error"] = calibration_error(
             scores[truth != ""], (predicted == truth)[truth != ""]
         )
-    metrics["baselines"] = judge(data, problems, fit, predicted, found, work)
+    metrics["baselines"] = judge(data, fit, predicted, found)
     metrics["rows"] = {part: len(members) for part, members in data.split._asdict().items()}
     metrics["identical_across_split"] = _identical_across(store, data.split)
     if unseen := set(truth.tolist()) - {"", *model.formulas}:

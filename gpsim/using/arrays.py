@@ -40,6 +40,8 @@ def take(
     X: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray, layers: np.ndarray | None = None
 ) -> np.ndarray:
     """A block (descriptor, query, reference) of what `as_distances` returns."""
+    if layers is not None and len(layers) == 1:  # As each kernel asks.
+        return X[rows, :, layers[0]].take(columns, axis=1)[None]
     block = X[rows].take(columns, axis=1).transpose(2, 0, 1)
     return block if layers is None else block[layers]
 
