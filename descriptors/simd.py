@@ -40,9 +40,8 @@ class Code:
         return self.bitcast(self.gep(data, [at]), ir.VectorType(data.type.pointee, lanes).as_pointer())
 
     def splat(self, value: Any, lanes: int = BLOCK) -> Any:
-        return self.shuffle(
-            [0] * lanes, self.insert_element(ir.VectorType(value.type, lanes)(None), value, I32(0))
-        )
+        first = self.insert_element(ir.VectorType(value.type, lanes)(None), value, I32(0))
+        return self.shuffle([0] * lanes, first)
 
     def shuffle(self, lanes: Iterable[int], a: Any, b: Any = None) -> Any:
         """Pick lanes, counting through `a` and on through `b`."""
@@ -77,13 +76,12 @@ def instruction(result: types.Type = types.void) -> Callable[[Callable[..., Any]
 
     def decorate(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+            values = cgutils.unpack_tuple(builder, packed[0])
             arguments = [
                 context.make_array(kind)(context, builder, value).data
                 if isinstance(kind, types.Array)
                 else context.cast(builder, value, kind, types.int64)
-                for kind, value in zip(
-                    signature.args[0], cgutils.unpack_tuple(builder, packed[0]), strict=True
-                )
+                for kind, value in zip(signature.args[0], values, strict=True)
             ]
             return emit(Code(context, builder), *arguments) or context.get_dummy_value()
 

@@ -93,10 +93,8 @@ def _apply(spectrum: np.ndarray, band: np.ndarray, gains: np.ndarray, out: np.nd
 
 @jit
 def _modulus_moments(response: np.ndarray, left: int, width: int) -> tuple[float, float]:
-    sums, squares = (
-        zeros(width, np.float64),
-        zeros(width, np.float64),
-    )  # By column, which vectorises without fastmath.
+    # By column, which vectorises without fastmath.
+    sums, squares = zeros(width, np.float64), zeros(width, np.float64)
     for y in range(len(response)):
         row = response[y, left:]
         for x in range(width):

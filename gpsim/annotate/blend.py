@@ -46,11 +46,9 @@ def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
 
 def judge(state: State, pairs: Pairs, target: Target, settings: Settings) -> Verdict:
     lesson, totals, nearness = _lesson(pairs, target), [], np.zeros(())
-    for (values, ratings), weights, biases in zip(
-        _parts(target), state["weights"], state["biases"], strict=True
-    ):
+    for part, (values, ratings) in enumerate(_parts(target)):
         evidence, near = _evidence(lesson, values, ratings, settings.seed)
-        totals.append(np.tensordot(weights, evidence, 1) + biases)
+        totals.append(np.tensordot(state["weights"][part], evidence, 1) + state["biases"][part])
         nearness = nearness + near
     if target.is_number:
         scores = totals[0]

@@ -148,9 +148,9 @@ def _caution(seen: bool, gaps: float, strays: float) -> str:
         return TRAINED
     if gaps:
         return f"It lacks {gaps:.0%} of the features, which are taken at their training means."
-    return (
-        f"It lies far outside the training cases in {strays:.0%} of the features." if strays > STRAYS else ""
-    )
+    if strays > STRAYS:
+        return f"It lies far outside the training cases in {strays:.0%} of the features."
+    return ""
 
 
 def _targets(questions: Sequence[Question], answers: np.ndarray, groups: np.ndarray) -> list[Target]:

@@ -22,9 +22,8 @@ class Pairs:
     @cached_property
     def by_family(self) -> np.ndarray:
         """Squared distances (family, query, reference). Not through BLAS, so no block changes a bit."""
-        return np.array(
-            [cdist(self.queries[:, f], self.references[:, f], "sqeuclidean") for f in self.families]
-        )
+        sides = ((self.queries[:, family], self.references[:, family]) for family in self.families)
+        return np.array([cdist(*both, "sqeuclidean") for both in sides])
 
     @cached_property
     def squared(self) -> np.ndarray:

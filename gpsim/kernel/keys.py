@@ -57,9 +57,8 @@ def _permute(code: Code, keys: Any, mask: Any) -> Any:
     table = code.context.insert_const_bytes(code.module, PACKINGS, name="packings")
     order, packed = code.zext(code.read(table, code.mul(mask, I64(8)), 8), keys.type), keys
     for lane in map(I32, range(8)):
-        packed = code.insert_element(
-            packed, code.extract_element(keys, code.extract_element(order, lane)), lane
-        )
+        key = code.extract_element(keys, code.extract_element(order, lane))
+        packed = code.insert_element(packed, key, lane)
     return packed
 
 
