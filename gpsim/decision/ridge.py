@@ -34,7 +34,7 @@ class Kernels(NamedTuple):
 
 def powered(leaves: np.ndarray, powers: np.ndarray) -> np.ndarray:
     """Capped far past where a kernel is 0, so that an overflow cannot become NaN."""
-    terms = np.minimum(leaves, np.float32(1e6))
+    terms = leaves.clip(0, 1e6)
     for i in np.flatnonzero(powers == 2):
         terms[i] *= terms[i]
     return terms
@@ -42,8 +42,8 @@ def powered(leaves: np.ndarray, powers: np.ndarray) -> np.ndarray:
 
 def similarity(terms: np.ndarray, mix: np.ndarray) -> np.ndarray:
     (used,) = np.nonzero(mix)
-    total = mix[used[0]] * terms[used[0]] if len(used) == 1 else np.tensordot(mix, terms, 1)
-    return np.exp(-np.minimum(total, 60))  # Smaller values would be denormal, and slow.
+    total = -mix[used[0]] * terms[used[0]] if len(used) == 1 else np.tensordot(-mix, terms, 1)
+    return np.exp(total.clip(-60, 0, out=total), out=total)  # Smaller values would be denormal, and slow.
 
 
 def fit_kernels(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> Kernels:

@@ -5,9 +5,10 @@ import numpy as np
 
 def ballots(neighbours: np.ndarray, n_classes: int) -> np.ndarray:
     """The class that each formula names. `neighbours` holds class codes, shaped (query, formula, rank)."""
-    backing = np.take_along_axis(_tally(neighbours, n_classes), neighbours, axis=2)
-    # argmax takes the first of equals: the best-ranked neighbour of the tied classes.
-    return np.take_along_axis(neighbours, backing.argmax(axis=2, keepdims=True), axis=2)[..., 0]
+    from gpsim.kernel.counting import commonest
+
+    rows = np.ascontiguousarray(neighbours, np.int64).reshape(-1, neighbours.shape[2])
+    return commonest(rows, n_classes).reshape(neighbours.shape[:2])
 
 
 def standing(neighbours: np.ndarray, n_classes: int) -> np.ndarray:
