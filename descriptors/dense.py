@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 
 from descriptors.arrays import read_only
-from descriptors.jit import jit
+from descriptors.jit import empty, inner, jit
 from descriptors.simd import F32, F64, I32, I64, Code, instruction
 
 METRICS = ("l1", "l2", "cosine", "chi2", "tanimoto")
@@ -153,17 +153,17 @@ _absolute_block, _square_block, _chi_block = map(_block, (_absolute, _square, _c
 _absolute_pair, _square_pair, _chi_pair, _dot = map(_pair, (_absolute, _square, _chi, _product))
 
 
-@jit
+@inner
 def _prepared(vectors: np.ndarray, metric: int) -> tuple[np.ndarray, np.ndarray]:
     """The vectors whose terms are added, and each one's dot product with itself if the metric needs it."""
     count, width = vectors.shape
-    squares = np.empty(count)
+    squares = empty(count, np.float64)
     if metric in (_COSINE, _TANIMOTO):
         for i in range(count):
             squares[i] = _dot(vectors[i], vectors[i], width)
     if metric != _COSINE:
         return vectors, squares
-    units = np.empty((count, width), np.float32)
+    units = empty((count, width), np.float32)
     for i in range(count):
         scale = 1 / np.sqrt(squares[i])  # A zero vector becomes NaN, which no total is trusted with.
         for k in range(width):
@@ -171,7 +171,7 @@ def _prepared(vectors: np.ndarray, metric: int) -> tuple[np.ndarray, np.ndarray]
     return units, squares
 
 
-@jit
+@inner
 def _total(metric: int, a: np.ndarray, b: np.ndarray, square_a: float, square_b: float) -> float:
     """What a quick total stands for, in float64."""
     if metric == _L1:
@@ -189,7 +189,7 @@ def _total(metric: int, a: np.ndarray, b: np.ndarray, square_a: float, square_b:
 def _distances(queries: np.ndarray, references: np.ndarray, metric: int, out: np.ndarray) -> None:
     width, side, floor = queries.shape[1], _side(), _FLOORS[metric]
     size = side * min(_PANEL // (side * width) + 1, 64)
-    totals = np.empty((side, size))
+    totals = empty((side, size), np.float64)
     left, query_squares = _prepared(queries, metric)
 
     for first in range(0, len(references), size):

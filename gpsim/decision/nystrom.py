@@ -56,7 +56,7 @@ def fit_low_rank(
     A row of the sample is scored without its fold, whose references go too: one that stayed without its
     label would score wildly. KᵀK is a sum over rows, so that takes no second pass.
     """
-    targets, parts = centred(codes[0]), deal(codes, FOLDS) == np.arange(FOLDS)[:, None]
+    n_classes, parts = codes[0].max() + 1, deal(codes, FOLDS) == np.arange(FOLDS)[:, None]
 
     def fit(i: int) -> tuple[np.ndarray, np.ndarray]:
         def products(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,13 +64,13 @@ def fit_low_rank(
             for batch in (rows[span] for span in spans(len(rows), BATCH)):
                 kernel = kernel_block(leaves, batch, references, powers, mixes[i]).astype(np.float64)
                 square += kernel.T @ kernel
-                sums += kernel.T @ targets[batch]
+                sums += kernel.T @ centred(codes[0], batch)
             return square, sums
 
         gram = kernel_matrix(leaves, references, powers, mixes[i]).astype(np.float64)
         gram *= ridges[i]
         gram.flat[:: len(gram) + 1] += ridges[i] ** 2 / 2  # Keeps it definite, even for a kernel that is not.
-        total, scores = (np.zeros((len(rows), targets.shape[1])) for rows in (references, sample))
+        total, scores = (np.zeros((len(rows), n_classes)) for rows in (references, sample))
         shares = []
         for part in parts:
             (square, sums), kept = products(np.flatnonzero(part)), ~part[references]

@@ -66,7 +66,7 @@ def _fit_all(
     late = np.isin(codes[1], codes[1, sample])
     order, corner = np.argsort(late, kind="stable"), slice(-late.sum(), None)
     factor = _factor_at_least(kernel_matrix(leaves, order, powers, mix), ridge)
-    targets, places = centred(codes[0])[order], np.argsort(order)
+    targets, places = centred(codes[0], order), np.argsort(order)
     dual = lapack.dpotrs(factor, targets)[0]
     scores = targets.copy()
     scores[corner] -= _Ridge(codes, order[corner]).by_group(_inverse(factor[corner, corner]), dual[corner])
@@ -102,9 +102,10 @@ def kernel_matrix(leaves: Leaves, rows: np.ndarray, powers: np.ndarray, mix: np.
     return matrix
 
 
-def centred(classes: np.ndarray) -> np.ndarray:
-    """The ridge's targets: (row, class)."""
-    return np.eye(classes.max() + 1)[classes] - np.bincount(classes) / len(classes)
+def centred(classes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The ridge's targets for some rows: (row, class)."""
+    shares = np.bincount(classes) / len(classes)
+    return np.eye(len(shares))[classes[rows]] - shares
 
 
 class _Ridge:
