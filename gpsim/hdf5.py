@@ -67,7 +67,7 @@ def open_own(path: Path, *kinds: str) -> h5py.File:
     """Open one of gpsim's own files, which must be of one of the `kinds`: store, model or annotator."""
     file = open_file(path)
     with reading(path):
-        kind, version = str(file.attrs.get("kind")), int(file.attrs.get("format_version", 0))
+        kind, version = kind_of(file), int(file.attrs.get("format_version", 0))
     if kind in kinds and version == FORMAT_VERSION:
         return file
     file.close()
@@ -81,6 +81,10 @@ def open_own(path: Path, *kinds: str) -> h5py.File:
     )
 
 
+def kind_of(file: h5py.File) -> str:
+    return np.bytes_(file.attrs.get("kind", "")).decode()
+
+
 @contextmanager
 def create(path: Path, kind: str, force: bool) -> Iterator[h5py.File]:
     # Through a Python file, a full disk is a plain OSError and HDF5 takes no lock.
@@ -90,7 +94,8 @@ def create(path: Path, kind: str, force: bool) -> Iterator[h5py.File]:
         draft.open("w+b") as stream,
         h5py.File(stream, "w", libver=LAYOUT, rdcc_nbytes=0) as file,
     ):
-        file.attrs.update(kind=kind, format_version=FORMAT_VERSION, gpsim_version=np.bytes_(__version__))
+        file.attrs.update(kind=np.bytes_(kind), gpsim_version=np.bytes_(__version__))
+        file.attrs["format_version"] = FORMAT_VERSION
         yield file
 
 

@@ -186,7 +186,7 @@ class Model:
             ],
         }
         with hdf5.create(Path(path), "model", force) as file:
-            file["header"], file["scales"] = json.dumps(header, default=str), self.scales
+            file["header"], file["scales"] = hdf5.as_json(header), self.scales
             references = file.create_group("references")
             hdf5.write_texts(references, "ids", self.reference_ids)
             hdf5.write_texts(references, "paths", (image.path for image in self.reference_images))
@@ -254,4 +254,6 @@ def load_model(path: str | Path, vectors: bool = True) -> Model:
     }
     if len(counts) > 1 or len(model.scales) != len(model.views) or model.settings.k > min(counts):
         raise InputError(f"{path} is damaged: its parts differ in size. Copy or train it again.")
+    if not np.isin(model.reference_classes, range(len(model.formulas))).all():
+        raise InputError(f"{path} is damaged: a reference has an unknown class. Copy or train it again.")
     return model

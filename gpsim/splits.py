@@ -40,6 +40,11 @@ def folded(name: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
+def name_key(name: str) -> str:
+    """`Diameter mm` heads the same column as `diameter_mm`."""
+    return "_".join(folded(name).replace("_", " ").split())
+
+
 def is_blank(value: object) -> bool:
     """Whether it is a missing value of NumPy or pandas. The text 'None' is not."""
     return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")

@@ -9,6 +9,7 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.errors import some
+from gpsim.splits import name_key
 
 if TYPE_CHECKING:
     from descriptors.distances import Vectors
@@ -57,8 +58,10 @@ class View:
         """The columns that line a new table up with the training one: by name where both have names."""
         if not (names and self.features) or list(names) == list(self.features):
             return slice(None)
-        places = {name: i for i, name in enumerate(names)}
-        if lacking := [name for name in self.features if name not in places]:
+        wanted = set(self.features)
+        key = str if wanted <= set(names) or len(set(map(name_key, wanted))) < len(wanted) else name_key
+        places = {key(name): i for i, name in enumerate(names)}
+        if lacking := [name for name in self.features if key(name) not in places]:
             raise InputError(
                 f"{place} lacks the columns {some(lacking)} of {self.name!r}. Head them as in training."
             )
@@ -66,7 +69,7 @@ class View:
             raise InputError(
                 f"{place} repeats a column name, so its columns must be in the order of training."
             )
-        return [places[name] for name in self.features]
+        return [places[key(name)] for name in self.features]
 
 
 def check_names(names: Sequence[str]) -> None:

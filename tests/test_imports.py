@@ -200,7 +200,7 @@ def test_new_features_line_up_by_name(gpsim, matrix, tmp_path):
     frame.to_csv("f.csv")
     gpsim("index items.csv -o store.h5 --features f.csv")
     gpsim(f"train store.h5 -o run {toys.QUICK}")
-    frame.iloc[:, ::-1].to_csv("f.csv")
+    frame.iloc[:, ::-1].rename(columns=str.upper).to_csv("f.csv")
     gpsim("index items.csv -o turned.h5 --features f.csv")
     expected = gpsim("classify run store.h5").out
     assert gpsim("classify run --features f.csv").out == gpsim("classify run turned.h5").out == expected

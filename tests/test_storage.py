@@ -192,3 +192,15 @@ def test_many_texts_and_long_names_come_back(tmp_path):
     with hdf5.open_own(tmp_path / "a.h5", "store") as file:
         assert hdf5.read_texts(file["texts"]) == json.loads(file.attrs["view"]) == texts
     assert (tmp_path / "a.h5").stat().st_size < 300_000
+
+
+def test_no_file_has_a_heap_of_strings(gpsim, matrices):
+    gpsim(TRAIN)
+    assert not any(b"GCOL" in Path(name).read_bytes() for name in ("store.h5", "run/model.h5"))
+
+
+def test_a_reference_of_an_unknown_class_is_refused(gpsim, matrices):
+    gpsim(TRAIN)
+    with h5py.File("run/model.h5", "r+") as file:
+        file["references/classes"][0] = 99
+    gpsim("classify run store.h5", fails="unknown class")

@@ -12,14 +12,14 @@ import numpy as np
 from descriptors import InputError
 from gpsim.annotate.answers import read_sheet
 from gpsim.annotate.folds import draw_folds
-from gpsim.annotate.questions import Question, name_key, read_questions
+from gpsim.annotate.questions import Question, read_questions
 from gpsim.annotate.scores import commonest
 from gpsim.annotate.settings import FOLDS, Settings
 from gpsim.config import Conflict
 from gpsim.errors import some
 from gpsim.progress import log
 from gpsim.reading.items import locate
-from gpsim.splits import codes, group_codes, unit_codes
+from gpsim.splits import codes, group_codes, name_key, unit_codes
 from gpsim.store import Store
 from gpsim.threads import one_blas_thread
 from gpsim.training.fitting import Fitted

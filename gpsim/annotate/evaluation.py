@@ -8,7 +8,7 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.annotate.answers import CAUTION, TRAINED, Sheet, read_sheet
-from gpsim.annotate.questions import Question, name_key, read_questions
+from gpsim.annotate.questions import Question, read_questions
 from gpsim.annotate.scores import commonest, measure
 from gpsim.errors import some
 from gpsim.hdf5 import is_hdf5
@@ -16,6 +16,7 @@ from gpsim.layout import MODEL_FILE, PREDICTIONS_FILE, SPLIT_FILE, run_folder
 from gpsim.progress import log
 from gpsim.reading.items import locate
 from gpsim.reading.sources import MARKS
+from gpsim.splits import name_key
 
 CLASSES = {"predicted", "label", "class"}  # A table with such a column, and no other in common, classifies.
 USUAL = {"path", "group", "split", "text", "score", "decision", *CLASSES}

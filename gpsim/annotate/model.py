@@ -87,7 +87,7 @@ class Model:
             "questions": list(map(asdict, learned.questions)),
         }
         with hdf5.create(path, KIND, force=False) as file:
-            file["header"], references = json.dumps(header), file.create_group("references")
+            file["header"], references = hdf5.as_json(header), file.create_group("references")
             hdf5.write_texts(references, "ids", self.reference_ids)
             hdf5.write_texts(references, "answers", learned.answers.ravel())
             references.create_group("vectors").update(learned.references)

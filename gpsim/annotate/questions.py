@@ -16,7 +16,7 @@ from gpsim.progress import log
 from gpsim.reading.items import label_key
 from gpsim.reading.numerals import is_number, is_quantity, is_thousands
 from gpsim.reading.tables import SPREADSHEET_ERRORS, read_table
-from gpsim.splits import folded
+from gpsim.splits import folded, name_key
 
 Kind = Literal["single", "multiple", "number"]
 
@@ -143,11 +143,6 @@ def number(text: str) -> float | None:
 
 def format_number(value: float) -> str:
     return f"{value + 0:.12g}"  # Adding 0 turns -0 into 0.
-
-
-def name_key(name: str) -> str:
-    """`Diameter mm` heads the same question as `diameter_mm`."""
-    return re.sub(r"[\s_]+", "_", folded(name))
 
 
 def _key(label: str) -> str:

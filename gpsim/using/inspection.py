@@ -25,7 +25,7 @@ def inspect(path: Path, labels: Sequence[str] = ()) -> dict[str, Any]:
         status = read_status(path)
         return inspect(run_folder(path), labels) | status if status["state"] == "finished" else status
     with hdf5.open_own(model_file(path), "model", "annotator", "store") as file:
-        kind = file.attrs["kind"]
+        kind = hdf5.kind_of(file)
     if kind == "store":
         with Store(path) as store:
             return _describe_store(store)
