@@ -28,11 +28,12 @@ wheel: install
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 	PYTHON=$(BIN)/python tests/installed.sh --constraint constraints.txt dist/*.whl
 
-# The kernel and the distances, compiled afresh for an x86 CPU without AVX-512.
+# The kernel, the distances and the forest, compiled afresh for an x86 CPU without AVX-512.
 avx2: install
 	rm -rf .venv/avx2
 	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+bmi,+bmi2,+fma,+popcnt NUMBA_CACHE_DIR=$(abspath .venv/avx2) \
-		$(BIN)/python -m pytest --quiet -k 'not other_cpus' tests/test_fitness.py tests/descriptors/test_distances.py
+		$(BIN)/python -m pytest --quiet -k 'not other_cpus' \
+		tests/test_fitness.py tests/descriptors/test_distances.py tests/annotate/test_forest.py
 
 # The tests, on the oldest Python and libraries that pyproject.toml allows.
 oldest: install
@@ -47,6 +48,6 @@ oldest: install
 	touch $@
 
 # numba notices a change to a function's own file, but not to another file compiled into it.
-.venv/kernel: .venv/installed descriptors/simd.py gpsim/formulas/operators.py $(wildcard gpsim/kernel/*.py)
-	rm -f gpsim/kernel/__pycache__/*.nb[ci] descriptors/__pycache__/*.nb[ci]
+.venv/kernel: .venv/installed descriptors/jit.py descriptors/simd.py gpsim/formulas/operators.py $(wildcard gpsim/kernel/*.py)
+	find gpsim descriptors -name '*.nb[ci]' -delete
 	touch $@

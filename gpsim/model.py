@@ -18,9 +18,9 @@ from gpsim.decision.voting import support, vote
 from gpsim.errors import unknown
 from gpsim.formulas.formula import Formula, Formulas, bind
 from gpsim.layout import model_file
+from gpsim.names import folded
 from gpsim.reading.items import Image
 from gpsim.settings import Decision, Settings
-from gpsim.splits import folded
 from gpsim.threads import SLAB, in_threads, one_blas_thread, spans
 from gpsim.views import View
 

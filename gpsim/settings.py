@@ -89,6 +89,6 @@ def make_settings(preset: str, changes: Mapping[str, Any]) -> Settings:
 def read_settings(preset: str | None, config: Path | None, assignments: Sequence[str]) -> Settings:
     """Settings from the command line: `KEY=VALUE` wins over the file, and the file over the preset."""
     changes = (read_yaml(config) if config else {}) | read_assignments(assignments)
-    named = str(changes.pop("preset", "default"))
+    named = str(changes.pop("preset", None) or "default")
     with naming(f"{config}{' or --set' * bool(assignments)}") if config else nullcontext():
         return make_settings((preset or named).lower(), changes)

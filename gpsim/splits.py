@@ -1,6 +1,5 @@
 """Which rows train, validate and test."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
@@ -10,6 +9,7 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.errors import some
+from gpsim.names import folded
 
 if TYPE_CHECKING:
     from gpsim.settings import Settings
@@ -33,16 +33,6 @@ def codes(values: Iterable[Hashable]) -> np.ndarray:
     """Number values by first appearance, so that nothing can depend on their names."""
     seen: dict[Hashable, int] = {}
     return np.array([seen.setdefault(value, len(seen)) for value in values], np.int64)
-
-
-def folded(name: object) -> str:
-    """A name without the differences of letter case, spaces and encoding that people do not mean."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
-
-
-def name_key(name: str) -> str:
-    """`Diameter mm` heads the same column as `diameter_mm`."""
-    return "_".join(folded(name).replace("_", " ").split())
 
 
 def is_blank(value: object) -> bool:

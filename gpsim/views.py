@@ -9,7 +9,7 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.errors import some
-from gpsim.splits import name_key
+from gpsim.names import name_key
 
 if TYPE_CHECKING:
     from descriptors.distances import Vectors

@@ -11,12 +11,12 @@ import numpy as np
 from descriptors import InputError
 from gpsim.annotate.questions import MOST_RATINGS, Question
 from gpsim.errors import some
+from gpsim.names import name_key
 from gpsim.progress import log
 from gpsim.reading.columns import is_index
 from gpsim.reading.items import check_ids
 from gpsim.reading.sources import is_patient
 from gpsim.reading.tables import format_csv, read_table
-from gpsim.splits import name_key
 
 CONFIDENCE = ":confidence"  # Ends the name of a question's second column in gpsim's own answers.
 

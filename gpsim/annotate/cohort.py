@@ -17,9 +17,10 @@ from gpsim.annotate.scores import commonest
 from gpsim.annotate.settings import FOLDS, Settings
 from gpsim.config import Conflict
 from gpsim.errors import some
+from gpsim.names import name_key
 from gpsim.progress import log
 from gpsim.reading.items import locate
-from gpsim.splits import codes, group_codes, name_key, unit_codes
+from gpsim.splits import codes, group_codes, unit_codes
 from gpsim.store import Store
 from gpsim.threads import one_blas_thread
 from gpsim.training.fitting import Fitted

@@ -13,10 +13,10 @@ from gpsim.annotate.scores import commonest, measure
 from gpsim.errors import some
 from gpsim.hdf5 import is_hdf5
 from gpsim.layout import MODEL_FILE, PREDICTIONS_FILE, SPLIT_FILE, run_folder
+from gpsim.names import name_key
 from gpsim.progress import log
 from gpsim.reading.items import locate
 from gpsim.reading.sources import MARKS
-from gpsim.splits import name_key
 
 CLASSES = {"predicted", "label", "class"}  # A table with such a column, and no other in common, classifies.
 USUAL = {"path", "group", "split", "text", "score", "decision", *CLASSES}

@@ -12,11 +12,11 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.errors import some
+from gpsim.names import folded, name_key
 from gpsim.progress import log
 from gpsim.reading.items import label_key
 from gpsim.reading.numerals import is_number, is_quantity, is_thousands
 from gpsim.reading.tables import SPREADSHEET_ERRORS, read_table
-from gpsim.splits import folded, name_key
 
 Kind = Literal["single", "multiple", "number"]
 

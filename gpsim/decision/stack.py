@@ -37,10 +37,11 @@ class Stack(NamedTuple):
             # In float64, so that the shape of the block cannot show in a product.
             yield i, similarity(terms, self.mixes[i]).astype(np.float64)
 
-    def likeness(self, leaves: np.ndarray) -> np.ndarray:
-        """The kernels' mean by their weights, from 0 to 1: (query, reference)."""
-        total = np.sum([self.weights[i] * kernel for i, kernel in self.similarities(leaves)], axis=0)
-        return total / self.weights[: len(self.mixes)].sum()
+    def ranked(self, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For one query, the references' order and likeness: the kernels' mean by weight, from 0 to 1."""
+        total = sum(self.weights[i] * kernel[0] for i, kernel in self.similarities(leaves[:, None]))
+        likeness = total / self.weights[: len(self.mixes)].sum()
+        return np.argsort(-likeness, kind="stable"), likeness
 
     def terms(self, leaves: np.ndarray, support: np.ndarray | None = None) -> np.ndarray:
         """What each weight adds to the log-odds: (weight, query, class)."""

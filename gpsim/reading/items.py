@@ -13,7 +13,8 @@ from descriptors import InputError
 from descriptors.loading import IMAGE_SUFFIXES
 from descriptors.volume.case import Case
 from gpsim.errors import some, unknown
-from gpsim.splits import check_groups, folded
+from gpsim.names import folded
+from gpsim.splits import check_groups
 
 
 class Image(NamedTuple):

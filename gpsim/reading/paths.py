@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path, PureWindowsPath
 
+from gpsim.names import folded
 from gpsim.progress import log
-from gpsim.splits import folded
 
 
 def find_files(table: Path, cells: Sequence[str]) -> list[Path]:

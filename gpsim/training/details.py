@@ -12,7 +12,6 @@ from gpsim.model import Model, leaves
 from gpsim.settings import PRESETS, Settings, make_settings
 from gpsim.store import Store
 from gpsim.training.data import Data
-from gpsim.using.explanation import most_alike
 from gpsim.using.predictions import Predictions
 
 LIBRARIES = "numpy", "scipy", "numba", "deap", "scikit-learn"
@@ -54,7 +53,7 @@ def _mistakes(data: Data, model: Model, predictions: Predictions) -> dict[str, l
     found = {}
     for i, own in zip(worst, scaled.swapaxes(0, 1), strict=True):
         if model.stack:
-            rows, _ = most_alike(model.stack, own)
+            rows, _ = model.stack.ranked(own)
         else:
             rows, _ = model.ranked(predictions.predicted[i], own)
         found[predictions.ids[i]] = [model.reference_ids[row] for row in rows[:NEIGHBOURS]]

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gpsim.decision.stack import Stack
 from gpsim.decision.voting import ballots, standing, support
 from gpsim.formulas.formula import Formula
 from gpsim.model import Model, leaves
@@ -51,15 +50,9 @@ def explain(model: Model, distances: np.ndarray) -> dict[str, Any]:
         parts = np.append(terms[:, 0], [stack.biases], axis=0)
         names = *stack.named_weights(model.names), "class bias"
         result["terms"] = dict(zip(names, (parts[:, winner] - parts[:, second]).tolist(), strict=True))
-        order, alike = most_alike(stack, scaled[:, 0])
+        order, alike = stack.ranked(scaled[:, 0])
         result["references"] = [_reference(model, i) | {"likeness": float(alike[i])} for i in order[:ALIKE]]
     return result
-
-
-def most_alike(stack: Stack, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The references' order under the stack's kernels, and their likeness, from one query's `leaves`."""
-    likeness = stack.likeness(scaled[:, None])[0]
-    return np.argsort(-likeness, kind="stable"), likeness
 
 
 def _variants(scaled: np.ndarray) -> np.ndarray:

@@ -14,10 +14,11 @@ from descriptors import InputError
 from gpsim import hdf5
 from gpsim.errors import some
 from gpsim.model import Block, Model, landmarks, leaves
+from gpsim.names import folded
 from gpsim.progress import log
 from gpsim.reading.imports import Import
 from gpsim.reading.items import locate
-from gpsim.splits import codes, folded, group_codes
+from gpsim.splits import codes, group_codes
 from gpsim.store import Store
 from gpsim.threads import in_threads
 from gpsim.using.arrays import block_from, vectors_from
