@@ -10,6 +10,8 @@ from pathlib import Path
 
 from descriptors import InputError
 
+BLOCK = 2**18
+
 
 def require_file(path: Path) -> None:
     if not path.is_file():
@@ -17,10 +19,17 @@ def require_file(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
+    return "".join(read_blocks(path))
+
+
+def read_blocks(path: Path) -> Iterator[str]:
+    """The text, in whole lines of about `BLOCK` characters together."""
     require_file(path)
-    with suppress(UnicodeDecodeError):
-        if "\0" not in (text := path.read_text(encoding="utf-8-sig")):
-            return text
+    with suppress(UnicodeDecodeError), path.open(encoding="utf-8-sig") as file:
+        while "\0" not in (block := file.read(BLOCK) + file.readline()):
+            if not block:
+                return
+            yield block
     raise InputError(
         f"{path} is not UTF-8 text. Unpack it if it is an archive; save a spreadsheet as 'CSV UTF-8'."
     )

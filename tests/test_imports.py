@@ -265,10 +265,13 @@ def test_new_items_by_their_features(gpsim, matrix, tmp_path):
 
 
 @pytest.mark.parametrize("option", ["features", "distances"])
-@pytest.mark.parametrize("file", ["new.npy", "new.mat"])
-def test_classifying_holds_few_rows_of_a_binary_file(option, file, gpsim, tmp_path):
+@pytest.mark.parametrize("file", ["new.npy", "new.mat", "new.csv"])
+def test_classifying_holds_few_rows_of_a_file(option, file, gpsim, tmp_path):
     def save(values):
-        np.save(file, values) if file == "new.npy" else save_mat73(file, {"D": values}, (7, 300))
+        if file == "new.csv":
+            np.savetxt(file, values, "%.9g", ",")
+        else:
+            np.save(file, values) if file == "new.npy" else save_mat73(file, {"D": values}, (7, 300))
 
     table, labels = toys.features(600)
     toys.write_items(tmp_path, labels, range(600))

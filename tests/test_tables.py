@@ -273,3 +273,21 @@ def test_units_are_no_header_in_a_table_without_ids():
 def test_thousands_in_the_first_row_do_not_make_it_a_header():
     with pytest.raises(InputError, match=r"line 1, column 1: '1,200\.5' is not a number"):
         read_matrix(text_file("1,200.5\t1,300.5\n1.5\t2.5\n3.5\t4.5"), None, Expected((), None, []))
+
+
+@pytest.mark.parametrize("block", range(24, 80, 5))
+def test_a_quoted_cell_may_run_from_one_block_into_the_next(block, monkeypatch):
+    monkeypatch.setattr("gpsim.files.BLOCK", block)
+    ids, values = [f"i{i}" for i in range(200)], np.arange(400).reshape(200, 2) / 4
+    notes = ['5" disk', "two\n7,8,9\nlines", "plain", "a, b"] * 50
+    pd.DataFrame({"id": ids, "x": values[:, 0], "note": notes, "y": values[:, 1]}).to_csv(
+        "t.csv", index=False
+    )
+    assert_array_equal(features("t.csv", ids[::-1]).values, values[::-1])
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_temporary_folder_is_named(monkeypatch):
+    monkeypatch.setattr("gpsim.reading.disk.TemporaryFile", lambda: Path("/dev/full").open("w+b"))  # noqa: SIM115
+    with pytest.raises(InputError, match=r"t\.csv to .* No space left .* TMPDIR"):
+        features(text_file("1.5,2\n3,4"), "ab")

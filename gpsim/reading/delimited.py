@@ -1,13 +1,16 @@
 """Numbers in delimited text or a workbook, with or without titles, a header and a column of ids."""
 
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, takewhile
 from pathlib import Path
 
 from descriptors import InputError
 from gpsim.errors import some, unknown
 from gpsim.progress import log
 from gpsim.reading.columns import ID_NAMES, Columns, Expected
+from gpsim.reading.disk import spooled
 from gpsim.reading.matrix import Matrix, is_numbering
 from gpsim.reading.numerals import is_number, read_numbers
 from gpsim.reading.sheets import DELIMITERS, Sheet, read_sheets
@@ -29,28 +32,35 @@ Line = tuple[int, str]  # With its number in the file.
 
 
 def read_delimited(path: Path, sheet_name: str | None, expected: Expected) -> Matrix:
+    """The text passes three times, and only a few of its lines are held."""
     sheet = _choose(path, read_sheets(path), sheet_name)
     place = f"{path}:{sheet.name}" if sheet.name else str(path)
-    filled = list(_lines(sheet.text))
-    if not (lines := [line for line in filled if not line[1].startswith("# ")]):
+    if not (top := _top(sheet)):
         raise InputError(f"{place} is empty. Check that it is the right file.")
-    delimiter, typical = _typical(lines, sheet.delimiters)
-    start, _ = lines[_count_titles(place, lines, delimiter, typical, expected)]
-    header, unread = _find_header([line for line in filled if line[0] < start], delimiter, typical)
-    lines = unread + [line for line in lines if line[0] >= start]
+    delimiter, typical = _typical(top, sheet.delimiters)
+    last = deque(enumerate(_uncommented(sheet), 1), FOOTER_ROWS)
+    height, _ = last[-1]
+    start, _ = top[_count_titles(place, top, height, delimiter, typical, expected)]
+    above = deque(takewhile(lambda line: line[0] < start, _lines(sheet)), 2 * TITLE_ROWS)
+    header, unread = _find_header(list(above), delimiter, typical)
     width = max(len(typical), len(header))
     if expected.height is None:  # Otherwise only the rows of the items are taken.
-        check_no_totals(place, [(number, _cells(text, delimiter)) for number, text in lines[-FOOTER_ROWS:]])
+        check_no_totals(place, [(n, _cells(text, delimiter)) for _, (n, text) in last if n >= start])
+
+    def lines() -> Iterator[Line]:
+        return chain(unread, (line for line in _uncommented(sheet) if line[0] >= start))
 
     columns = Columns(header, _padded(typical, width), expected)
-    cells = _some_columns(lines, delimiter, columns.doubtful())
+    cells = _some_columns(lines(), delimiter, columns.doubtful())
     id_column, ids = columns.find_ids(cells)
     if not (kept := columns.data(cells, id_column)):
         raise InputError(f"{place} has no columns of numbers. Check that it is the right file.")
     if ids and "" in ids:
-        raise InputError(f"{place}, line {lines[ids.index('')][0]}: the id is empty. Fill it in.")
+        number, _ = next(islice(lines(), ids.index(""), None))
+        raise InputError(f"{place}, line {number}: the id is empty. Fill it in.")
     called = [f"{i + 1} ({header[i]!r})" if header else str(i + 1) for i in kept]
-    values = read_numbers(place, _rows(place, lines, delimiter, width, kept), len(lines), called)
+    numbers = read_numbers(place, _rows(place, lines(), delimiter, width, kept), called)
+    values = spooled(place, len(kept), numbers)
 
     others = sorted(set(range(width)) - {id_column, *kept})
     if named := [(header and header[i]) or f"column {i + 1}" for i in others if any(cells.get(i, "x"))]:
@@ -77,18 +87,31 @@ def _choose(path: Path, sheets: list[Sheet], name: str | None) -> Sheet:
 
 
 def _has_numbers(sheet: Sheet) -> bool:
-    _, cells = _typical(list(_lines(sheet.text)), sheet.delimiters)
+    _, cells = _typical(_top(sheet), sheet.delimiters)
     return any(map(is_number, cells))
 
 
-def _lines(text: str) -> Iterator[Line]:
-    """Those that hold anything."""
-    number = 1
-    for record in _RECORD.finditer(text):
-        line = record[0].removesuffix("\n")
-        if line.strip(DELIMITERS + '"').strip():
-            yield number, line
-        number += line.count("\n") + 1
+def _lines(sheet: Sheet) -> Iterator[Line]:
+    """Those that hold anything. A block waits for the next, into which a quoted cell may run on."""
+    number, text = 1, ""
+    for block in chain(sheet.blocks(), [""]):
+        start, end, text = 0, len(text), text + block
+        while start < end:
+            line = text[start : text.find("\n", start) + 1 or None]
+            if '"' in line:
+                line = next(_RECORD.finditer(text, start))[0]
+            if line.strip(DELIMITERS + '"\n').strip():
+                yield number, line.removesuffix("\n")
+            start, number = start + len(line), number + line.count("\n")
+        text = text[start:]
+
+
+def _uncommented(sheet: Sheet) -> Iterator[Line]:
+    return (line for line in _lines(sheet) if not line[1].startswith("# "))
+
+
+def _top(sheet: Sheet) -> list[Line]:
+    return list(islice(_uncommented(sheet), 4 * TITLE_ROWS))
 
 
 def _cells(text: str, delimiter: str) -> list[str]:
@@ -113,18 +136,18 @@ def _typical(lines: list[Line], delimiters: str) -> tuple[str, list[str]]:
 
 
 def _count_titles(
-    place: str, lines: list[Line], delimiter: str, typical: list[str], expected: Expected
+    place: str, top: list[Line], height: int, delimiter: str, typical: list[str], expected: Expected
 ) -> int:
     """The number of lines above the data, the header included."""
     numeric = [i for i, cell in enumerate(typical) if is_number(cell)]
-    for count, (number, text) in enumerate(lines[:TITLE_ROWS]):
+    for count, (number, text) in enumerate(top[:TITLE_ROWS]):
         cells = _cells(text, delimiter)
         # 1,234.5 is refused later, and must not pass for a title here.
         matches = sum(bool(is_number(cells[i].replace(",", ""))) for i in numeric if i < len(cells))
         if not matches or 2 * matches < len(numeric) or cells[0].lower() in ID_NAMES:
             continue
         # A header may be numbers too: ids, or the 0, 1, 2, … that pandas writes.
-        names, below = cells if cells[0] else cells[1:], len(lines) - count - 1
+        names, below = cells if cells[0] else cells[1:], height - count - 1
         if not below or below + 1 == expected.height:
             return count
         if len(set(names)) == len(names) > 1 and expected.ids and set(expected.ids) <= set(names):
@@ -141,7 +164,6 @@ def _count_titles(
 
 def _find_header(above: list[Line], delimiter: str, typical: list[str]) -> tuple[list[str], list[Line]]:
     """Its cells, and any rows under it that have an id, and so are data with a fault rather than units."""
-    above = above[-2 * TITLE_ROWS :]
     rows = [_cells(text.removeprefix("# "), delimiter) for _, text in above]  # NumPy writes '# a,b'.
     for k in reversed(range(len(rows) - 1)):
         names = column_names(rows[k])
@@ -162,7 +184,7 @@ def _find_header(above: list[Line], delimiter: str, typical: list[str]) -> tuple
     return header if fits else [], []
 
 
-def _some_columns(lines: list[Line], delimiter: str, wanted: list[int]) -> dict[int, list[str]]:
+def _some_columns(lines: Iterable[Line], delimiter: str, wanted: list[int]) -> dict[int, list[str]]:
     """Most often the first is all that is wanted, and splitting a large matrix twice is slow."""
     count, columns = max(wanted, default=0) + 1, {i: list[str]() for i in wanted}
     for _, text in lines:
@@ -174,7 +196,7 @@ def _some_columns(lines: list[Line], delimiter: str, wanted: list[int]) -> dict[
     return columns
 
 
-def _rows(place: str, lines: list[Line], delimiter: str, width: int, kept: list[int]) -> Iterator[Row]:
+def _rows(place: str, lines: Iterable[Line], delimiter: str, width: int, kept: list[int]) -> Iterator[Row]:
     for number, text in lines:
         cells = _cells(text, delimiter)
         if not kept[-1] < len(cells) <= width:

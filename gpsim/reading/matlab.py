@@ -5,6 +5,7 @@ import os
 import re
 import struct
 import zlib
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,7 +15,8 @@ import numpy as np
 from descriptors import InputError
 from gpsim import hdf5
 from gpsim.files import require_file
-from gpsim.reading.matrix import Matrix, OnDisk
+from gpsim.reading.disk import OnDisk
+from gpsim.reading.matrix import Matrix
 
 NUMBERS = re.compile(rb"double|single|logical|u?int\d+")
 TYPES = {*range(1, 19)} - {8, 10, 11}
@@ -46,11 +48,18 @@ def _read_hdf5(path: Path) -> dict[str, OnDisk]:
     """Version 7.3, which lays arrays out transposed."""
 
     def on_disk(name: str, node: h5py.Dataset) -> OnDisk:
-        def read(rows: slice) -> np.ndarray:
-            with hdf5.reading(path), h5py.File(path, locking=False) as file:
-                return file[name][:, rows].T
+        band = node.chunks[1] if node.chunks else 1  # Rows that are packed together.
 
-        return OnDisk(node.shape[::-1], read, node.chunks[1] if node.chunks else 1)
+        @lru_cache(1)
+        def bands(first: int, last: int) -> np.ndarray:
+            with hdf5.reading(path), h5py.File(path, locking=False) as file:
+                return file[name][:, first * band : (last + 1) * band].T
+
+        def read(rows: np.ndarray) -> np.ndarray:
+            first = rows.min() // band
+            return bands(first, rows.max() // band)[rows - first * band]
+
+        return OnDisk(node.shape[::-1], read)
 
     with hdf5.open_file(path) as file:
         return {

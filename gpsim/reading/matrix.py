@@ -1,34 +1,16 @@
 """A user's 2-D array: putting it in the items' order, and checking its values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from descriptors import InputError
 from gpsim.errors import some
+from gpsim.reading.disk import OnDisk
 from gpsim.reading.items import check_ids, locate
 
 ROUNDING = 1e-5  # Of a typical value: as far as rounding may push a distance below zero.
-
-
-class OnDisk:
-    """A 2-D array whose rows are read as they are asked for, in bands of those that are packed together."""
-
-    def __init__(self, shape: tuple[int, int], read: Callable[[slice], np.ndarray], band: int = 1) -> None:
-        self.shape, self._read, self._band = shape, read, band
-        self._bands = lru_cache(1)(lambda first, last: read(slice(first * band, (last + 1) * band)))
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        first, last = rows.min() // self._band, rows.max() // self._band
-        return self._bands(first, last)[rows - first * self._band]
-
-    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self._read(slice(None)), dtype)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from gpsim.errors import unknown
 from gpsim.files import require_file
 from gpsim.reading.columns import Expected
 from gpsim.reading.delimited import read_delimited
+from gpsim.reading.disk import OnDisk
 from gpsim.reading.matlab import is_matlab, read_matlab
-from gpsim.reading.matrix import Matrix, OnDisk
+from gpsim.reading.matrix import Matrix
 from gpsim.reading.sheets import is_workbook
 
 
@@ -41,7 +42,6 @@ def read_matrix(path: Path, variable: str | None, expected: Expected) -> Matrix:
 
 def _read_npy(path: Path) -> Matrix:
     def mapped() -> np.ndarray:
-        """Anew for each read, as a map that lasted would keep every page that it has met."""
         with hdf5.reading(path):
             return np.lib.format.open_memmap(path, "r")
 
@@ -51,5 +51,4 @@ def _read_npy(path: Path) -> Matrix:
             f"{path} holds {values.dtype} in the shape {values.shape}. "
             "Save one 2-D array of numbers per file."
         )
-    shape = len(values), values.size // len(values)
-    return Matrix(str(path), OnDisk(shape, lambda rows: np.array(mapped().reshape(shape)[rows])))
+    return Matrix(str(path), OnDisk.mapping((len(values), values.size // len(values)), mapped))

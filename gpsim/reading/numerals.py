@@ -1,7 +1,7 @@
 """Numbers as people write them in tables."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import filterfalse
 
 import numpy as np
@@ -26,13 +26,12 @@ def integer(cell: str) -> str:
 
 
 def read_numbers(
-    place: str, rows: Iterable[tuple[int, list[str]]], height: int, columns: Sequence[str]
-) -> np.ndarray:
+    place: str, rows: Iterable[tuple[int, list[str]]], columns: Sequence[str]
+) -> Iterator[np.ndarray]:
     """Each row comes with its line number, and `columns` are what messages call its cells."""
-    values = np.empty((height, len(columns)))
     comma: Cell | None = None  # The cell that is surest to hold a decimal comma.
     point: Cell | None = None
-    for row, (line, cells) in enumerate(rows):
+    for line, cells in rows:
         joined, numbers = "".join(cells), cells
         if "." in joined and not point:
             point = line, next(cell for cell in cells if "." in cell)
@@ -44,7 +43,7 @@ def read_numbers(
         if not MISSING.isdisjoint(cells):
             numbers = ["nan" if number in MISSING else number for number in numbers]
         try:
-            values[row] = numbers
+            yield np.fromiter(map(float, numbers), float, len(numbers))
         except ValueError:
             i = next(i for i, cell in enumerate(cells) if not (is_number(cell) or cell in MISSING))
             raise InputError(
@@ -61,4 +60,3 @@ def read_numbers(
             f"{place} has {comma[1]!r} on line {comma[0]} and {point[1]!r} on line {point[0]}, so either "
             "mark could stand for thousands. Save it with decimal points only."
         )
-    return values

@@ -3,12 +3,13 @@
 import csv
 import io
 import re
+from collections.abc import Callable, Iterable
 from datetime import datetime, time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from descriptors import InputError, brief
-from gpsim.files import read_text, require_file
+from gpsim.files import read_blocks, require_file
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -21,8 +22,12 @@ _FENCE = re.compile(r"^```\w*$", re.MULTILINE)  # Around a table that was copied
 
 class Sheet(NamedTuple):
     name: str  # Empty for a text file.
-    text: str  # A workbook's row n is on line n.
+    blocks: Callable[[], Iterable[str]]  # Its text, in whole lines. A workbook's row n is on line n.
     delimiters: str  # Those that it may be using.
+
+    @property
+    def text(self) -> str:
+        return "".join(self.blocks())
 
 
 def is_workbook(path: Path) -> bool:
@@ -32,17 +37,17 @@ def is_workbook(path: Path) -> bool:
 def read_sheets(path: Path) -> list[Sheet]:
     """The visible sheets that hold anything, and at least one."""
     if not is_workbook(path):
-        return [Sheet("", _FENCE.sub("", read_text(path)), DELIMITERS)]
+        return [Sheet("", lambda: map(_unfenced, read_blocks(path)), DELIMITERS)]
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     require_file(path)
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheets = [
-                Sheet(about.name, _text(book.get_sheet_by_name(about.name, load_merged_cells=True)), "\t")
+            texts = {
+                about.name: _text(book.get_sheet_by_name(about.name, load_merged_cells=True))
                 for about in book.sheets_metadata
                 if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
-            ]
+            }
     except (KeyboardInterrupt, SystemExit, PermissionError):
         raise
     except BaseException as error:  # A panic of the reader, which is in Rust, is not an Exception.
@@ -50,7 +55,12 @@ def read_sheets(path: Path) -> list[Sheet]:
             f"Cannot read {path} as an Excel workbook ({brief(error)}). "
             "Save it again without a password, or as 'CSV UTF-8'."
         ) from None
-    return [sheet for sheet in sheets if sheet.text.strip()] or [Sheet("", "", "\t")]
+    filled = {name: text for name, text in texts.items() if text.strip()} or {"": ""}
+    return [Sheet(name, [text].copy, "\t") for name, text in filled.items()]
+
+
+def _unfenced(text: str) -> str:
+    return _FENCE.sub("", text) if "`" in text else text
 
 
 def _text(sheet: "CalamineSheet") -> str:

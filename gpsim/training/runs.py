@@ -64,9 +64,6 @@ def run(
     data.require_memory(settings, store.held_bytes(view.name for view in data.views))
     log.info("Rows: {} training, {} validation, {} test.".format(*map(len, data.split)))
 
-    if data.is_large:
-        log.info(f"The model learns from all the rows, and keeps {len(data.references)} as its references.")
-
     def facts() -> dict[str, Any]:
         return {**settings.model_dump(), "store": store.digest}
 
@@ -91,6 +88,8 @@ def write_run(
     thumbnails: bool,
 ) -> tuple[Model, dict[str, Any]]:
     """Train, classify the test rows, and write the folder whole or not at all."""
+    if data.is_large:
+        log.info(f"The model learns from all the rows, and keeps {len(data.references)} as its references.")
     problems = Problems(data)
     fit, found = work.together(
         partial(train, data, settings, work, problems), partial(rivals, data, settings, problems, work)
