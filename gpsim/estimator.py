@@ -208,7 +208,9 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         if X.shape[0] != X.shape[1]:
             raise InputError(f"X has the shape {X.shape}. Give fit square distances: (n, n, descriptors).")
         for i, name in enumerate(names):
-            layer(name, distances[..., i]).check_diagonal("Convert them, as in 1 - similarity.")
+            matrix = layer(name, distances[..., i])
+            matrix.check_diagonal("Convert them, as in 1 - similarity.")
+            matrix.check_triangles()
         identical = first_identical(_all_zero(list(np.moveaxis(distances, 2, 0))))
         return _Input([View(name, "distances") for name in names], {}, identical, partial(take, distances))
 

@@ -16,7 +16,7 @@ from scipy.stats import chi2
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.svm import SVC
 
-from gpsim import Store, load_model
+from gpsim import GPSimClassifier, InputError, Store, load_model
 from gpsim.decision import ridge
 from gpsim.metrics import calibration_error, compare
 from gpsim.settings import Settings
@@ -273,3 +273,18 @@ def test_noisy_classes_do_not_make_an_invalid_kernel_win():
     distances = cdist(table, table, "cityblock").astype(np.float32)[None]
     codes = np.array([np.unique(labels, return_inverse=True)[1], np.arange(300)])
     assert ridge.fit_kernels(lambda *_: distances / distances.mean(), codes, np.arange(300)).powers == [1]
+
+
+def test_a_rare_class_that_overlaps_the_others_is_still_found():
+    random = np.random.default_rng(1)
+    centres, labels = random.normal(size=(4, 8)), np.repeat(range(4), [750, 450, 290, 10])
+    X, new = centres[labels] + random.normal(size=(1500, 8)), centres[3] + random.normal(size=(500, 8))
+    fitted = GPSimClassifier(views={"a": slice(4), "b": slice(4, 8)}, population=4, generations=1)
+    recall = (fitted.fit(X, labels).predict(new) == 3).mean()
+    assert recall >= (SVC().fit(X, labels).predict(new) == 3).mean() > 0.1
+
+
+def test_the_estimator_refuses_half_a_matrix():
+    distances, labels = toys.distances()
+    with pytest.raises(InputError, match="one triangle"):
+        stacked().fit(np.triu(distances[..., 0]), labels)

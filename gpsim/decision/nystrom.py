@@ -12,7 +12,7 @@ from gpsim.decision.ridge import (
     Leaves,
     centred,
     deal,
-    judged,
+    gather,
     kernel_block,
     kernel_matrix,
     tune,
@@ -88,5 +88,4 @@ def fit_low_rank(
         # The mixed kernel needs every descriptor, so it starts first.
         fitting = in_threads(fit, range(len(mixes))[::-1], min(threads or cores(), AT_ONCE))
         fits = list(track(fitting, "Kernels", [1] * len(mixes)))[::-1]
-    duals, scores = (np.array(part, np.float32) for part in zip(*fits, strict=True))
-    return Kernels(powers, mixes, duals, scores, judged(*codes)[sample], codes[:, sample])
+    return gather(powers, mixes, fits, codes, sample)

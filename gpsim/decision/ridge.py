@@ -53,7 +53,16 @@ def fit_kernels(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> Kernel
         if len(sample) < codes.shape[1]:
             fitting = map(partial(_fit_all, leaves, codes, sample, powers), mixes, ridges)
             fits = list(track(fitting, "Kernels", [1] * len(mixes)))
-    duals, held = (np.array(part, np.float32) for part in zip(*fits, strict=True))
+    return gather(powers, mixes, fits, codes, sample)
+
+
+def gather(
+    powers: np.ndarray, mixes: np.ndarray, fits: list, codes: np.ndarray, sample: np.ndarray
+) -> Kernels:
+    """A ridge flattens the scores of a rare class most, so each class's are scaled by its rarity."""
+    counts = np.bincount(codes[0])
+    gains = np.cbrt(counts.mean() / counts).astype(np.float32)
+    duals, held = (np.array(part, np.float32) * gains for part in zip(*fits, strict=True))
     return Kernels(powers, mixes, duals, held, judged(*codes)[sample], codes[:, sample])
 
 

@@ -38,7 +38,11 @@ class Matrix:
             if not is_numbering(names):
                 raise InputError(
                     f"{self.place} lacks the ids {some(np.array(ids)[places < 0])}; it has {some(names, 2)}. "
-                    "Add them, or write them as in the id or path column of the table of items."
+                    + (
+                        "They are in its header: transpose it."
+                        if names is self.rows and self.names_items(ids) and (places < 0).all()
+                        else "Add them, or write them as in the id or path column of the table of items."
+                    )
                 )
         if (count := len(names or self.values)) != len(ids):
             raise InputError(
@@ -57,6 +61,10 @@ class Matrix:
         header = f" ({some(self.columns, 4)})" if self.columns else ""
         return f"{len(self.values)} rows of {self.place}, {rule}, with {self.values.shape[1]} columns{header}"
 
+    def column(self, i: int) -> str | int:
+        """What a message calls it."""
+        return self.columns[i] if self.columns else i + 1
+
     def by_rows(self, rows: np.ndarray, ids: Sequence[str]) -> "Matrix":
         return Matrix(self.place, self.values[rows], ids, self.columns)
 
@@ -74,11 +82,16 @@ class Matrix:
             )
         rows, columns = self.order(self.rows or header, ids), self.order(header or self.rows, ids)
         values = np.asarray(self.values)
-        if np.tril(values, -1).any() != np.triu(values, 1).any():
+        Matrix(self.place, values).check_triangles()
+        return Matrix(self.place, values[np.ix_(rows, columns)], ids, ids)
+
+    def check_triangles(self) -> None:
+        values = np.asarray(self.values)
+        below, above = (any(side[i, :i].any() for i in range(len(side))) for side in (values, values.T))
+        if below != above:
             raise InputError(
                 f"{self.place} has only one triangle filled in. Mirror it into the other, as D + D.T does."
             )
-        return Matrix(self.place, values[np.ix_(rows, columns)], ids, ids)
 
     def finite(self, gaps: bool = False) -> np.ndarray:
         """The values as float32. With `gaps`, NaN stands for a missing value."""
@@ -124,7 +137,7 @@ class Matrix:
         if wrong.any():
             i, j = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
             value = f"{np.asarray(self.values)[i, j]:g}".replace("nan", "NaN")
-            row, column = self.rows[i] if self.rows else i + 1, self.columns[j] if self.columns else j + 1
+            row, column = self.rows[i] if self.rows else i + 1, self.column(j)
             raise InputError(f"{self.place} has {value} in row {row!r}, column {column!r}{cause}")
 
 
