@@ -27,7 +27,7 @@ _CLD_WEIGHTS = (2, 2, 2, 1, 1, 1, 2, 1, 1, 4, 2, 2)
 
 def metric_name(text: str) -> str:
     """The name in `METRICS` that `text` stands for."""
-    name = text.strip().lower()
+    name = str(text).strip().lower()
     name = _ALIASES.get(name, name)
     if name not in METRICS:
         raise InputError(f"Unknown metric {text!r}. Choose from {', '.join([*METRICS, *_ALIASES])}.")

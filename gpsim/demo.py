@@ -44,7 +44,7 @@ def run(folder: Path | None, cluster: Cluster, force: bool) -> tuple[Model, dict
     """Index and train, in a folder that is kept only if it is named."""
     with TemporaryDirectory() as scratch:
         folder = folder or Path(scratch)
-        check_target(folder, force, STORE_FILE)
+        check_target(folder, force, [STORE_FILE])
         log.info("Cutting tiles. The first run also compiles the kernels, which later runs reuse.")
         build.index(read_source(_write_tiles(folder)), folder / STORE_FILE, cluster, force=force)
         with Store(folder / STORE_FILE) as store:

@@ -4,11 +4,12 @@ import glob
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from descriptors import InputError
+from gpsim.layout import is_case_page
 
 BLOCK = 2**18
 
@@ -35,17 +36,19 @@ def read_blocks(path: Path) -> Iterator[str]:
     )
 
 
-def check_target(path: Path, force: bool, marker: str | None = None) -> None:
-    """Refuse to write over something. A `marker` means a folder, which gpsim knows by that file."""
+def check_target(path: Path, force: bool, markers: Sequence[str] = ()) -> None:
+    """Refuse to write over something. `markers` mean a folder, which gpsim knows by files that match them."""
     if not path.exists():
         return
-    if not (path.is_dir() if marker else path.is_file()):
-        raise InputError(f"{path} exists and is not a {'folder' if marker else 'file'}. Choose another name.")
-    if marker and path.samefile("."):
+    if not (path.is_dir() if markers else path.is_file()):
+        raise InputError(
+            f"{path} exists and is not a {'folder' if markers else 'file'}. Choose another name."
+        )
+    if markers and path.samefile("."):
         raise InputError(f"{path} is the current folder. Name a new folder inside it.")
-    if not (any(path.iterdir()) if marker else path.stat().st_size):
+    if not (any(path.iterdir()) if markers else path.stat().st_size):
         return
-    if marker and not (path / marker).is_file():
+    if not all(any(path.glob(marker)) for marker in markers):
         raise InputError(f"{path} holds other files than this command writes. Choose a new or empty folder.")
     if not force:
         raise InputError(
@@ -60,20 +63,20 @@ def check_not_input(output: Path, inputs: Iterable[Path | None]) -> None:
 
 
 @contextmanager
-def writing(path: Path, force: bool, marker: str | None = None) -> Iterator[Path]:
+def writing(path: Path, force: bool, markers: Sequence[str] = ()) -> Iterator[Path]:
     """Yield a draft beside `path`, which takes its place only once it is whole."""
-    check_target(path, force, marker)
+    check_target(path, force, markers)
     target = path.resolve()
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.draft")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft.mkdir() if marker else draft.touch()
+        draft.mkdir() if markers else draft.touch()
         yield draft
         for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
             with file.open("r+b") as stream:
                 os.fsync(stream.fileno())
-        check_target(path, force, marker)
-        if marker and target.exists():
+        check_target(path, force, markers)
+        if markers and target.exists():
             _replace_folder(draft, target)
         else:
             draft.replace(target)
@@ -93,12 +96,13 @@ def write_text(path: Path, text: str, force: bool = True) -> None:
 
 def _replace_folder(draft: Path, target: Path) -> None:
     """A folder cannot be renamed over another, so the old one steps aside first."""
-    for entry in target.iterdir():
-        if not (draft / entry.name).exists():  # The user's own notes and plots stay.
-            if entry.is_dir() and not entry.is_symlink():
-                shutil.copytree(entry, draft / entry.name, symlinks=True)
-            else:
-                shutil.copy2(entry, draft / entry.name, follow_symlinks=False)
+
+    def replaced(folder: str, names: list[str]) -> list[str]:
+        """Only what gpsim writes. The user's own notes and scans stay, at any depth."""
+        places = (Path(folder, name).relative_to(target) for name in names)
+        return [p.name for p in places if (draft / p).is_file() or is_case_page(p.as_posix())]
+
+    shutil.copytree(target, draft, symlinks=True, ignore=replaced, dirs_exist_ok=True)
     old = target.rename(draft.with_suffix(".old"))
     draft.rename(target)
     _remove(old)

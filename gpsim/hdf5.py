@@ -65,6 +65,8 @@ def open_file(path: Path) -> h5py.File:
 
 def open_own(path: Path, *kinds: str) -> h5py.File:
     """Open one of gpsim's own files, which must be of one of the `kinds`: store, model or annotator."""
+    if path.exists() and not is_hdf5(path):
+        raise _of_another_kind(path, kinds)
     file = open_file(path)
     with reading(path):
         kind, version = kind_of(file), int(file.attrs.get("format_version", 0))
@@ -75,7 +77,11 @@ def open_own(path: Path, *kinds: str) -> h5py.File:
         raise InputError(
             f"{path} has format version {version}, newer than this gpsim's {FORMAT_VERSION}. Upgrade gpsim."
         )
-    raise InputError(
+    raise _of_another_kind(path, kinds)
+
+
+def _of_another_kind(path: Path, kinds: Iterable[str]) -> InputError:
+    return InputError(
         f"{path} is not a gpsim {' or '.join(kinds)}. 'gpsim index' makes a store, 'gpsim train' a model, "
         "and 'gpsim annotate train' an annotator, for 'gpsim annotate predict'."
     )

@@ -1,5 +1,6 @@
 """The names of the files in run and sweep folders. See docs/formats.md."""
 
+import re
 from pathlib import Path
 
 from descriptors import InputError
@@ -13,6 +14,10 @@ METRICS_FILE = "metrics.json"
 DETAILS_FILE = "details.json"
 REPORT_FILE = "report.html"
 CASES_FOLDER = "cases"
+
+# The files by which such a folder is known to be gpsim's. Other tools write a model.h5 or a report.html too.
+RUN_MARKERS = MODEL_FILE, SETTINGS_FILE, SPLIT_FILE
+PAGES_MARKERS = REPORT_FILE, f"{CASES_FOLDER}/1-*.case.html"
 
 CHECKPOINT_FILE = "checkpoints.sqlite"
 LOCK_FILE = "lock"
@@ -33,6 +38,14 @@ JOB_EXPERIMENT = "job/experiment.yaml"
 JOB_CLUSTER = "job/cluster.yaml"
 JOB_LOG = "job/sweep.log"
 TICKET_FILE = "job/ticket.txt"  # What the queue said on taking the latest job.
+
+
+def case_page(row: int, name: str) -> str:
+    """The number keeps apart ids that differ only in case or in what a file name cannot hold."""
+    return f"{CASES_FOLDER}/{row + 1}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}.case.html"
+
+
+is_case_page = re.compile(rf"{CASES_FOLDER}/\d+-[\w-]+\.case\.html").fullmatch
 
 
 def is_sweep(folder: Path) -> bool:

@@ -1,11 +1,17 @@
 """When two names that people typed mean the same."""
 
+import re
 import unicodedata
 
 
 def folded(name: object) -> str:
     """A name without the differences of letter case, spaces and encoding that people do not mean."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def cell_key(cell: object) -> str:
+    """For a label or a group: also without the .0 that pandas adds to a whole number."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded(cell))
 
 
 def name_key(name: str) -> str:

@@ -70,9 +70,9 @@ def fill(
 
 
 def same_rows(vectors: "Vectors") -> np.ndarray:
-    """A code for each row, which equal rows share."""
+    """A code for each row, which equal rows share. Adding 0 turns the -0 of a rounded value into 0."""
     if isinstance(vectors, np.ndarray):
-        rows = (row.tobytes() for row in vectors)
+        rows = ((row + 0).tobytes() for row in vectors)
     else:
         parts = (np.split(part, vectors.indptr[1:-1]) for part in (vectors.indices, vectors.data))
         rows = (columns.tobytes() + values.tobytes() for columns, values in zip(*parts, strict=True))

@@ -9,7 +9,7 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.errors import some
-from gpsim.names import folded
+from gpsim.names import cell_key
 
 if TYPE_CHECKING:
     from gpsim.settings import Settings
@@ -41,8 +41,8 @@ def is_blank(value: object) -> bool:
 
 
 def group_codes(groups: Iterable[object]) -> np.ndarray:
-    """An item with no group is a group of its own. `P01` and `p01` are one patient."""
-    names = ("" if is_blank(group) else folded(group) for group in groups)
+    """An item with no group is a group of its own. `P01` and `p01` are one patient, as are 7 and 7.0."""
+    names = ("" if is_blank(group) else cell_key(group) for group in groups)
     return codes(name or row for row, name in enumerate(names))
 
 

@@ -90,7 +90,7 @@ class Store:
         if fitted := [view.name for view in self.select(names) if view.fitted]:
             raise InputError(
                 f"{self.path} has no distances for {some(fitted)}, which depend on the training rows. "
-                "Name other descriptors, or use gpsim.training.fitting.Fitted."
+                "Name other descriptors, or compare their vectors yourself."
             )
         rows = np.arange(len(self))
         queries, references = rows[np.asarray(queries, int)], rows[np.asarray(references, int)]

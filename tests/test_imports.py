@@ -162,10 +162,10 @@ def test_features_match_by_id_and_leave_labels_out(gpsim, matrix):
 def test_labels_among_the_features_are_refused(gpsim, tmp_path):
     toys.write_items(tmp_path, np.arange(60) % 3)
     np.savetxt("f.csv", np.c_[toys.features()[0], np.arange(60) % 3], delimiter=",")
-    gpsim("index items.csv -o store.h5 --features f.csv", fails=("feature 7", "leak"))
+    gpsim("index items.csv -o store.h5 --features f.csv", fails=("features: '7'", "leak"))
     toys.write_items(tmp_path, toys.features()[1])
     np.save("f.npy", np.c_[5 - np.arange(60) % 3, toys.features()[0]])
-    gpsim("index items.csv -o store.h5 --features f.npy", fails=("feature 1", "leak"))
+    gpsim("index items.csv -o store.h5 --features f.npy", fails=("features: '1'", "leak"))
 
 
 NUMBERS = np.arange(1, 61)
@@ -290,3 +290,37 @@ def test_classifying_holds_few_rows_of_a_file(option, file, gpsim, tmp_path):
     many[-1] = np.nan
     save(many)
     gpsim(f"classify run --{option} m={file}", fails="NaN in row 'row12000'")
+
+
+@pytest.mark.parametrize(
+    ("extra", "words"),
+    [(np.eye(3)[np.arange(60) % 3], "features: '7', '8', '9'"), (SHUFFLE + 1, "feature 7 counts the rows")],
+)
+def test_one_hot_labels_and_row_numbers_are_refused(extra, words, gpsim, tmp_path):
+    toys.write_items(tmp_path, np.arange(60) % 3)
+    np.save("f.npy", np.c_[toys.features()[0], extra])
+    gpsim("index items.csv -o store.h5 --features f.npy", fails=(words, "leak"))
+
+
+def test_a_feature_may_mark_one_class_of_several(gpsim, tmp_path):
+    toys.write_items(tmp_path, np.arange(60) % 3)
+    np.save("f.npy", np.c_[toys.features()[0], np.arange(60) % 3 == 0])
+    assert "7 columns" in gpsim("index items.csv -o store.h5 --features f.npy").err
+
+
+@pytest.mark.parametrize("counter", [" ", "No.", "ImageNumber", "Subject"])
+def test_imagejs_label_names_the_rows_and_counters_are_no_features(counter, gpsim, tmp_path):
+    table, labels = toys.features()
+    toys.write_items(tmp_path, labels)
+    frame = pd.DataFrame({"Label": IDS, "Area": table[:, 0], "Mean": table[:, 1]}).iloc[SHUFFLE]
+    frame.set_axis(pd.RangeIndex(1, 61, name=counter)).to_csv("f.csv")
+    gpsim("index items.csv -o store.h5 --features f.csv")
+    with Store("store.h5") as store:
+        assert store.vectors("f") == pytest.approx(table[:, :2])
+
+
+def test_a_transposed_table_is_called_so(gpsim, tmp_path):
+    table, labels = toys.features()
+    toys.write_items(tmp_path, labels)
+    pd.DataFrame(table, IDS, list("abcdef")).T.to_csv("f.csv")
+    gpsim("index items.csv -o store.h5 --features f.csv", fails="transpose it")

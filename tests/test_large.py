@@ -18,6 +18,7 @@ import gpsim as package
 from gpsim import GPSimClassifier, Store, limits, load_model
 from gpsim.decision.nystrom import FOLDS, add_doubtful, fit_low_rank
 from gpsim.decision.ridge import deal
+from gpsim.pairs import same_rows
 from gpsim.splits import stratified
 from tests import toys
 
@@ -197,3 +198,7 @@ def test_a_job_that_cannot_fit_says_so_before_it_starts(gpsim):
     result = toys.python(code, preexec_fn=cap)
     assert result.returncode == 2
     assert "needs at least" in result.stderr and "may use 2.1" in result.stderr
+
+
+def test_minus_zero_is_identical_to_zero():
+    assert same_rows(np.array([[0, 1], [-0.0, 1], [1, 0]], np.float32)).tolist() == [0, 0, 1]

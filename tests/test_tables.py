@@ -14,6 +14,7 @@ from gpsim import InputError, Question, Store, read_questions
 from gpsim.annotate.answers import read_sheet
 from gpsim.config import read_yaml
 from gpsim.reading.columns import Expected
+from gpsim.reading.items import locate
 from gpsim.reading.matrix_files import read_matrix
 from gpsim.reading.sources import read_source
 from gpsim.reading.tables import read_table
@@ -291,3 +292,61 @@ def test_a_full_temporary_folder_is_named(monkeypatch):
     monkeypatch.setattr("gpsim.reading.disk.TemporaryFile", lambda: Path("/dev/full").open("w+b"))  # noqa: SIM115
     with pytest.raises(InputError, match=r"t\.csv to .* No space left .* TMPDIR"):
         features(text_file("1.5,2\n3,4"), "ab")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("id,label\na,1\nb,1.0", "both the labels '1' and '1.0'"),
+        ("id,label,group,split\na,x,7,train\nb,y,7.0,test", "two sides of the split"),
+        ("path,label\nct.nii.gz,x", "lists CT volumes"),
+        ("id,image,mask\na,ct.nrrd,m.nrrd", "lists CT volumes"),
+    ],
+)
+def test_items_that_would_mislead_are_refused(text, words):
+    with pytest.raises(InputError, match=words):
+        read_source(text_file(text))
+
+
+def test_cells_that_may_mean_none_are_kept_with_a_warning(caplog):
+    items = read_source(text_file("id,label,group\na,NA,p\nb,x,\nc,x,q"))
+    assert (items.labels[0], items.groups[1]) == ("NA", "")
+    assert "label 'NA' in 1 rows" in caplog.text and "1 rows of t.csv have no group" in caplog.text
+
+
+def test_ids_may_lose_their_leading_zeros_where_no_two_are_confused():
+    assert locate(["007", "01", "001", "a07"], ["a7", "1", "7"]).tolist() == [2, -1, -1, -1]
+
+
+def test_folders_named_as_sets_are_splits():
+    for name in "Train_set/CT/a.png", "test set/MR/b.png":
+        Path(name).parent.mkdir(parents=True)
+        Path(name).touch()
+    items = read_source(Path())
+    assert (items.labels, items.splits) == (["CT", "MR"], {"split": ["train", "test"]})
+
+
+@pytest.mark.parametrize(
+    ("answers", "kind"),
+    [
+        ("gas|fat|gas, fat", None),
+        ("gas, fat|fat, gas|none", None),
+        ("4|6,7|2|4,5", None),
+        ("4|2,5|3,5", "number"),
+        ("4|6,7|3,1", "number"),
+        ("yes, large|yes, small|no", "single"),
+    ],
+)
+def test_commas_that_could_part_labels_are_refused(answers, kind):
+    cells = answers.split("|")
+    sheet = read_sheet(text_file("id;q\n" + "".join(f"c{i};{cell}\n" for i, cell in enumerate(cells))))
+    assert sheet.questions([Question("q", "single")], range(len(cells)))[0].kind == "single"
+    if kind:
+        assert sheet.questions([], range(len(cells)))[0].kind == kind
+    else:
+        with pytest.raises(InputError, match="one value or several labels"):
+            sheet.questions([], range(len(cells)))
+
+
+def test_two_measurements_in_one_cell_do_not_make_a_question_of_labels():
+    assert Question("size").typed(["1.5", "2.5", "12.1;4.5"]).kind == "number"

@@ -3,7 +3,7 @@
 import math
 import re
 import threading
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,8 @@ def read_volume(path: Path) -> tuple[np.ndarray, Grid]:
         # MetaImage's "Reason" is only whatever system error came last.
         lines = [line for line in str(error).strip().splitlines() if not line.startswith("Reason:")]
         cause = re.sub(r".*\(0x\w+\): (.*\.nii\S* is )?", "", lines[-1]).strip()[-200:]
+        if re.search("bad_alloc|allocate memory|nifti_image_load", str(error)):  # Its length was checked.
+            raise InputError(f"{path} does not fit in memory. Crop it, or run with more memory.") from None
         raise InputError(f"{path} is damaged or cut short ({cause}). Copy or export it again.") from None
     voxels = sitk.GetArrayFromImage(image)
     return voxels.reshape(voxels.shape[-3:]), _grid(image)
@@ -82,10 +84,15 @@ def _read_series(folder: Path) -> Any:
     series = reader.GetGDCMSeriesIDs(str(folder))
     if len(series) != 1:
         raise InputError(
-            f"{folder} holds {len(series) or 'no'} DICOM series. Give a folder with the slices of just one."
+            f"{folder} holds {len(series) or 'no'} DICOM series. "
+            "Give the folder in which the slices of just one lie, and not a folder above it."
         )
     names = reader.GetGDCMSeriesFileNames(str(folder), series[0])
-    first = _header(names[0], _DICOM)
+    first, listed = _header(names[0], _DICOM), {Path(name).name for name in names}
+    for file in files_of(folder):
+        # The library passes over what it cannot read, and a lost end slice leaves no gap to notice.
+        if file.name not in listed and _is_slice(file, first):
+            raise InputError(f"The slice {file} is damaged or cut short. Copy or export it again.")
     _check(folder, first, (*first.GetSize()[:2], first.GetSize()[2] * len(names)))
     if len(names) == 1:
         return first.Execute()
@@ -108,6 +115,18 @@ def _read_series(folder: Path) -> Any:
     reader.SetFileNames([names[i] for i in order])
     reader.SetOutputPixelType(sitk.sitkFloat32)  # Each slice has its own slope and intercept.
     return reader.Execute()
+
+
+def _is_slice(file: Path, like: Any) -> bool:
+    """Whether it is DICOM of the same kind as that header, or ends before it says."""
+    from pydicom.filereader import read_file_meta_info
+
+    with file.open("rb") as stream:
+        if (start := stream.read(132))[128:] != b"DICM":
+            return len(start) < 132 and b"DICM".startswith(start.lstrip(b"\0"))
+    with suppress(Exception):  # A broken header raises errors of many types.
+        return like.GetMetaData("0008|0016").startswith(read_file_meta_info(file).MediaStorageSOPClassUID)
+    return True
 
 
 def _check(path: Path, header: Any, size: tuple[int, ...]) -> None:

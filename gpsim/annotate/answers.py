@@ -9,19 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from descriptors import InputError
-from gpsim.annotate.questions import MOST_RATINGS, Question
+from gpsim.annotate.questions import MOST_RATINGS, SEPARATOR, Question
 from gpsim.errors import some
-from gpsim.names import name_key
+from gpsim.names import folded, name_key
 from gpsim.progress import log
-from gpsim.reading.columns import is_index
+from gpsim.reading.columns import is_index, is_patient
 from gpsim.reading.items import check_ids
-from gpsim.reading.sources import is_patient
+from gpsim.reading.numerals import is_number
 from gpsim.reading.tables import format_csv, read_table
 
 CONFIDENCE = ":confidence"  # Ends the name of a question's second column in gpsim's own answers.
 
 CAUTION = "case:caution"  # A last column there, if any case has one.
 TRAINED = "It trained the model, so its answers prove nothing."
+_is_digits = re.compile(r"[1-9](,[1-9])*").fullmatch
 _is_aside = re.compile(r"group|split(_\d+)?|(note|remark|comment)s?").fullmatch
 
 
@@ -55,6 +56,12 @@ class Sheet(NamedTuple):
                 f"The question file lacks {some(question.name for question in added)} of {self.path}, "
                 "so their kinds and labels are inferred."
             )
+        for question in added:
+            if answer := _comma_list(cells[name_key(question.name)]):
+                raise InputError(
+                    f"{self.path}: the answer {answer!r} to {question.name!r} could be one value or several "
+                    f"labels. Put '{SEPARATOR}' between labels, or state its kind in a question file."
+                )
         questions = [question.typed(cells.get(name, ())) for name, question in known.items()] + added
         if not any(any(cells.get(name_key(question.name), ())) for question in questions):
             raise InputError(
@@ -83,7 +90,10 @@ def read_sheet(path: Path) -> Sheet:
     check_ids(path, ids)
     names = [name_key(name) for name, _ in table.others]
     if repeated := [name for i, name in enumerate(names) if name in names[:i]]:
-        raise InputError(f"{path} has two columns named {repeated[0]!r}. Rename or remove one.")
+        raise InputError(
+            f"{path} has two columns named {repeated[0]!r}. Rename or remove one, or if the header has "
+            "two rows, make them one."
+        )
     places = [f"{path}, line {line}, case {name!r}" for line, name in zip(table.lines, ids, strict=True)]
     written = {name_key(name): name for name, _ in table.others}
     return Sheet(path, ids, places, written, {name_key(name): cells for name, cells in table.others})
@@ -108,6 +118,17 @@ def format_answers(
 
 def _is_about_rows(name: str) -> bool:
     return bool(_is_aside(name) or is_index(name) or is_patient(name))
+
+
+def _comma_list(cells: Sequence[str]) -> str | None:
+    """An answer whose commas seem to part labels, as in 'gas, fat' or the liver segments '6,7'."""
+    parts = {cell: tuple(map(folded, cell.split(","))) for cell in cells if cell}
+    lists, seen = {cell: own for cell, own in parts.items() if len(own) > 1}, set(parts.values())
+    if not any(map(is_number, lists)):
+        return next((c for c, own in lists.items() if own[::-1] in seen or set(zip(own)) <= seen), None)
+    # The digits of decimals would not all rise, unless they are halves.
+    rising = all(_is_digits(cell) and list(own) == sorted(set(own)) for cell, own in parts.items())
+    return next((cell for cell in lists if rising and len(lists) < len(parts) and cell[-1] != "5"), None)
 
 
 def _is_free(question: Question, cells: Sequence[str]) -> bool:

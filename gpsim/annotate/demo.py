@@ -46,7 +46,7 @@ def run(folder: Path | None, cluster: Cluster, force: bool) -> dict[str, Any]:
     """Index and train, in a folder that is kept only if it is named."""
     with TemporaryDirectory() as scratch:
         folder = folder or Path(scratch)
-        check_target(folder, force, STORE_FILE)
+        check_target(folder, force, [STORE_FILE])
         log.info(
             "Drawing synthetic volumes. The first run also compiles the kernels, which later runs reuse."
         )

@@ -15,8 +15,9 @@ from gpsim.annotate.learning import Annotations, learn
 from gpsim.annotate.questions import Question
 from gpsim.annotate.scores import measure
 from gpsim.annotate.settings import Settings, make_settings
-from gpsim.errors import some
+from gpsim.errors import some, unknown
 from gpsim.formulas.formula import Formula
+from gpsim.names import name_key
 from gpsim.splits import group_codes, is_blank
 from gpsim.using.arrays import positions
 
@@ -75,6 +76,7 @@ class Annotator(MultiOutputMixin, BaseEstimator):
         }
         self._learned = learn(self._families(X), questions, answers, group_codes(names), settings)
         self._shape, self._dtype = given.shape[1:], given.dtype
+        self._is_named = self.questions is not None or hasattr(y, "columns")
         self.questions_ = self._learned.questions
         return self
 
@@ -95,8 +97,10 @@ class Annotator(MultiOutputMixin, BaseEstimator):
 
     def score(self, X: ArrayLike, y: Any) -> float:
         """Accuracy over the questions with labels. With only numbers, minus their mean absolute error."""
-        given = self.annotate(X).answers
-        figures = measure(self.questions_, _spell(self.questions_, _texts(y), False), given, given)
+        given, texts = self.annotate(X).answers, _texts(y)
+        asked = _by_column(self.questions_, y if self._is_named else None, texts.shape[1])
+        given = given[:, list(map(self.questions_.index, asked))]
+        figures = measure(asked, _spell(asked, texts, False), given, given)
         if figures["scored"]:
             return figures["accuracy"] or 0.0
         errors = [own.get("mean_absolute_error") for own in figures["questions"].values()]
@@ -111,18 +115,11 @@ class Annotator(MultiOutputMixin, BaseEstimator):
         return make_settings({**changes, "method": self._method, "seed": seed})
 
     def _listed(self, y: Any, count: int) -> Sequence[Question]:
-        header = list(map(str, getattr(y, "columns", ())))
         if self.questions is None:
-            return list(map(Question, header or [f"q{i}" for i in range(count)]))
-        known = {question.name: question for question in self.questions}
-        if header and known.keys() >= set(header):
-            return [known[name] for name in header]
-        if not len(known) == len(self.questions) == count:
-            raise InputError(
-                f"y has {count} columns, and the questions are {some(known)}. "
-                "Give one question, with a name of its own, for each column."
-            )
-        return self.questions
+            return [Question(str(name)) for name in getattr(y, "columns", [f"q{i}" for i in range(count)])]
+        if not all(isinstance(question, Question) for question in self.questions):
+            raise InputError("questions must be a list of gpsim.Question, as gpsim.read_questions gives.")
+        return _by_column(self.questions, y, count)
 
     def _families(self, X: np.ndarray) -> dict[str, np.ndarray]:
         return {name: X[:, columns] for name, columns in self._columns.items()}
@@ -212,6 +209,23 @@ class AutoAnnotator(Annotator):
         self.questions = questions
         self.families = families
         self.random_state = random_state
+
+
+def _by_column(questions: Sequence[Question], y: Any, count: int) -> Sequence[Question]:
+    """The question of each of y's columns: by name where they have names, else by position."""
+    known, header = {name_key(q.name): q for q in questions}, list(getattr(y, "columns", ()))
+    is_named = any(isinstance(name, str) for name in header)
+    if len(known) < len(questions) or not (is_named or len(known) == count):
+        raise InputError(
+            f"y has {count} columns, and the questions are {some(q.name for q in questions)}. "
+            "Give one question, with a name of its own, for each column."
+        )
+    if not is_named:
+        return questions
+    for name in map(str, header):
+        if name_key(name) not in known:
+            raise unknown("question for the column of y named", name, (q.name for q in questions))
+    return [known[name_key(str(name))] for name in header]
 
 
 def _texts(y: Any) -> np.ndarray:

@@ -61,6 +61,8 @@ def evaluate(path: Path, truth: Path, questions: Path | None, split: str = "spli
             f"{path} answers none of the cases and questions to score in {truth}, such as "
             f"{some(np.array(true.ids)[scored], 2)} and {listed[0].name!r}. Check that the two go together."
         )
+    if unanswered := [question.name for question in listed if name_key(question.name) not in given.columns]:
+        log.warning(f"{path} has no column for {some(unanswered)}, which lowers its completeness.")
     listed = [question.labelled(own) for question, own in zip(listed, actual.T, strict=True)]
     answers = np.where(places[:, None] >= 0, given.spelled(listed, strict=False)[places], "")[scored]
     _warn(path, listed, answers, np.array(true.ids)[scored & (places < 0)])

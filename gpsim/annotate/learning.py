@@ -18,11 +18,12 @@ from gpsim.annotate.method import Pairs, Target, Verdict
 from gpsim.annotate.questions import SEPARATOR, Question, format_number
 from gpsim.annotate.settings import Settings
 from gpsim.formulas.formula import Formula
+from gpsim.limits import require_memory
 from gpsim.threads import one_blas_thread, spans
 
 METHODS = {"auto": blend, "gp": evolved, "retrieval": retrieval, "svm": svm}
 SIMILAR = 3  # Supporting cases for each answer.
-STRAYS = 0.05  # A case with a greater share of unusual values gets a caution.
+STRAYS = 0.03  # A case gets a caution if more of the average family's values are unusual.
 QUERIES = 512  # Answered at a time.
 
 Families = Mapping[str, np.ndarray]  # Each family's raw values, a row for each case.
@@ -90,9 +91,8 @@ class Learned:
         queries, references = (np.hstack(list(side.values())) for side in (cleaned, self.references))
         kept = [families[name][:, state["columns"]] for name, state in self.cleaning.items()]
         gaps = np.isnan(np.hstack(kept)).mean(axis=1)
-        # Beyond the training range by half its width, which a typical case is in hardly any value.
-        low, high = references.min(axis=0), references.max(axis=0)
-        strays = (abs(queries - (low + high) / 2) > high - low).mean(axis=1)
+        # By family, or a thousand visual words would drown the intensities.
+        strays = np.mean([_strays(cleaned[name], own) for name, own in self.references.items()], axis=0)
         seen = cdist(queries, references, "chebyshev").min(axis=1) < 1e-4
         return list(map(_caution, seen, gaps, strays))
 
@@ -133,6 +133,9 @@ def learn(
             "Add cases or features, or leave out the cases whose values are missing."
         )
     references, method = _clean(cleaning, families), method_of(settings)
+    if settings.method != "retrieval":  # The others hold all pairs' distances or kernel values.
+        job = f"The method {settings.method}, on {len(answers):,} cases,"
+        require_memory(16 * len(answers) ** 2, job, "Use the method retrieval")
     questions = [question.labelled(own) for question, own in zip(questions, answers.T, strict=True)]
     pairs = _pairs(references, references)
     with one_blas_thread():
@@ -143,13 +146,19 @@ def learn(
     return Learned(settings, questions, cleaning, references, answers, states)
 
 
+def _strays(queries: np.ndarray, references: np.ndarray) -> np.ndarray:
+    """The share of values past the training range by half its width, which a typical case hardly has."""
+    low, high = references.min(axis=0), references.max(axis=0)
+    return (abs(queries - (low + high) / 2) > high - low).mean(axis=1)
+
+
 def _caution(seen: bool, gaps: float, strays: float) -> str:
     if seen:
         return TRAINED
     if gaps:
         return f"It lacks {gaps:.0%} of the features, which are taken at their training means."
     if strays > STRAYS:
-        return f"It lies far outside the training cases in {strays:.0%} of the features."
+        return f"It lies far outside the training cases, in {strays:.0%} of an average family's features."
     return ""
 
 

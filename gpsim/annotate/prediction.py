@@ -8,7 +8,7 @@ from gpsim.annotate.model import Model
 from gpsim.annotate.report import Cases, slices, write_reports
 from gpsim.errors import some
 from gpsim.files import writing
-from gpsim.layout import REPORT_FILE
+from gpsim.layout import PAGES_MARKERS
 from gpsim.progress import log
 from gpsim.reading.imports import Import
 from gpsim.using.inputs import read_inputs
@@ -22,7 +22,7 @@ def predict(
     reports: Path | None = None,
     thumbnails: bool = True,
 ) -> str:
-    """The answers as CSV. A page for each case replaces what is in the folder `reports`, if one is named."""
+    """The answers as CSV. A page for each case replaces those in the folder `reports`, if one is named."""
     read = read_inputs(model, inputs, files, workers)
     families, learned = model.families(read.values), model.learned
     annotations, cautions = learned.annotate(families), learned.cautions(families)
@@ -33,6 +33,6 @@ def predict(
         cases = Cases(read.ids, large, None, cautions)
         pictures = model.pictures if thumbnails else [""] * len(model.pictures)
         references = Cases(model.reference_ids, pictures, learned.answers)
-        with writing(reports, True, REPORT_FILE) as draft:
+        with writing(reports, True, PAGES_MARKERS) as draft:
             write_reports(draft, model.describe(), cases, annotations, references)
     return format_answers(read.ids, learned.questions, annotations.answers, annotations.confidence, cautions)

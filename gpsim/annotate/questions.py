@@ -64,10 +64,10 @@ class Question:
         given = set(answers) - {""}
         numbers = [answer for answer in given if is_number(answer) or is_quantity(answer)]
         measured = len(numbers) > MOST_RATINGS or any((number(answer) or 0) % 1 for answer in numbers)
-        if any(SEPARATOR in answer for answer in given - set(self.labels)):
-            return replace(self, kind="multiple")
         if not self.labels and measured and 2 * len(numbers) > len(given):
             return replace(self, kind="number")
+        if any(SEPARATOR in answer for answer in given - set(self.labels)):
+            return replace(self, kind="multiple")
         return replace(self, kind="single")
 
     def labelled(self, answers: Iterable[str]) -> Self:
@@ -83,18 +83,18 @@ class Question:
 
     def spell(self, answers: Sequence[str], places: Sequence[str], strict: bool = True) -> list[str]:
         """Each answer in one spelling, so that equal answers are equal text. `places` go into errors."""
-        spellings = {_key(label): label for label in self.labels}
+        spellings = {label_key(label): label for label in self.labels}
         if not self.labels:  # The commonest spelling stands for the others.
             for part, _ in Counter(part for answer in answers for part in self.parts(answer)).most_common():
-                spellings.setdefault(_key(part), part)
+                spellings.setdefault(label_key(part), part)
 
         def label(part: str, place: str) -> str:
-            if strict and self.labels and _key(part) not in spellings:
+            if strict and self.labels and label_key(part) not in spellings:
                 raise InputError(
                     f"{place}: {part!r} is not an answer to {self.name!r}, which allows "
                     f"{some(self.labels, 20)}. Correct it, or add it to the question's labels."
                 )
-            return spellings.setdefault(_key(part), part)
+            return spellings.setdefault(label_key(part), part)
 
         def one(answer: str, place: str) -> str:
             if answer in SPREADSHEET_ERRORS:
@@ -145,11 +145,6 @@ def format_number(value: float) -> str:
     return f"{value + 0:.12g}"  # Adding 0 turns -0 into 0.
 
 
-def _key(label: str) -> str:
-    """The .0 that a spreadsheet adds to a whole number does not tell labels apart either."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label_key(label))
-
-
 def read_questions(path: str | Path) -> list[Question]:
     """A row for each allowed label, or one row for a question that lists none."""
     table = read_table(Path(path), is_known=is_known, example="question,answer")
@@ -182,7 +177,7 @@ def _question(rows: list[tuple[str, ...]]) -> Question:
             raise InputError(f"{place}: the rating {rating!r} is not a number. Write one, or leave it empty.")
         if rating and not label:
             raise InputError(f"{place}: the rating {rating} is for no answer. Add one, or remove the rating.")
-        if _key(label) in map(_key, ratings):
+        if label_key(label) in map(label_key, ratings):
             raise InputError(f"{place}: {name!r} lists {label!r} twice. Remove one, or spell them apart.")
         if label:
             ratings[label] = number(rating)

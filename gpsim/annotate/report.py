@@ -1,6 +1,5 @@
 """The report of a run, and a page for each case."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from gpsim.annotate import printing
 from gpsim.annotate.learning import Annotations
 from gpsim.annotate.questions import Question
 from gpsim.errors import some
-from gpsim.layout import CASES_FOLDER, REPORT_FILE
+from gpsim.layout import CASES_FOLDER, REPORT_FILE, case_page
 from gpsim.progress import log
 from gpsim.report.page import picture, render
 from gpsim.threads import in_threads
@@ -61,8 +60,7 @@ def write_reports(
     for row, name in enumerate(cases.ids):
         own = Annotations(*(values[row] for values in annotations))
         truth = cases.answers[row] if cases.answers is not None else [""] * len(questions)
-        # The number keeps apart ids that differ only in case or in what a file name cannot hold.
-        file = f"{CASES_FOLDER}/{row + 1}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}.html"
+        file = case_page(row, name)
         fields, similar = _fields(questions, own, truth, references)
         page = render(
             "case.html",

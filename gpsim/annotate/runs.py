@@ -19,7 +19,7 @@ from gpsim.cluster.settings import Cluster
 from gpsim.cluster.work import Work
 from gpsim.config import format_yaml
 from gpsim.files import check_target, writing
-from gpsim.layout import METRICS_FILE, MODEL_FILE, PREDICTIONS_FILE, SETTINGS_FILE, SPLIT_FILE
+from gpsim.layout import METRICS_FILE, MODEL_FILE, PREDICTIONS_FILE, RUN_MARKERS, SETTINGS_FILE, SPLIT_FILE
 from gpsim.progress import log
 from gpsim.reading.tables import format_csv
 from gpsim.report.printing import format_json
@@ -40,7 +40,7 @@ def run(
     note: str = "",
 ) -> dict[str, Any]:
     """Train and write the run, going on from the folds of an earlier try. Returns what `inspect` shows."""
-    check_target(folder, force, MODEL_FILE)
+    check_target(folder, force, RUN_MARKERS)
     log.info(
         f"Cases: {len(cohort.train)} training, {len(cohort.test)} test. Questions: {len(cohort.questions)}."
     )
@@ -75,7 +75,7 @@ def write_run(
     drawn = np.full(len(parts), None)
     for number, (_, held) in enumerate(validation.folds(cohort, settings)):
         drawn[held] = number
-    with writing(folder, force, MODEL_FILE) as draft:
+    with writing(folder, force, RUN_MARKERS) as draft:
         model.save(draft / MODEL_FILE)
         write_reports(draft, facts, cases, outcome.annotations, Cases(items.ids, small, cohort.answers))
         for name, text in {

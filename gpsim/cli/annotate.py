@@ -26,7 +26,7 @@ from gpsim.cli.options import (
 )
 from gpsim.cli.outputs import check_output, emit
 from gpsim.files import check_not_input, check_target
-from gpsim.layout import REPORT_FILE, model_file
+from gpsim.layout import PAGES_MARKERS, REPORT_FILE, model_file
 from gpsim.progress import log
 
 app = typer.Typer(
@@ -116,7 +116,7 @@ def predict(
     check_output(output, force, model, *inputs, *(file.path for file in files))
     if reports:
         check_not_input(reports, [model, model_file(model).parent])
-        check_target(reports, force, REPORT_FILE)
+        check_target(reports, force, PAGES_MARKERS)
     emit([prediction.predict(load_model(model), inputs, files, workers, reports, thumbnails)], output, force)
     if reports:
         log.info(f"The pages start at {reports / REPORT_FILE}. {printing.NOTICE}")

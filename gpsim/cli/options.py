@@ -32,11 +32,11 @@ Assignments = Annotated[
 ]
 Features = Annotated[
     list[str] | None,
-    Option(metavar="NAME=FILE[:METRIC]", help="A feature table (.npy, .mat or text). Repeats."),
+    Option(metavar="NAME=FILE[:METRIC]", help="A feature table (.npy, .mat, Excel, text). Repeats."),
 ]
 Distances = Annotated[
     list[str] | None,
-    Option(metavar="NAME=FILE[:VARIABLE]", help="A distance matrix (.npy, .mat or text). Repeats."),
+    Option(metavar="NAME=FILE[:VARIABLE]", help="A distance matrix (.npy, .mat, Excel, text). Repeats."),
 ]
 Similarities = Annotated[
     list[str] | None, Option(metavar="NAME=FILE[:VARIABLE]", help="A similarity matrix. Repeats.")

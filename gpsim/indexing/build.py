@@ -180,9 +180,12 @@ def _report(store: Store) -> None:
         if labels[row] and labels[first] and labels[row] != labels[first]
     ]
     if clashes:
-        log.warning(f"Identical items have different labels: {some(clashes)}. Check those labels.")
+        log.warning(
+            f"Items that no descriptor tells apart have different labels: {some(clashes)}. "
+            "Check those labels, or add descriptors."
+        )
     if not (store.items.paths or any(labels)):  # Answers come in a file of their own.
-        log.info(f"Wrote {store.path}: {len(ids)} cases without class labels, with {', '.join(store.views)}.")
+        log.info(f"Wrote {store.path}: {len(ids)} items without class labels, with {', '.join(store.views)}.")
         return
     if unlabelled := [name for name, label in zip(ids, labels, strict=True) if not label]:
         log.warning(

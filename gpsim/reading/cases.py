@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 
 from descriptors import InputError
@@ -17,6 +18,8 @@ BOX = "x0", "y0", "z0", "x1", "y1", "z1"
 COLUMNS = frozenset([*ROLES, *BOX, "lesion_label"])
 TABLE = "a table with the columns id, image, and lesion or x0,y0,z0,x1,y1,z1"
 
+is_volume = re.compile(r"(?i).*\.(nii|nii\.gz|nrrd|nhdr|mha|mhd)").fullmatch
+
 
 def take_cases(path: Path, table: Table) -> tuple[list[Case], Table]:
     """The cases, if it is a table of them, and the table without their columns."""
@@ -24,6 +27,8 @@ def take_cases(path: Path, table: Table) -> tuple[list[Case], Table]:
     own = [(name, cells) for name, (_, cells) in others if name in COLUMNS]
     columns = dict(own)
     if "path" in table.columns or "image" not in columns or len(columns) == 1:
+        if scan := next(filter(is_volume, table.columns.get("path", []) + columns.get("image", [])), None):
+            raise InputError(f"{path} lists CT volumes such as {scan}. For those, give {TABLE}.")
         return [], table
     if len(columns) < len(own):
         raise InputError(f"{path} repeats one of the columns {some(columns, 11)}. Rename or remove one.")
@@ -54,6 +59,11 @@ def _case(name: str, cells: dict[str, str], files: dict[str, Path]) -> Case:
             f"has the lesion_label {label}. Give a value above 0, and a lesion mask that has it."
         )
     paths = {role: files[cells[role]] for role in ROLES if role in cells}
+    for (role, file), (other, twin) in combinations(paths.items(), 2):
+        if file == twin:
+            raise InputError(
+                f"has {cells[role]} as both its {role} and its {other}. Save each in a file of its own."
+            )
     case = Case(name, box=box or None, lesion_label=label, **paths)
     if not case.parts:
         raise InputError("has no mask and no box. Give it a lesion, a box or a liver.")

@@ -11,7 +11,10 @@ from gpsim.reading.tables import column_names
 ID_NAMES = "id", "path"
 
 # Columns that would leak as features: the class, and row numbers, which often follow it.
-is_index = re.compile(r"|id|path|index|level_\d|unnamed:[ _]\d+|.+[_.]id").fullmatch
+is_index = re.compile(
+    r"|id|path|index|no\.|nr\.|#|(row|image|object)_?number|level_\d|unnamed:[ _]\d+|.+[_.]id"
+).fullmatch
+is_patient = re.compile(r"(?i)(patient|subject)[ _]?(id)?").fullmatch
 _is_camel_id = re.compile(r".*[a-z]I[Dd]").fullmatch  # PatientID, but not centroid.
 # The last are pyradiomics' notes on its own run, of which a few are numbers.
 is_annotation = re.compile(r"label|group|split(_\d+)?|text|(diagnostics|general_info)[_.].+").fullmatch
@@ -35,12 +38,15 @@ class Columns:
         headings = {i: name for i, name in enumerate(names) if header[i] not in expected.ids}
         self.indexes = {i for i, name in headings.items() if is_index(name) or _is_camel_id(header[i])}
         self.annotations = {i for i, name in headings.items() if is_annotation(name)}
+        self.patients = {i for i, name in headings.items() if is_patient(name)}
+        # ImageJ heads the pictures' names so.
+        self.titles = {i for i, name in headings.items() if name == "label" and expected.ids}
 
     def doubtful(self) -> list[int]:
         """Those that may hold ids or text, so that only their cells can tell."""
         words = {i for i, cell in enumerate(self.typical) if not is_quantity(cell)}
         named = {i for i, name in enumerate(self.names) if name in ID_NAMES}
-        return sorted(({0} | self.indexes | words | named) - self.annotations)
+        return sorted(({0} | self.indexes | words | named) - self.annotations | self.titles)
 
     def find_ids(self, cells: Mapping[int, list[str]]) -> tuple[int, list[str]] | tuple[None, None]:
         """Of the doubtful columns, the one that names or numbers the rows, spelled as the items' ids are."""
@@ -58,7 +64,7 @@ class Columns:
             for i, column in cells.items()
             if not any(map(is_quantity, column)) and not all(map(is_number, column))
         }
-        left_out = {id_column, *self.indexes, *self.annotations, *texts}
+        left_out = {id_column, *self.indexes, *self.annotations, *self.patients, *texts}
         return [i for i in range(len(self.typical)) if i not in left_out]
 
     def _rank(self, i: int, cells: list[str]) -> int:
@@ -67,7 +73,7 @@ class Columns:
         name, distinct = self.names[i] if self.names else None, set(cells) - {""}
         if name in ID_NAMES:
             return 5 if name == "id" else 4
-        if width == 1:
+        if width == 1 or (i in self.titles and (len(distinct) < len(cells) or all(map(is_number, cells)))):
             return 0
         knows_items = 2 * sum(cell in ids for cell in distinct) > len(ids)
         if 2 * sum(map(bool, map(is_number, cells))) < len(cells):

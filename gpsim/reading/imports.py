@@ -18,6 +18,8 @@ from gpsim.reading.matrix import ROUNDING, Matrix
 from gpsim.reading.matrix_files import has_parts, read_matrix
 from gpsim.views import View
 
+FEWEST_COUNTED = 20  # In fewer rows, a measurement may run 1, 2, 3, … by chance.
+
 Source = Literal["features", "distances", "similarities"]
 
 
@@ -62,16 +64,17 @@ class Import:
             raise InputError(f"{self.path} has no square matrix among {some(matrices)}. Check the file.")
         for name in wanted:
             matrix = matrices.pop(name)
-            log.info(f"{name}: {matrix.describe(ids)}.")
-            if self.source == "features":
-                matrix = matrix.by_rows(matrix.order(matrix.rows, ids), ids)
+            how, is_table = matrix.describe(ids), self.source == "features"
+            matrix = matrix.by_rows(matrix.order(matrix.rows, ids), ids) if is_table else matrix.square(ids)
+            log.info(f"{name}: {how}.")
+            if is_table:
                 yield _features(name, matrix, self.metric or "l2", items.labels)
             else:
-                matrix = matrix.square(ids)
                 yield (_distances if self.source == "distances" else _similarities)(name, matrix)
 
 
 def _features(name: str, matrix: Matrix, metric: str, labels: list[str]) -> tuple[View, np.ndarray]:
+    _check_no_counter(matrix)
     _check_no_labels(matrix, labels)
     values = matrix.finite(gaps=not any(labels))  # Without labels, it is for annotation.
     if fitted := "standard" if np.isnan(values).any() else None:
@@ -110,16 +113,30 @@ def _is_metric(text: str) -> bool:
         return False
 
 
+def _check_no_counter(matrix: Matrix) -> None:
+    """Tables are often sorted by class, which the rows' numbers then give away."""
+    values = np.asarray(matrix.values)
+    if values.shape[1] == 1 or len(values) < FEWEST_COUNTED:
+        return
+    for i in np.flatnonzero(values.max(axis=0) >= len(values) - 1).tolist():
+        if np.isin(values[:, i].min(), (0, 1)) and (np.diff(np.sort(values[:, i])) == 1).all():
+            raise InputError(
+                f"{matrix.place}: feature {matrix.column(i)!r} counts the rows, which can leak the labels. "
+                "Remove that column, or head it 'index'."
+            )
+
+
 def _check_no_labels(matrix: Matrix, labels: list[str]) -> None:
-    """Tables often end with the class as a number, under any heading or none."""
+    """Tables often end with the class as a number or one-hot, under any headings or none."""
     rows = np.flatnonzero(np.array(labels) != "")
     _, firsts, classes = np.unique(np.array(labels)[rows], return_index=True, return_inverse=True)
     values = matrix.values[rows]
     if values.shape[1] == 1 or not 1 < len(firsts) <= len(rows) / 3:  # In tiny classes it may be chance.
         return
-    for i in np.flatnonzero((values == values[firsts][classes]).all(axis=0)).tolist():
-        if len(set(values[firsts, i].tolist())) == len(firsts):
-            raise InputError(
-                f"{matrix.place}: feature {matrix.columns[i] if matrix.columns else i + 1!r} has one value "
-                "for each class, so it would leak the labels. Remove that column."
-            )
+    own = values[firsts]
+    telling = np.flatnonzero((values == own[classes]).all(axis=0) & (own != own[0]).any(axis=0))
+    if len(telling) and len(np.unique(own[:, telling], axis=0)) == len(own):
+        raise InputError(
+            f"{matrix.place} has one value for each class, which would leak the labels, in these "
+            f"features: {some(map(matrix.column, telling.tolist()))}. Remove their columns."
+        )

@@ -13,7 +13,7 @@ from descriptors import InputError
 from descriptors.loading import IMAGE_SUFFIXES
 from descriptors.volume.case import Case
 from gpsim.errors import some, unknown
-from gpsim.names import folded
+from gpsim.names import cell_key, folded
 from gpsim.splits import check_groups
 
 
@@ -74,8 +74,8 @@ class Items:
 
 
 def label_key(label: str) -> str:
-    """The same for `CT`, `ct` and `CT.`"""
-    return folded(label).rstrip(".") or label
+    """The same for `CT`, `ct` and `CT.`, and for 1 and 1.0."""
+    return cell_key(label).rstrip(".") or label
 
 
 def check_ids(origin: object, ids: Sequence[str]) -> None:
@@ -99,15 +99,15 @@ def figure_id(name: str) -> str:
 def locate(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
     """Where each wanted id is among those offered, or -1.
 
-    Failing an exact match, letter case may differ and a figure id may stand for its image's path, where
-    that leaves no doubt.
+    Failing an exact match, letter case may differ, a figure id may stand for its image's path, and a number
+    may have lost its leading zeros in a spreadsheet, where that leaves no doubt.
     """
     places = {name: i for i, name in enumerate(offered)}
     found = np.array([places.get(name, -1) for name in wanted], np.int64)
     if (found >= 0).all():
         return found
     ours, theirs = ([folded(name).replace("\\", "/") for name in ids] for ids in (wanted, offered))
-    for spell in (str, figure_id):
+    for spell in (str, figure_id, _unpadded):
         keys, candidates = list(map(spell, ours)), {spell(name): i for i, name in enumerate(theirs)}
         counts = Counter(keys) | Counter(map(spell, theirs))
         for row in np.flatnonzero(found < 0):
@@ -116,6 +116,10 @@ def locate(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
             if i >= 0 and counts[keys[row]] == 1 and _same_folder(ours[row], theirs[i]):
                 found[row] = i
     return found
+
+
+def _unpadded(name: str) -> str:
+    return name.lstrip("0") if name.isdigit() else name
 
 
 def _same_folder(a: str, b: str) -> bool:

@@ -33,6 +33,8 @@ def read_matrix(path: Path, variable: str | None, expected: Expected) -> Matrix:
         if variable not in arrays:
             raise unknown(f"full numeric array in {path} named", variable, arrays)
         return arrays[variable]
+    if path.suffix.lower() in (".npz", ".pkl", ".pt", ".parquet"):
+        raise InputError(f"{path} is in a format that gpsim does not read. Save it as .npy, .mat or CSV.")
     if variable is not None and not has_parts(path):
         raise InputError(
             f"{path} is not a .mat file or a workbook, so it has no {variable!r}. Remove ':{variable}'."

@@ -12,6 +12,7 @@ from descriptors.loading import IMAGE_SUFFIXES, is_image
 from gpsim.errors import some
 from gpsim.progress import log
 from gpsim.reading.cases import take_cases
+from gpsim.reading.columns import is_patient
 from gpsim.reading.items import Items, check_ids, figure_id, locate, row_numbers
 from gpsim.reading.paths import find_files
 from gpsim.reading.tables import read_table
@@ -23,7 +24,7 @@ MARKS = {
     "": "",
 }
 LITTER = {"thumbs.db", "desktop.ini", "__macosx", "dicomdir"}
-is_patient = re.compile(r"(?i)(patient|subject)[ _]?(id)?").fullmatch
+_SET = re.compile(r"(?i)[ _-]?(set|data|images)$")  # As in train_set.
 LABEL_LINES = "id", "label"
 
 
@@ -53,6 +54,7 @@ def from_table(path: Path, headerless: Sequence[str] = ()) -> Items:
         log.info(f"Ignoring these columns of {path}: {some(name for name, _ in table.others)}.")
     if "group" not in columns and (like := [name for name, _ in table.others if is_patient(name)]):
         log.warning(f"Rename {like[0]!r} to group, or one patient's items may both train and be scored.")
+    _warn_of_gaps(path, columns)
     splits = {name: cells for name, cells in columns.items() if name.startswith("split")}
     for name, cells in splits.items():
         for line, cell in zip(table.lines, cells, strict=True):
@@ -72,22 +74,37 @@ def from_table(path: Path, headerless: Sequence[str] = ()) -> Items:
     )
 
 
+def _warn_of_gaps(path: Path, columns: dict[str, list[str]]) -> None:
+    for name in ("label", "group"):
+        if count := columns.get(name, []).count("NA"):
+            log.warning(f"{path} has the {name} 'NA' in {count} rows. If that means none, empty those cells.")
+    if 0 < (count := (groups := columns.get("group", [])).count("")) < len(groups):
+        log.warning(
+            f"{count} rows of {path} have no group, so each stands alone. "
+            "If they belong to the group above them, fill it in, or they may both train and be scored."
+        )
+
+
 def from_folder(folder: Path) -> Items:
     """Images in CLASS folders, in SPLIT/CLASS folders, or with no label at the top."""
     paths = _find_images(folder)
     ids = [path.relative_to(folder).as_posix() for path in paths]
     folders = [name.split("/")[:-1] for name in ids]
     splits = {}
-    strays = [name for name in ids if "/" not in name or name.partition("/")[0].lower() not in MARKS]
-    if strays and any(len(parts) > 1 and parts[0].lower() in MARKS for parts in folders):
+    strays = [name for name in ids if "/" not in name or not _mark(name.partition("/")[0])]
+    if strays and any(len(parts) > 1 and _mark(parts[0]) for parts in folders):
         raise InputError(
             f"{folder} seems to hold train, validation and test folders, but these images are in none of "
             f"them: {some(strays, 3)}. Move them, or rename their folder."
         )
     if not strays:
-        splits["split"] = [MARKS[parts.pop(0).lower()] for parts in folders]
+        splits["split"] = [_mark(parts.pop(0)) for parts in folders]
     labels = [parts[0] if parts else "" for parts in folders]
     return Items(folder, ids, labels, [""] * len(ids), splits, paths)
+
+
+def _mark(folder: str) -> str:
+    return MARKS.get(_SET.sub("", folder).lower(), "")
 
 
 def _find_images(folder: Path) -> list[Path]:

@@ -64,7 +64,7 @@ def read_table(
     )
     if not header.cells:
         raise InputError(
-            f"{path} has no header with the columns that gpsim needs. Add one, as in {example!r}."
+            f"{path} has no header with the names that gpsim needs. Head its columns as in {example!r}."
         )
     if unread := [other.name for other in sheets if other is not sheet]:
         log.warning(f"Reading the sheet {sheet.name!r} of {path}, and not {some(unread)}.")

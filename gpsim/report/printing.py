@@ -121,8 +121,13 @@ def _baselines(metrics: dict[str, Any]) -> Iterator[str]:
 
 
 def sampled(metrics: dict[str, Any]) -> str:
-    fewer = [other["scored"] for other in metrics["baselines"] if other["scored"] < metrics["scored"]]
-    return f"The baselines and leads are measured on a sample of {fewer[0]} test items." if fewer else ""
+    for other in metrics["baselines"]:
+        if other["scored"] < metrics["scored"]:
+            return (
+                f"The baselines and leads are measured on a sample of {other['scored']} test items, "
+                f"of which the model gets {other['accuracy'] + other['lead']:.1%}."
+            )
+    return ""
 
 
 def worth(metrics: dict[str, Any]) -> str:
@@ -153,10 +158,9 @@ def _store(facts: dict[str, Any]) -> str:
     if len(twins) > MOST_TWINS:
         lines.append(f"  And {len(twins) - MOST_TWINS} more sets, which --json lists.")
     descriptors = ((name, *view.values()) for name, view in facts["descriptors"].items())
-    tables = (
-        table(("descriptor", "source", "metric"), descriptors, left=(0, 1, 2)),
-        table(("class", "items"), facts["classes"].items()),
-    )
+    tables = [table(("descriptor", "source", "metric"), descriptors, left=(0, 1, 2))]
+    if facts["classes"]:
+        tables.append(table(("class", "items"), facts["classes"].items()))
     return "\n\n".join(["\n".join(lines), *tables])
 
 
@@ -198,6 +202,8 @@ def _sweep(facts: dict[str, Any]) -> str:
         parts += [f"On the test rows{over}:", table(("method", "decision", "accuracy %"), rows, left=(0, 1))]
     if "metrics" in facts and len(facts["chosen"]) == 1:
         parts.append(f"The best settings: {verdict(facts['metrics'])}")
+    if "metrics" in facts and (note := sampled(facts["metrics"])):
+        parts.append(note)
     return "\n\n".join(parts)
 
 
@@ -220,11 +226,12 @@ def dry_run(facts: dict[str, Any]) -> str:
     rows = ([number, *map(str, values.values())] for number, values in enumerate(settings, 1))
     seeds, splits = ", ".join(map(str, facts["seeds"])), ", ".join(facts["splits"])
     shared = f" Evolutions that they share: {facts['evolutions']}." if "evolutions" in facts else ""
+    besides = " The kernels and baselines come on top." if "evolutions" in facts else ""
     parallel = f", or {duration(seconds / workers)} on {workers}" if workers > 1 else ""
     return (
         f"{table(['setting', *settings[0]], rows)}\n\n"
         f"Seeds: {seeds}. Folds: {facts['folds']}. Splits: {splits}.\n"
         f"Runs: {facts['runs']}.{shared}\n"
-        f"Estimated time: {duration(seconds)} on one core like this one{parallel}.\n"
+        f"Estimated time: {duration(seconds)} on one core like this one{parallel}.{besides}\n"
         f"Estimated memory: {facts['bytes'] / 1e6:.0f} MB for each worker, and as much for the client."
     )

@@ -21,7 +21,7 @@ from gpsim.sweep.plan import Plan
 from gpsim.sweep.results import Results
 from gpsim.training.data import Data
 from gpsim.training.learning import train
-from gpsim.training.runs import predict_test, store_data, write_run
+from gpsim.training.runs import predict_test, run_seconds, store_data, write_run
 from gpsim.using.predictions import Predictions
 
 
@@ -72,7 +72,8 @@ def _score(
     chosen = [plan.settings(candidate, split) for candidate in picks]
     data = store_data(plan.store, chosen[0], None, workers.threads)
     six = protocol.trainings(plan, chosen) if plan.experiment.protocol else []
-    work = Work(workers, saved, Progress(sum(d.size.seconds(s) for d, s in [(data, chosen[0]), *six])))
+    total = run_seconds(data, chosen[0]) + sum(own.size.seconds(settings) for own, settings in six)
+    work = Work(workers, saved, Progress(total))
 
     def best() -> dict[str, Any]:
         target, thumbnails = folder / f"{BEST_FOLDER}{suffix}", plan.experiment.thumbnails

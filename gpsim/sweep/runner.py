@@ -138,9 +138,9 @@ def run(plan: Grid, folder: Path, cluster: Cluster, force: bool) -> None:
 @contextmanager
 def opened(plan: Grid, folder: Path, force: bool) -> Iterator[Sweep]:
     """Make the folder if it is new, and hold its lock."""
-    check_target(folder, True, layout.STATUS_FILE)
+    check_target(folder, True, [layout.STATUS_FILE])
     if not layout.is_sweep(folder):
-        with writing(folder, False, layout.STATUS_FILE) as draft:
+        with writing(folder, False, [layout.STATUS_FILE]) as draft:
             write_status(draft, {"state": "stopped", "runs": prod(plan.shape), "done": 0})
     with open_checkpoints(folder, plan.facts(), force) as saved:
         yield Sweep(plan, folder, saved)

@@ -30,19 +30,22 @@ POWERS, WIDTHS, COSTS = (1, 2), (1.0, 0.3, 3.0), (100, 3)
 Baseline = tuple[tuple[str, str], np.ndarray]
 
 
+def seconds(data: Data, settings: Settings) -> float:
+    """Of the evolution that they need."""
+    is_evolved = len(data.judged(data.split.test)) and not _is_paper(settings)
+    return data.size.seconds(_paper(data, settings)) if is_evolved else 0
+
+
 def rivals(data: Data, settings: Settings, problems: Problems, work: Work) -> list[Baseline]:
     """The baselines that need nothing of the model, and so can be fitted while it trains."""
     if not len(test := data.judged(data.split.test)):
         return []
-    paper = make_settings("paper", {"k": min(3, len(data.split.train)), "seed": settings.seed})
-    plain = replace(data, refit=False) if data.refit else data
-    if differs := not _is_paper(settings):
-        work.progress.total += plain.size.seconds(paper)
     found = [*_neighbours(data, test, settings, problems.scales), _svm(data, test, problems.scales)]
     if settings.decision != "stack":  # Otherwise the model's own kernels serve.
         found.append(_kernels(data, test, problems.scales, kernels_of(data, problems.scales)))
-    if differs:
-        (fit,) = fit_variants(problems, plain.reference_classes, None, [paper], work)
+    if not _is_paper(settings):
+        plain = replace(data, refit=False) if data.refit else data
+        (fit,) = fit_variants(problems, plain.reference_classes, None, [_paper(data, settings)], work)
         found.append((PAPER, plain.decide(fit.model, 1, test)[0]))
     return found
 
@@ -62,6 +65,10 @@ def judge(data: Data, fit: Fit, predicted: np.ndarray, found: list[Baseline]) ->
         {"method": name, "decision": rule, **compare(predicted == truth, theirs == truth, data.groups[test])}
         for (name, rule), theirs in found
     ]
+
+
+def _paper(data: Data, settings: Settings) -> Settings:
+    return make_settings("paper", {"k": min(3, len(data.split.train)), "seed": settings.seed})
 
 
 def _is_paper(settings: Settings) -> bool:

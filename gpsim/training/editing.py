@@ -96,6 +96,6 @@ def _problems(model: Model, path: Path, constants: list[float]) -> Problems:
             if np.allclose(problems.scales, model.scales):
                 return problems
     raise InputError(
-        f"{path} is not as it was when this model was trained. Give --store the training store. "
-        "Without --store, a model file that is copied out of its run folder is edited unmeasured."
+        f"{path} is not as it was when this model was trained. Give --store a store of the items that it "
+        "had then. Or copy the run's model.h5 elsewhere and edit that, which measures nothing."
     )

@@ -21,6 +21,7 @@ from gpsim.layout import (
     MODEL_FILE,
     PREDICTIONS_FILE,
     REPORT_FILE,
+    RUN_MARKERS,
     SETTINGS_FILE,
     SPLIT_FILE,
 )
@@ -33,7 +34,7 @@ from gpsim.report.run import report
 from gpsim.settings import Settings
 from gpsim.splits import Split, group_codes, make_split
 from gpsim.store import Store
-from gpsim.training.baselines import judge, rivals
+from gpsim.training import baselines
 from gpsim.training.data import Data
 from gpsim.training.details import details
 from gpsim.training.fitting import Fitted
@@ -55,11 +56,15 @@ def store_data(store: Store, settings: Settings, fold: int | None = None, thread
     return Data(views, items.ids, labels, groups, store.identical, split, settings.refit, *parts, *rest)
 
 
+def run_seconds(data: Data, settings: Settings) -> float:
+    return data.size.seconds(settings) + baselines.seconds(data, settings)
+
+
 def run(
     store: Store, folder: Path, settings: Settings, cluster: Cluster, force: bool, thumbnails: bool = True
 ) -> tuple[Model, dict[str, Any]]:
     """Train and write the run, going on from the checkpoints of an earlier try."""
-    check_target(folder, force, MODEL_FILE)
+    check_target(folder, force, RUN_MARKERS)
     data = store_data(store, settings, None, cluster.threads)
     data.require_memory(settings, store.held_bytes(view.name for view in data.views))
     log.info("Rows: {} training, {} validation, {} test.".format(*map(len, data.split)))
@@ -67,7 +72,7 @@ def run(
     def facts() -> dict[str, Any]:
         return {**settings.model_dump(), "store": store.digest}
 
-    with resuming(folder, data.size.seconds(settings), facts, cluster, force) as work:
+    with resuming(folder, run_seconds(data, settings), facts, cluster, force) as work:
         return write_run(store, data, settings, folder, work, cluster.threads, force, thumbnails)
 
 
@@ -92,7 +97,8 @@ def write_run(
         log.info(f"The model learns from all the rows, and keeps {len(data.references)} as its references.")
     problems = Problems(data)
     fit, found = work.together(
-        partial(train, data, settings, work, problems), partial(rivals, data, settings, problems, work)
+        partial(train, data, settings, work, problems),
+        partial(baselines.rivals, data, settings, problems, work),
     )
     model, outcomes = fit.model, fit.outcomes
     predictions = predict_test(data, model, threads)
@@ -103,7 +109,7 @@ def write_run(
         metrics["calibration_error"] = calibration_error(
             scores[truth != ""], (predicted == truth)[truth != ""]
         )
-    metrics["baselines"] = judge(data, fit, predicted, found)
+    metrics["baselines"] = baselines.judge(data, fit, predicted, found)
     metrics["rows"] = {part: len(members) for part, members in data.split._asdict().items()}
     metrics["identical_across_split"] = _identical_across(store, data.split)
     if unseen := set(truth.tolist()) - {"", *model.formulas}:
@@ -112,7 +118,7 @@ def write_run(
             f"{some(sorted(unseen))}."
         )
     parts = {row: part for part, members in data.split._asdict().items() for row in members.tolist()}
-    with writing(folder, force, MODEL_FILE) as draft:
+    with writing(folder, force, RUN_MARKERS) as draft:
         model.save(draft / MODEL_FILE)
         for name, text in {
             PREDICTIONS_FILE: predictions.csv(label=truth.tolist()),

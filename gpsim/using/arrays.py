@@ -61,6 +61,8 @@ def reference_columns(references: list[str], by_width: dict[int, np.ndarray], ma
         raise InputError(
             f"{matrix.place} has {width} columns, but needs {' or '.join(map(str, sorted(by_width)))}: "
             "one for each reference, or for each item that training was given, in that order."
+            + " Transpose it."
+            * (len(matrix.values) in by_width)
         )
     return by_width[width]
 
@@ -143,7 +145,8 @@ def vectors_from(model: Model, values: Mapping[str, Any]) -> dict[str, Any]:
         if values[name].shape[1] != references.shape[1]:
             raise InputError(
                 f"The descriptor {name!r} has {values[name].shape[1]} values per item here, and "
-                f"{references.shape[1]} in the model. Give the same features as in training."
+                f"{references.shape[1]} in the model. Give the same features as in training, as a 2-D "
+                "table with a row for each item."
             )
     return values
 

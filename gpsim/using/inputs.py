@@ -195,7 +195,9 @@ def _imported(model: Trained, files: Sequence[Import], ids: list[str]) -> tuple[
             if name not in views:
                 raise unknown("imported descriptor in the model named", name, views)
             view = views[name]
-            if name in given or file.source != view.source or file.metric not in (None, view.metric):
+            if file.source == view.source and file.metric not in (None, view.metric):
+                raise InputError(f"The model compares {name!r} by {view.metric}. Remove ':{file.metric}'.")
+            if name in given or file.source != view.source:
                 raise InputError(f"Give {name!r} once, and as the model had it: --{view.source} {name}=FILE.")
             ids = ids or list(matrix.rows or row_numbers(len(matrix.values)))
             given[name] = _values_from(model, view, matrix, ids)

@@ -13,7 +13,7 @@ import pytest
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, mean_absolute_error
 
 from descriptors.fitted import words
-from gpsim import AutoAnnotator, Store, read_questions
+from gpsim import AutoAnnotator, InputError, Question, RetrievalAnnotator, Store, read_questions
 from gpsim import index as index_store
 from gpsim.annotate import demo, jobs
 from gpsim.annotate.settings import Settings
@@ -403,9 +403,63 @@ def test_an_answer_among_the_features_is_refused(gpsim, table):
 def test_cases_in_one_scan_share_a_fold(gpsim):
     demo.write_cohort(Path(), 4, 0)
     cases = read("cases.csv").drop(columns=["vessels"], errors="ignore")
-    pd.concat([cases, cases.assign(lesion=cases["liver"]).rename("{}b".format)]).to_csv("cases.csv")
+    pd.concat([cases, cases.assign(lesion=cases["liver"], liver="").rename("{}b".format)]).to_csv("cases.csv")
     pd.concat([read("answers.csv"), read("answers.csv").rename("{}b".format)]).to_csv("answers.csv")
     gpsim("index cases.csv -o store.h5 --descriptors lesion_shape")
     gpsim(f"{QUICK} -o run --no-thumbnails")
     folds = read("run/split.csv")["fold"].tolist()
     assert folds[:4] == folds[4:] and len(set(folds)) == 4
+
+
+def test_force_replaces_only_what_gpsim_wrote(gpsim, table):
+    index(gpsim, table)
+    gpsim(f"{QUICK} -o run")
+    gpsim("annotate predict run store.h5 --reports pages")
+    index(gpsim, table, test=range(30, 40))
+    own = [Path(folder, "cases", name) for folder in ("run", "pages") for name in ("a/ct.nii", "1-a.html")]
+    for file in own:
+        file.parent.mkdir(exist_ok=True)
+        file.write_text("mine")
+    gpsim(f"{QUICK} -o run --force")
+    gpsim("annotate predict run store.h5 --reports pages --force")
+    assert all(file.read_text() == "mine" for file in own)
+    assert len(list(Path("run/cases").glob("*.case.html"))) == 10
+
+
+@pytest.mark.parametrize("command", [f"{QUICK} -o", "annotate predict run store.h5 --reports"])
+def test_another_tools_model_or_report_is_never_replaced(command, gpsim, table):
+    index(gpsim, table)
+    gpsim(f"{QUICK} -o run")
+    Path("study").mkdir()
+    for name in "model.h5", "report.html":
+        Path("study", name).write_text("mine")
+    gpsim(f"{command} study --force", fails="holds other files")
+
+
+def test_a_wide_family_does_not_drown_a_caution(gpsim, table):
+    np.save("wide.npy", np.random.default_rng(0).normal(size=(40, 1000)))
+    table[39, :3] += 20
+    index(gpsim, table, test=range(30, 40))
+    gpsim("index items.csv -o store.h5 --features wide.npy")
+    gpsim(f"{QUICK} -o run")
+    gpsim("annotate predict run store.h5 -o all.csv")
+    assert read("all.csv")["case:caution"].str[:10].tolist()[30:] == [""] * 9 + ["It lies fa"]
+
+
+def test_a_frames_columns_meet_their_questions_by_name(table):
+    y = pd.DataFrame({"size": table[:, 0] > 0, "kind": np.where(table[:, 1] > 0, "a", "b")})
+    fitted = RetrievalAnnotator(questions=[Question("Kind"), Question("Size")]).fit(table, y)
+    assert [question.name for question in fitted.questions_] == ["Size", "Kind"]
+    assert fitted.score(table, y[["kind", "size"]]) == fitted.score(table, y.to_numpy()) == 1
+    for questions, cause in (
+        ([Question("kinds"), Question("size")], "'kind'"),
+        (["size", "kind"], "a list of"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            RetrievalAnnotator(questions=questions).fit(table, y)
+
+
+def test_too_many_cases_for_the_memory_are_refused(monkeypatch):
+    monkeypatch.setattr("gpsim.limits.memory", lambda: 10**9)
+    with pytest.raises(InputError, match=r"auto, on 10,000 cases, needs at least 1\.6 GB"):
+        AutoAnnotator().fit(np.arange(10_000)[:, None], np.arange(10_000) % 2)

@@ -139,7 +139,8 @@ def test_workers_that_are_sent_the_files_give_the_same_store(gpsim, rows, monkey
         ("a,ct.nii,,1.5,2,3,4,5,6", "x0 '1.5'"),
         ("a,ct.nii,,1,2,3,4,5,6,2", "lesion_label 2"),
         ("a,ct.nii,m.nii", "m.nii (case a)"),
-        ("a,cases.csv,cases.csv", "no known format"),
+        ("a,cases.csv,,1,2,3,4,5,6", "no known format"),
+        ("a,ct.nii,ct.nii", "ct.nii as both its image and its lesion"),
     ],
 )
 def test_a_bad_row_is_named(gpsim, row, words):

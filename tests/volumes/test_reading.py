@@ -158,3 +158,13 @@ def test_the_slice_shows_an_outlined_dark_lesion(case):
     ring = np.argwhere((picture == OUTLINE).all(axis=2))
     assert (ring.min(axis=0) + ring.max(axis=0)) / 2 == pytest.approx([127.5, 127.5], abs=2)
     assert picture[120:136, 120:136].mean() == pytest.approx((30 + 140) / 400 * 255, abs=8)
+
+
+@pytest.mark.parametrize("length", [0, 130, 150, 500])
+def test_a_cut_end_slice_is_named(case, length):
+    case = replace(case, image=write_dicom(Path("ct"), IMAGE))
+    Path("ct/LICENSE").write_text("Free to use.")
+    assert_original(load_scan(case))
+    end = Path("ct/1.2.3-0.dcm")
+    end.write_bytes(end.read_bytes()[:length])
+    refused(case, end.name, "cut short")
