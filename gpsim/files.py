@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from descriptors import InputError
-from gpsim.layout import is_case_page
+from gpsim.layout import case_pages
 
 BLOCK = 2**18
 
@@ -96,11 +96,15 @@ def write_text(path: Path, text: str, force: bool = True) -> None:
 
 def _replace_folder(draft: Path, target: Path) -> None:
     """A folder cannot be renamed over another, so the old one steps aside first."""
+    pages = case_pages(target)
+    for own in (target / entry.name for entry in draft.iterdir() if entry.is_dir()):
+        if own.is_symlink() or own.is_file():
+            raise InputError(f"{own} is a link or a file, where gpsim writes a folder. Rename it.")
 
     def replaced(folder: str, names: list[str]) -> list[str]:
         """Only what gpsim writes. The user's own notes and scans stay, at any depth."""
         places = (Path(folder, name).relative_to(target) for name in names)
-        return [p.name for p in places if (draft / p).is_file() or is_case_page(p.as_posix())]
+        return [p.name for p in places if (draft / p).is_file() or p in pages]
 
     shutil.copytree(target, draft, symlinks=True, ignore=replaced, dirs_exist_ok=True)
     old = target.rename(draft.with_suffix(".old"))

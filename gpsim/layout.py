@@ -45,7 +45,10 @@ def case_page(row: int, name: str) -> str:
     return f"{CASES_FOLDER}/{row + 1}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}.case.html"
 
 
-is_case_page = re.compile(rf"{CASES_FOLDER}/\d+-[\w-]+\.case\.html").fullmatch
+def case_pages(folder: Path) -> set[Path]:
+    """Those that the folder's report links to, and so not a user's copies of them."""
+    report = (folder / REPORT_FILE).read_bytes() if (folder / REPORT_FILE).is_file() else b""
+    return {Path(link.decode()) for link in re.findall(rb'href="([\w/-]+\.case\.html)"', report)}
 
 
 def is_sweep(folder: Path) -> bool:

@@ -294,7 +294,10 @@ def test_classifying_holds_few_rows_of_a_file(option, file, gpsim, tmp_path):
 
 @pytest.mark.parametrize(
     ("extra", "words"),
-    [(np.eye(3)[np.arange(60) % 3], "features: '7', '8', '9'"), (SHUFFLE + 1, "feature 7 counts the rows")],
+    [
+        (np.eye(3)[np.arange(60) % 3], "features: '7', '8', '9'"),
+        (np.arange(1, 61), "feature 7 counts the rows"),
+    ],
 )
 def test_one_hot_labels_and_row_numbers_are_refused(extra, words, gpsim, tmp_path):
     toys.write_items(tmp_path, np.arange(60) % 3)
@@ -302,10 +305,11 @@ def test_one_hot_labels_and_row_numbers_are_refused(extra, words, gpsim, tmp_pat
     gpsim("index items.csv -o store.h5 --features f.npy", fails=(words, "leak"))
 
 
-def test_a_feature_may_mark_one_class_of_several(gpsim, tmp_path):
+@pytest.mark.parametrize("extra", [np.arange(60) % 3 == 0, SHUFFLE + 1, np.tile(np.eye(3), (20, 2))])
+def test_ranks_and_telling_features_are_kept(extra, gpsim, tmp_path):
     toys.write_items(tmp_path, np.arange(60) % 3)
-    np.save("f.npy", np.c_[toys.features()[0], np.arange(60) % 3 == 0])
-    assert "7 columns" in gpsim("index items.csv -o store.h5 --features f.npy").err
+    np.save("f.npy", table := np.c_[toys.features()[0], extra])
+    assert f"{table.shape[1]} columns" in gpsim("index items.csv -o store.h5 --features f.npy").err
 
 
 @pytest.mark.parametrize("counter", [" ", "No.", "ImageNumber", "Subject"])

@@ -332,6 +332,7 @@ def test_folders_named_as_sets_are_splits():
         ("gas|fat|gas, fat", None),
         ("gas, fat|fat, gas|none", None),
         ("4|6,7|2|4,5", None),
+        ("6,7|5,8|5,6,7", None),
         ("4|2,5|3,5", "number"),
         ("4|6,7|3,1", "number"),
         ("yes, large|yes, small|no", "single"),
@@ -350,3 +351,19 @@ def test_commas_that_could_part_labels_are_refused(answers, kind):
 
 def test_two_measurements_in_one_cell_do_not_make_a_question_of_labels():
     assert Question("size").typed(["1.5", "2.5", "12.1;4.5"]).kind == "number"
+
+
+def test_three_digits_after_a_comma_need_a_sure_decimal_beside_them():
+    question = Question("size").typed(["1,250", "850"])
+    assert question.spell(["1,250", "0,125"], "ab") == ["1.25", "0.125"]
+    with pytest.raises(InputError, match="thousands"):
+        question.spell(["1,250", "850"], "ab")
+
+
+def test_joined_feature_tables_may_repeat_their_header():
+    assert features(text_file("id,x\na,1\nb,2\nid,x\nc,3\nd,4")).values.tolist() == [[1], [2], [3], [4]]
+
+
+def test_a_first_column_of_ranks_is_no_ids():
+    matrix = features(text_file("size_rank,x\n3,1.5\n1,2.5\n2,3.5"), "123")
+    assert matrix.values.tolist() == [[3, 1.5], [1, 2.5], [2, 3.5]]

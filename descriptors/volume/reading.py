@@ -82,11 +82,12 @@ def _read_series(folder: Path) -> Any:
 
     reader = sitk.ImageSeriesReader()
     series = reader.GetGDCMSeriesIDs(str(folder))
-    if len(series) != 1:
-        raise InputError(
-            f"{folder} holds {len(series) or 'no'} DICOM series. "
-            "Give the folder in which the slices of just one lie, and not a folder above it."
-        )
+    if not series:
+        raise InputError(f"{folder} holds no DICOM series. Give the folder that has the slices themselves.")
+    if len(series) > 1:
+        parts = (reader.GetGDCMSeriesFileNames(str(folder), one) for one in series[:5])
+        found = "; ".join(f"{Path(names[0]).name} and {len(names) - 1} more" for names in parts)
+        raise InputError(f"{folder} holds {len(series)} DICOM series ({found}). Move all but one elsewhere.")
     names = reader.GetGDCMSeriesFileNames(str(folder), series[0])
     first, listed = _header(names[0], _DICOM), {Path(name).name for name in names}
     for file in files_of(folder):

@@ -128,7 +128,7 @@ def _comma_list(cells: Sequence[str]) -> str | None:
         return next((c for c, own in lists.items() if own[::-1] in seen or set(zip(own)) <= seen), None)
     # The digits of decimals would not all rise, unless they are halves.
     rising = all(_is_digits(cell) and list(own) == sorted(set(own)) for cell, own in parts.items())
-    return next((cell for cell in lists if rising and len(lists) < len(parts) and cell[-1] != "5"), None)
+    return next((cell for cell in lists if rising and len(parts) > 2 and cell[-1] != "5"), None)
 
 
 def _is_free(question: Question, cells: Sequence[str]) -> bool:

@@ -63,7 +63,9 @@ class Question:
             return self
         given = set(answers) - {""}
         numbers = [answer for answer in given if is_number(answer) or is_quantity(answer)]
-        measured = len(numbers) > MOST_RATINGS or any((number(answer) or 0) % 1 for answer in numbers)
+        measured = len(numbers) > MOST_RATINGS or any(
+            is_thousands(n) or (number(n) or 0) % 1 for n in numbers
+        )
         if not self.labels and measured and 2 * len(numbers) > len(given):
             return replace(self, kind="number")
         if any(SEPARATOR in answer for answer in given - set(self.labels)):
@@ -88,6 +90,9 @@ class Question:
             for part, _ in Counter(part for answer in answers for part in self.parts(answer)).most_common():
                 spellings.setdefault(label_key(part), part)
 
+        # Beside 0,250 or 2,5, and no decimal point, 1,250 is a decimal too.
+        commas = any("," in a and number(a) is not None for a in answers) and "." not in "".join(answers)
+
         def label(part: str, place: str) -> str:
             if strict and self.labels and label_key(part) not in spellings:
                 raise InputError(
@@ -103,11 +108,11 @@ class Question:
                 )
             if self.kind != "number":
                 return SEPARATOR.join(sorted({label(part, place) for part in self.parts(answer)}))
-            if (value := number(answer)) is None:
+            if (value := number(answer.replace(",", ".") if commas else answer)) is None:
                 raise InputError(
                     f"{place}: the answer to {self.name!r} is {answer!r}, which is not a plain number. Write "
-                    "one with a decimal point and no unit, leave the cell empty, or give the question "
-                    "another kind."
+                    "one with a decimal point and no unit or thousands mark, leave the cell empty, or give "
+                    "the question another kind."
                 )
             return format_number(value)
 

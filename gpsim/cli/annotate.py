@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from descriptors import InputError
 from gpsim.cli.options import (
     Assignments,
     ClusterFile,
@@ -25,8 +26,8 @@ from gpsim.cli.options import (
     with_flags,
 )
 from gpsim.cli.outputs import check_output, emit
-from gpsim.files import check_not_input, check_target
-from gpsim.layout import PAGES_MARKERS, REPORT_FILE, model_file
+from gpsim.files import check_target
+from gpsim.layout import MODEL_FILE, PAGES_MARKERS, REPORT_FILE
 from gpsim.progress import log
 
 app = typer.Typer(
@@ -115,7 +116,8 @@ def predict(
     inputs, files = inputs or [], parse_imports(features, None, None)
     check_output(output, force, model, *inputs, *(file.path for file in files))
     if reports:
-        check_not_input(reports, [model, model_file(model).parent])
+        if (reports / MODEL_FILE).exists():
+            raise InputError(f"{reports} holds a model, whose report would be lost. Choose another folder.")
         check_target(reports, force, PAGES_MARKERS)
     emit([prediction.predict(load_model(model), inputs, files, workers, reports, thumbnails)], output, force)
     if reports:

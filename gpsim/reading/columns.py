@@ -12,12 +12,14 @@ ID_NAMES = "id", "path"
 
 # Columns that would leak as features: the class, and row numbers, which often follow it.
 is_index = re.compile(
-    r"|id|path|index|no\.|nr\.|#|(row|image|object)_?number|level_\d|unnamed:[ _]\d+|.+[_.]id"
+    r"|id|path|index|no\.|nr\.|#|(row|image|(number_)?object)_?number|level_\d|unnamed:[ _]\d+|.+[_.]id"
 ).fullmatch
 is_patient = re.compile(r"(?i)(patient|subject)[ _]?(id)?").fullmatch
 _is_camel_id = re.compile(r".*[a-z]I[Dd]").fullmatch  # PatientID, but not centroid.
-# The last are pyradiomics' notes on its own run, of which a few are numbers.
-is_annotation = re.compile(r"label|group|split(_\d+)?|text|(diagnostics|general_info)[_.].+").fullmatch
+# The last are pyradiomics' and CellProfiler's notes on their own runs, of which a few are numbers.
+is_annotation = re.compile(
+    r"label|group|split(_\d+)?|text|(diagnostics|general_info|metadata)[_.].+|group_(index|number|length)"
+).fullmatch
 
 
 class Expected(NamedTuple):
@@ -79,7 +81,7 @@ class Columns:
         if 2 * sum(map(bool, map(is_number, cells))) < len(cells):
             # Text that differs from row to row may be misspelled ids. To go by position would hide that.
             return 3 if knows_items else 2 if 2 * len(distinct) > len(cells) else 0
-        if len(distinct) < len(cells) or not (i == 0 or i in self.indexes):
+        if len(distinct) < len(cells) or not (i == 0 or i in self.indexes) or "rank" in (name or ""):
             return 0
         if knows_items and width not in widths:
             return 1 if is_numbering(cells) and not distinct.issuperset(ids) else 3

@@ -47,8 +47,15 @@ def read_delimited(path: Path, sheet_name: str | None, expected: Expected) -> Ma
     if expected.height is None:  # Otherwise only the rows of the items are taken.
         check_no_totals(place, [(n, _cells(text, delimiter)) for _, (n, text) in last if n >= start])
 
+    # Files that were joined end to end repeat their header.
+    repeats = {
+        text for _, text in above if _cells(text, delimiter) == header and not all(map(is_number, header))
+    }
+
     def lines() -> Iterator[Line]:
-        return chain(unread, (line for line in _uncommented(sheet) if line[0] >= start))
+        return chain(
+            unread, ((n, text) for n, text in _uncommented(sheet) if n >= start and text not in repeats)
+        )
 
     columns = Columns(header, _padded(typical, width), expected)
     cells = _some_columns(lines(), delimiter, columns.doubtful())
@@ -64,8 +71,10 @@ def read_delimited(path: Path, sheet_name: str | None, expected: Expected) -> Ma
 
     others = sorted(set(range(width)) - {id_column, *kept})
     if named := [(header and header[i]) or f"column {i + 1}" for i in others if any(cells.get(i, "x"))]:
-        log.warning(f"Left out of {place}, as they hold no measurements: {some(named, 8)}.")
+        log.warning(f"Left out of {place}, as they hold no measurements in numbers: {some(named, 8)}.")
     headed = id_column is not None and bool(header) and columns.names[id_column].endswith(ID_NAMES)
+    if id_column is not None and header and header[id_column] and not headed:
+        log.info(f"The ids of {place} are taken from its column {header[id_column]!r}.")
     names = [unguard(header[i]) for i in kept] if header else None
     return Matrix(place, values, ids, names, may_count=not headed and is_numbering(ids or ()))
 

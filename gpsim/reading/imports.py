@@ -18,7 +18,7 @@ from gpsim.reading.matrix import ROUNDING, Matrix
 from gpsim.reading.matrix_files import has_parts, read_matrix
 from gpsim.views import View
 
-FEWEST_COUNTED = 20  # In fewer rows, a measurement may run 1, 2, 3, … by chance.
+COUNTED = 20  # In fewer rows, a measurement may run 1, 2, 3, … by chance.
 
 Source = Literal["features", "distances", "similarities"]
 
@@ -64,17 +64,19 @@ class Import:
             raise InputError(f"{self.path} has no square matrix among {some(matrices)}. Check the file.")
         for name in wanted:
             matrix = matrices.pop(name)
-            how, is_table = matrix.describe(ids), self.source == "features"
-            matrix = matrix.by_rows(matrix.order(matrix.rows, ids), ids) if is_table else matrix.square(ids)
-            log.info(f"{name}: {how}.")
-            if is_table:
+            how = f"{name}: {matrix.describe(ids)}."
+            if self.source == "features":
+                _check_no_counter(matrix)
+                matrix = matrix.by_rows(matrix.order(matrix.rows, ids), ids)
+                log.info(how)
                 yield _features(name, matrix, self.metric or "l2", items.labels)
             else:
+                matrix = matrix.square(ids)
+                log.info(how)
                 yield (_distances if self.source == "distances" else _similarities)(name, matrix)
 
 
 def _features(name: str, matrix: Matrix, metric: str, labels: list[str]) -> tuple[View, np.ndarray]:
-    _check_no_counter(matrix)
     _check_no_labels(matrix, labels)
     values = matrix.finite(gaps=not any(labels))  # Without labels, it is for annotation.
     if fitted := "standard" if np.isnan(values).any() else None:
@@ -115,15 +117,14 @@ def _is_metric(text: str) -> bool:
 
 def _check_no_counter(matrix: Matrix) -> None:
     """Tables are often sorted by class, which the rows' numbers then give away."""
-    values = np.asarray(matrix.values)
-    if values.shape[1] == 1 or len(values) < FEWEST_COUNTED:
+    if len(matrix.values) < COUNTED or matrix.values.shape[1] == 1:
         return
-    for i in np.flatnonzero(values.max(axis=0) >= len(values) - 1).tolist():
-        if np.isin(values[:, i].min(), (0, 1)) and (np.diff(np.sort(values[:, i])) == 1).all():
-            raise InputError(
-                f"{matrix.place}: feature {matrix.column(i)!r} counts the rows, which can leak the labels. "
-                "Remove that column, or head it 'index'."
-            )
+    top = matrix.values[np.arange(COUNTED)] - np.arange(COUNTED)[:, None]
+    for i in np.flatnonzero((top == 0).all(axis=0) | (top == 1).all(axis=0)).tolist():
+        raise InputError(
+            f"{matrix.place}: feature {matrix.column(i)!r} counts the rows, which can leak the labels. "
+            "Remove that column."
+        )
 
 
 def _check_no_labels(matrix: Matrix, labels: list[str]) -> None:
@@ -135,6 +136,8 @@ def _check_no_labels(matrix: Matrix, labels: list[str]) -> None:
         return
     own = values[firsts]
     telling = np.flatnonzero((values == own[classes]).all(axis=0) & (own != own[0]).any(axis=0))
+    if len(telling) > len(own):  # More than one-hot labels have: strong features, unless one says it all.
+        telling = telling[[len(set(own[:, i].tolist())) == len(own) for i in telling]]
     if len(telling) and len(np.unique(own[:, telling], axis=0)) == len(own):
         raise InputError(
             f"{matrix.place} has one value for each class, which would leak the labels, in these "

@@ -330,7 +330,7 @@ def test_reports_show_the_slice_the_answers_and_their_support(gpsim, volumes, br
     browser.open(next(Path("pages/cases").iterdir()), width=400)
     gpsim("annotate predict run new.csv --reports pages --force --no-thumbnails")
     assert not browser.open(next(Path("pages/cases").iterdir())).all("img")
-    gpsim("annotate predict run new.csv --reports run --force", fails="inputs")
+    gpsim("annotate predict run new.csv --reports run --force", fails="holds a model")
 
 
 def test_no_thumbnails_keeps_slices_out_of_the_model_too(gpsim, volumes):
@@ -416,14 +416,18 @@ def test_force_replaces_only_what_gpsim_wrote(gpsim, table):
     gpsim(f"{QUICK} -o run")
     gpsim("annotate predict run store.h5 --reports pages")
     index(gpsim, table, test=range(30, 40))
-    own = [Path(folder, "cases", name) for folder in ("run", "pages") for name in ("a/ct.nii", "1-a.html")]
+    own = [
+        Path(folder, "cases", name)
+        for folder in ("run", "pages")
+        for name in ("a/ct.nii", "1-item0-signed.case.html")
+    ]
     for file in own:
         file.parent.mkdir(exist_ok=True)
         file.write_text("mine")
     gpsim(f"{QUICK} -o run --force")
     gpsim("annotate predict run store.h5 --reports pages --force")
     assert all(file.read_text() == "mine" for file in own)
-    assert len(list(Path("run/cases").glob("*.case.html"))) == 10
+    assert len(list(Path("run/cases").glob("*.case.html"))) == 11
 
 
 @pytest.mark.parametrize("command", [f"{QUICK} -o", "annotate predict run store.h5 --reports"])
@@ -433,7 +437,7 @@ def test_another_tools_model_or_report_is_never_replaced(command, gpsim, table):
     Path("study").mkdir()
     for name in "model.h5", "report.html":
         Path("study", name).write_text("mine")
-    gpsim(f"{command} study --force", fails="holds other files")
+    gpsim(f"{command} study --force", fails="study holds")
 
 
 def test_a_wide_family_does_not_drown_a_caution(gpsim, table):
