@@ -13,6 +13,7 @@ import numpy as np
 
 from descriptors.loading import load_image
 from descriptors.registry import DESCRIPTORS, SETS
+from gpsim.threads import blas
 from tests.descriptors.references import REFERENCES
 
 
@@ -54,6 +55,7 @@ def main() -> None:
     # Once it has freed a large block, glibc keeps smaller ones. Otherwise page faults can double the
     # references' time, which would flatter gpsim.
     np.empty(30 << 20, np.uint8)
+    blas().limit(limits=1)  # Idle BLAS threads spin, and would count as the next call's time.
     results = {}
     for descriptor in DESCRIPTORS.values():
         descriptor.extract(images[0])  # Compile. Filter caches still fill on the clock, as in a real run.

@@ -13,7 +13,7 @@ from descriptors import InputError
 ROLES = "image", "lesion", "liver", "vessels"
 
 _DETACHED = re.compile(rb"^(?:ElementDataFile *=|data ?file:) *(.*?)\s*$", re.MULTILINE | re.IGNORECASE)
-_HEADER_BYTES = 1 << 20
+HEADER_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def files_of(path: Path) -> list[Path]:
     if path.suffix.lower() not in (".mhd", ".nhdr"):
         return [path]
     with suppress(OSError), path.open("rb") as file:  # Reading the volume says what is wrong with it.
-        found = _DETACHED.search(file.read(_HEADER_BYTES))
+        found = _DETACHED.search(file.read(HEADER_BYTES))
         name = found[1].decode(errors="replace") if found else "LOCAL"
         if name.startswith("LIST") or re.search(r"%\d*d", name):
             raise InputError(f"{path} spreads its voxels over several files. Save it as one .mha or .nrrd.")

@@ -36,14 +36,11 @@ def unpacked_if_small(path: Path) -> Iterator[Path]:
 
 
 def check_length(path: Path, needed: int) -> None:
-    """ITK reads a truncated file without a word, and makes up the missing voxels."""
+    """ITK reads a truncated or garbled file without a word, and makes up voxels."""
     length = path.stat().st_size
     if _is_packed(path):
-        with path.open("rb") as file:
-            file.seek(-4, os.SEEK_END)
-            length = int.from_bytes(file.read(), "little")
-        if length != needed:  # A gzip file ends with its length, unless it is in several parts.
-            with gzip.open(path) as stream:
-                length = stream.seek(needed)
+        with gzip.open(path) as stream:
+            length = stream.seek(needed)
+            stream.read(1 << 20)  # On to the end, where the checksum is.
     if length < needed:
         raise EOFError(f"it has {length:,} of {needed:,} bytes")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from descriptors import InputError
-from descriptors.volume import nifti
+from descriptors.volume import nifti, packed
 from descriptors.volume.case import files_of
 from descriptors.volume.grids import TOLERANCE, Grid
 
@@ -39,7 +39,7 @@ def read_volume(path: Path) -> tuple[np.ndarray, Grid]:
         # MetaImage's "Reason" is only whatever system error came last.
         lines = [line for line in str(error).strip().splitlines() if not line.startswith("Reason:")]
         cause = re.sub(r".*\(0x\w+\): (.*\.nii\S* is )?", "", lines[-1]).strip()[-200:]
-        if re.search("bad_alloc|allocate memory|nifti_image_load", str(error)):  # Its length was checked.
+        if re.search("bad_alloc|allocate memory|nifti_image_load", str(error)):  # It was checked whole.
             raise InputError(f"{path} does not fit in memory. Crop it, or run with more memory.") from None
         raise InputError(f"{path} is damaged or cut short ({cause}). Copy or export it again.") from None
     voxels = sitk.GetArrayFromImage(image)
@@ -74,6 +74,8 @@ def _read_file(path: Path) -> Any:
         if kind == _NIFTI:
             start, bits = (int(float(header.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
             nifti.check_length(source, start + math.prod(header.GetSize()) * bits // 8)
+        elif kind != _DICOM:
+            packed.check_sum(path, 16 * math.prod(header.GetSize()))
         return header.Execute()
 
 

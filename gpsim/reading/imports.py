@@ -120,10 +120,10 @@ def _check_no_counter(matrix: Matrix) -> None:
     if len(matrix.values) < COUNTED or matrix.values.shape[1] == 1:
         return
     top = matrix.values[np.arange(COUNTED)] - np.arange(COUNTED)[:, None]
-    for i in np.flatnonzero((top == 0).all(axis=0) | (top == 1).all(axis=0)).tolist():
+    if (counts := (top == 0).all(axis=0) | (top == 1).all(axis=0)).any():
         raise InputError(
-            f"{matrix.place}: feature {matrix.column(i)!r} counts the rows, which can leak the labels. "
-            "Remove that column."
+            f"{matrix.place}: feature {matrix.column(int(counts.argmax()))!r} counts the rows, "
+            "which can leak the labels. Remove that column."
         )
 
 

@@ -7,7 +7,7 @@ import pytest
 import SimpleITK as sitk
 
 from descriptors import InputError
-from descriptors.volume.case import Case
+from descriptors.volume.case import Case, files_of
 from descriptors.volume.scan import load_scan, load_sent
 from descriptors.volume.slices import OUTLINE, lesion_slice
 from tests.volumes.scans import SHAPE, SPACING, abdomen, ball, features, itk, write, write_dicom
@@ -168,3 +168,16 @@ def test_a_cut_end_slice_is_named(case, length):
     end = Path("ct/1.2.3-0.dcm")
     end.write_bytes(end.read_bytes()[:length])
     refused(case, end.name, "cut short")
+
+
+@pytest.mark.parametrize("suffix", ["nii.gz", "nrrd", "nhdr", "mha", "mhd"])
+def test_garbled_compressed_voxels_are_refused(case, size, suffix):
+    noise = np.random.default_rng(0).normal(0, 30, SHAPE).astype(np.int16)
+    sitk.WriteImage(itk(noise), f"noise.{suffix}", useCompression=True)
+    case = replace(case, image=Path(f"noise.{suffix}"))
+    assert np.array_equal(load_scan(case).image, noise)
+    data = files_of(case.image)[-1]
+    content = bytearray(data.read_bytes())
+    content[-3000:-2000] = bytes(1000)
+    data.write_bytes(content)
+    refused(case, case.image.name, "damaged")
