@@ -27,6 +27,15 @@ _READERS = {
 _lock = threading.Lock()  # The C libraries inside ITK keep their errors and settings in globals.
 
 
+def is_volume(name: str) -> bool:
+    """By a file's name. DICOM is left out, as it may be a 2-D image."""
+    return _kind(name) not in (None, _DICOM)
+
+
+def _kind(name: str) -> str | None:
+    return next((kind for kind, ends in _READERS.items() if name.lower().endswith(ends)), None)
+
+
 def read_volume(path: Path) -> tuple[np.ndarray, Grid]:
     """The voxels as stored, indexed (z, y, x), after the file's own slope and intercept."""
     import SimpleITK as sitk
@@ -57,8 +66,7 @@ def _header(path: Path, kind: str) -> Any:
 
 
 def _read_file(path: Path) -> Any:
-    kind = next((kind for kind, ends in _READERS.items() if path.name.lower().endswith(ends)), None)
-    if not kind:
+    if not (kind := _kind(path.name)):
         suffixes = " ".join(suffix for ends in _READERS.values() for suffix in ends)
         raise InputError(f"{path} is in no known format. Give a DICOM folder, or one of {suffixes}.")
     for file in files_of(path):

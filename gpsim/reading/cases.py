@@ -8,6 +8,7 @@ from pathlib import Path
 from descriptors import InputError
 from descriptors.contract import Descriptor
 from descriptors.volume.case import ROLES, Case
+from descriptors.volume.reading import is_volume
 from gpsim.errors import some
 from gpsim.progress import log
 from gpsim.reading.numerals import integer
@@ -17,8 +18,6 @@ from gpsim.reading.tables import Table, column_names
 BOX = "x0", "y0", "z0", "x1", "y1", "z1"
 COLUMNS = frozenset([*ROLES, *BOX, "lesion_label"])
 TABLE = "a table with the columns id, image, and lesion or x0,y0,z0,x1,y1,z1"
-
-is_volume = re.compile(r"(?i).*\.(nii|nii\.gz|nrrd|nhdr|mha|mhd)").fullmatch
 
 
 def take_cases(path: Path, table: Table) -> tuple[list[Case], Table]:

@@ -40,11 +40,11 @@ def spooled(place: str, width: int, rows: Iterable[np.ndarray]) -> OnDisk:
     file = TemporaryFile()  # noqa: SIM115
     weakref.finalize(mapped, file.raw.close)  # Not `file.close`, which would try a failed write again.
     try:
-        height = sum(1 for _ in map(file.write, (row.data for row in rows)))
+        file.writelines(row.data for row in rows)
         file.flush()
     except OSError as error:
         raise InputError(
             f"Cannot copy the numbers of {place} to {gettempdir()}: {error.strerror}. "
             "Free some space there, or set TMPDIR to another folder."
         ) from None
-    return OnDisk.mapping((height, width), mapped)
+    return OnDisk.mapping((mapped().size // width, width), mapped)

@@ -4,9 +4,11 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from datetime import datetime, time
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from descriptors import InputError, brief
 from gpsim.files import read_blocks, require_file
@@ -20,12 +22,13 @@ MAX_CELLS = 30_000_000  # Of a sheet, from its first filled cell to its last.
 _FENCE = re.compile(r"^```\w*$", re.MULTILINE)  # Around a table that was copied from Markdown.
 
 
-class Sheet(NamedTuple):
+@dataclass(frozen=True)
+class Sheet:
     name: str  # Empty for a text file.
     blocks: Callable[[], Iterable[str]]  # Its text, in whole lines. A workbook's row n is on line n.
     delimiters: str  # Those that it may be using.
 
-    @property
+    @cached_property
     def text(self) -> str:
         return "".join(self.blocks())
 

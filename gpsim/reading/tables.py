@@ -94,8 +94,7 @@ def read_table(
 
 def _find_header(sheet: Sheet, headerless: Sequence[str], is_known: Known) -> Header:
     """The row with the most known names. Without a header, a class may be called 'text', but not 'id'."""
-    text = sheet.text
-    tops = {d: list(islice(split_rows(text, d), TITLE_ROWS)) for d in sheet.delimiters}
+    tops = {d: list(islice(split_rows(sheet.text, d), TITLE_ROWS)) for d in sheet.delimiters}
     plain = max(tops, key=lambda d: sum(2 <= len(cells) <= len(headerless) for _, cells in tops[d]))
     is_split = 2 * sum(len(cells) > 1 for _, cells in tops[plain]) >= len(tops[plain])
     best = Header(0, plain, 0, list(headerless) if is_split else [])

@@ -438,6 +438,8 @@ def test_another_tools_model_or_report_is_never_replaced(command, gpsim, table):
     for name in "model.h5", "report.html":
         Path("study", name).write_text("mine")
     gpsim(f"{command} study --force", fails="study holds")
+    Path("study/model.h5").unlink()
+    gpsim(f"{command} study --force", fails="study holds other files")
 
 
 def test_a_wide_family_does_not_drown_a_caution(gpsim, table):
