@@ -39,7 +39,10 @@ class Store:
             splits = {name: hdf5.read_texts(marks) for name, marks in file["splits"].items()}
             paths = list(map(Path, hdf5.read_texts(file["items/paths"])))
             cases = list(map(Case.from_json, hdf5.read_texts(file["items/cases"])))
-            self.items = Items(self.path, ids, labels, groups, splits, paths, texts, cases)
+            sources = hdf5.read_texts(file["items"].get("group_sources", ()))
+            headers = hdf5.read_texts(file["items"].get("headers", ()))
+            columns = {header: hdf5.read_texts(file[f"columns/{i}"]) for i, header in enumerate(headers)}
+            self.items = Items(self.path, ids, labels, groups, splits, paths, texts, cases, sources, columns)
             self.identical: np.ndarray = file["items/identical"][()]
             self.views = {
                 name: View(**json.loads(node.attrs["view"])) for name, node in file["descriptors"].items()
@@ -146,6 +149,11 @@ def write_store(
         hdf5.write_texts(columns, "paths", (image.absolute() for image in items.paths))
         hdf5.write_texts(columns, "digests", digests)
         hdf5.write_texts(columns, "cases", map(Case.to_json, items.cases))
+        hdf5.write_texts(columns, "group_sources", items.group_sources)
+        # A header may hold a slash, which HDF5 would take for a folder, so the columns go by number.
+        hdf5.write_texts(columns, "headers", items.columns)
+        for i, cells in enumerate(items.columns.values()):
+            hdf5.write_texts(file.require_group("columns"), str(i), cells)
         splits = file.create_group("splits", track_order=True)
         for name, marks in items.splits.items():
             hdf5.write_texts(splits, name, marks)

@@ -36,6 +36,9 @@ class Items:
     paths: list[Path] = field(default_factory=list)  # Empty where there are no images.
     texts: list[str] = field(default_factory=list)  # Empty where there is no text column.
     cases: list[Case] = field(default_factory=list)  # Empty where the items are not CT cases.
+    # Where the groups came from, each in words that follow "from", as in "the column 'MRN'".
+    group_sources: list[str] = field(default_factory=list)
+    columns: dict[str, list[str]] = field(default_factory=dict)  # A table's other columns, by header.
 
     @property
     def subjects(self) -> Sequence[Path | Case]:
