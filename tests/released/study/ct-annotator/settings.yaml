@@ -1,0 +1,14 @@
+method: auto
+feature_set: null
+descriptors: null
+k: 10
+max_features: 20
+cost: 1.0
+scale: 1.0
+gamma: null
+population: 100
+generations: 20
+parsimony: 0.001
+split: split
+split_seed: 0
+seed: 0
