@@ -14,8 +14,8 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from descriptors import InputError, brief
-from descriptors.loading import raster
-from descriptors.loading.picture import Picture, Unreadable
+from descriptors.loading import jpeg, png, pnm, raster
+from descriptors.loading.picture import Picture, Unreadable, unsupported
 
 MAX_PIXELS = 120_000_000
 MAX_SIDE = 100_000
@@ -25,9 +25,29 @@ IMAGE_SUFFIXES = frozenset(suffix for suffixes in _FORMATS.values() for suffix i
 _ONE_PAGE = {suffix for name in ("JPEG", "BMP", "PPM", "JPEG2000") for suffix in _FORMATS[name]}
 
 _HEAD = 132  # The bytes that tell a file's format.
-# Old DICOM files have no signature, and start with a low tag of group 2 or 8.
-_is_dicom = re.compile(rb".{128}DICM|[\x02\x08]\0[\0-\x18]\0|\0\x08\0[\0-\x18]", re.DOTALL).match
-_is_tiff = re.compile(rb"II[*+]\0|MM\0[*+]").match
+_SIGNATURES = {
+    name: re.compile(pattern, re.DOTALL)
+    for name, pattern in {
+        # DICOM comes first, as its first 128 bytes may be a TIFF header.
+        # Old DICOM files have no signature, and start with a low tag of group 2 or 8.
+        "DICOM": rb".{128}DICM|[\x02\x08]\0[\0-\x18]\0|\0\x08\0[\0-\x18]",
+        "JPEG": rb"\xff\xd8\xff",
+        "PNG": rb"\x89PNG",
+        "TIFF": rb"II[*+]\0|MM\0[*+]",
+        "BMP": rb"BM",
+        "GIF": rb"GIF8[79]a",
+        "PPM": rb"P[1-6f]\s",
+        "WEBP": rb"RIFF....WEBP",
+        "JPEG2000": rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ",
+        # The rest are not read. They turn up under the extensions of others, so a refusal names them.
+        "AVIF": rb"....ftypavi[fs]",
+        "HEIF": rb"....ftyp(?:hei[cxms]|hev[cx]|m[is]f1)",
+        "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
+        "PAM": rb"P7\s",
+        "PFM in colour": rb"PF\s",
+        "PDF": rb"%PDF",
+    }.items()
+}
 
 _LARGE_PIXELS = 1 << 23
 
@@ -39,7 +59,7 @@ def is_image(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return bool(_is_dicom(file.read(_HEAD)))
+        return _format(file) == "DICOM"
 
 
 def load_image(path: Path, content: bytes | None = None, least: int = 0) -> np.ndarray:
@@ -84,24 +104,48 @@ def _opened(path: Path, content: bytes | None, least: int = 0) -> Iterator[Pictu
     except MemoryError:
         cause = "it is damaged, or does not fit in memory"
     except UnidentifiedImageError:
-        cause = f"it is damaged or not in a known format ({', '.join(_FORMATS)})"
+        cause = "its header is damaged or cut short"
+    except NotImplementedError as error:
+        cause, remedy = unsupported(f"its encoding ({brief(error)})").args
     except Exception as error:  # The decoders report damage with many kinds of exception.
         cause = f"it is damaged or cut short ({brief(error)})"
     raise InputError(f"Cannot read image {str(path)!r}: {cause}. {remedy}")
 
 
-def _open(file: BinaryIO, least: int) -> Picture:
+def _format(file: BinaryIO) -> str | None:
     head = file.read(_HEAD)
     file.seek(0)
-    if _is_dicom(head):  # First, as its first 128 bytes may be a TIFF header.
-        from descriptors.loading.dicom import open_dicom
+    return next((name for name, signature in _SIGNATURES.items() if signature.match(head)), None)
 
-        return open_dicom(file)
-    if _is_tiff(head):
-        from descriptors.loading.tiff import open_tiff
 
-        return open_tiff(file)
-    return raster.open_raster(file, least=least)
+def _open(file: BinaryIO, least: int) -> Picture:
+    match name := _format(file):
+        case "JPEG":
+            return jpeg.open_jpeg(file, least)
+        case "PNG":
+            return png.open_png(file)
+        case "GIF" | "WEBP":
+            return raster.open_raster(file)
+        case "BMP":
+            return raster.open_bmp(file)
+        case "PPM":
+            return pnm.open_pnm(file)
+        case "JPEG2000":
+            return jpeg.open_jpeg2000(file)
+        case "TIFF":
+            from descriptors.loading.tiff import open_tiff
+
+            return open_tiff(file)
+        case "DICOM":
+            from descriptors.loading.dicom import open_dicom
+
+            return open_dicom(file)
+        case None:
+            raise Unreadable(
+                f"it is not in a known format, so it is not supported ({', '.join(_FORMATS)} are)",
+                "Replace the file or leave it out.",
+            )
+    raise unsupported(f"its format ({name})")
 
 
 @cache

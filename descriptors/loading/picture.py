@@ -24,6 +24,11 @@ class Unreadable(Exception):
     """Its two arguments are the cause and the remedy."""
 
 
+def unsupported(feature: str) -> Unreadable:
+    """Return the refusal of a file that may well be sound."""
+    return Unreadable(f"{feature} is not supported", "Save it as PNG or as plain TIFF, or leave it out.")
+
+
 def strip_rows(width: int, height: int) -> list[slice]:
     rows = _STRIP_PIXELS // width
     return [slice(top, min(top + rows, height)) for top in range(0, height, rows)]
@@ -41,6 +46,8 @@ def shrink(strips: Iterable[Image.Image], size: tuple[int, int], orientation: in
 
 
 def _on_white(image: Image.Image) -> Image.Image:
+    if image.mode == "La":  # Pillow cannot take premultiplied grey straight to RGBA.
+        image = image.convert("LA")
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

@@ -1,12 +1,14 @@
 """The formats that Pillow reads."""
 
+import os
+import struct
 import warnings
 from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image
 
-from descriptors.loading.picture import WORKING_SIZE, Picture, shrink, strip_rows
+from descriptors.loading.picture import WORKING_SIZE, Picture, shrink, strip_rows, unsupported
 from descriptors.loading.samples import from_samples
 
 # Raster formats only: Pillow would hand a PostScript file to Ghostscript, whatever its name.
@@ -31,23 +33,27 @@ def open_raster(file: BinaryIO, page: int = 0, least: int = 0) -> Picture:
     image.seek(page)
     if least:  # JPEG decodes several times as fast at a half to an eighth of its size.
         image.draft(None, (least, least))
-    return Picture(*image.size, lambda: _read(image, file), lambda: getattr(image, "is_animated", False))
+    return Picture(*image.size, lambda: from_pillow(image), lambda: getattr(image, "is_animated", False))
 
 
-def _read(image: Image.Image, file: BinaryIO) -> np.ndarray:
-    is_deep_png = image.format == "PNG" and ";16" in str(getattr(image, "tile", ""))
+def open_bmp(file: BinaryIO) -> Picture:
+    length, bits, compression = struct.unpack("<2xI22xHI", file.read(34).ljust(34, b"\0"))
+    try:
+        return open_raster(file)
+    except OSError:
+        if length != file.seek(0, os.SEEK_END):
+            raise
+        raise unsupported(f"its kind of BMP ({bits} bits a pixel, compression {compression})") from None
+
+
+def from_pillow(image: Image.Image) -> np.ndarray:
+    """Decode an opened image, and return the working image."""
     image.load()
-    orientation = _orientation(image)  # After decoding, when Pillow has turned a TIFF and dropped its tag.
-    if is_deep_png:  # Pillow keeps only the high byte of colours, which leaves 12-bit data nearly black.
-        from imagecodecs import png_decode
-
-        file.seek(0)
-        content = file.read()
-        image.close()
-        samples = np.atleast_3d(png_decode(content))
-        return from_samples(samples, ("L", "LA", "RGB", "RGBA")[samples.shape[2] - 1], orientation)
+    orientation = exif_orientation(
+        image
+    )  # After decoding, when Pillow has turned a TIFF and dropped its tag.
     if image.mode.startswith(("I", "F")):
-        return from_samples(np.asarray(image), "L", orientation)
+        return from_samples(np.asarray(image), "L", orientation=orientation)
     is_plain = image.mode == "RGB" and orientation == 1 and not image.has_transparency_data
     if is_plain and max(image.size) <= WORKING_SIZE:
         return np.asarray(image)
@@ -55,7 +61,7 @@ def _read(image: Image.Image, file: BinaryIO) -> np.ndarray:
     return shrink(strips, image.size, orientation)
 
 
-def _orientation(image: Image.Image) -> int:
+def exif_orientation(image: Image.Image) -> int:
     try:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # Damaged metadata is no reason to refuse sound pixels.

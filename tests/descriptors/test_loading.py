@@ -1,8 +1,11 @@
 import struct
+import subprocess
+import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -23,13 +26,16 @@ def rgb(plane):
     return np.dstack([plane] * 3)
 
 
-def png(width, height, depth, colour_type, rows):
-    """A PNG file of a kind that Pillow does not write."""
+def png(width, height, depth, colour_type, rows, before=(), after=()):
+    """A PNG file of a kind that Pillow does not write, with further chunks before and after its pixels."""
     header = struct.pack(">2I5B", width, height, depth, colour_type, 0, 0, 0)
     pixels = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
+    return chunks(b"IHDR" + header, *before, b"IDAT" + pixels, *after, b"IEND")
+
+
+def chunks(*parts):
     return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-        for chunk in (b"IHDR" + header, b"IDAT" + pixels, b"IEND")
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in parts
     )
 
 
@@ -245,3 +251,118 @@ def test_threads_change_nothing(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         for image in pool.map(load_image, [tmp_path / "image.png"] * 20):
             assert_array_equal(image, RGB)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def write_and_load(content):
+        (tmp_path / "image").write_bytes(content)
+        return load_image(tmp_path / "image").astype(int)
+
+    return write_and_load
+
+
+def at_depth(image, white):
+    return np.round(image / 255 * white).astype(np.uint16)
+
+
+def as_rgb(image):
+    return image if image.ndim == 3 else rgb(image)
+
+
+DARK = pytest.mark.parametrize("dark", [RGB // 20, GREY // 20], ids=["colour", "grey"])
+
+
+@DARK
+@pytest.mark.parametrize("white", [1000, 1023, 4095, 16383])
+def test_a_dark_pnm_keeps_its_declared_maximum(load, dark, white):
+    samples, size = at_depth(dark, white), b" %d %d %d\n" % (dark.shape[1], dark.shape[0], white)
+    binary, text = (b"P6", b"P3") if dark.ndim == 3 else (b"P5", b"P2")
+    assert_array_equal(load(binary + size + samples.astype(">u2").tobytes()), as_rgb(dark))
+    assert_array_equal(load(text + size + b" ".join(b"%d" % value for value in samples.flat)), as_rgb(dark))
+
+
+def test_12_bit_colours_in_a_16_bit_ppm(load):
+    header = b"P6 %d %d 65535\n" % (RGB.shape[1], RGB.shape[0])
+    assert_array_equal(load(header + at_depth(RGB, 4095).astype(">u2").tobytes()), RGB)
+
+
+@DARK
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+def test_a_dark_png_keeps_its_significant_bits(load, dark, bits):
+    samples = at_depth(dark + 0.25, 2**bits - 1)
+    shifted, scaled = samples << (16 - bits), np.round(samples / (2**bits - 1) * 65535)
+    significant = b"sBIT" + bytes([bits] * np.atleast_3d(dark).shape[2])
+    for stored in shifted, scaled, samples:  # The last is against the specification, but cameras write it.
+        content = png(*dark.shape[1::-1], 16, 2 * (dark.ndim == 3), stored.astype(">u2"), [significant])
+        assert_array_equal(load(content), as_rgb(dark))
+
+
+@DARK
+def test_dark_12_bit_jpeg_and_jpeg_2000(load, dark):
+    samples = at_depth(dark, 4095)
+    assert_allclose(load(imagecodecs.jpeg8_encode(samples, 100, bitspersample=12)), as_rgb(dark), atol=4)
+    assert_array_equal(load(imagecodecs.jpeg8_encode(samples, lossless=True, bitspersample=12)), as_rgb(dark))
+    for container in "jp2", "j2k":
+        content = imagecodecs.jpeg2k_encode(samples, bitspersample=12, codecformat=container)
+        assert_array_equal(load(content), as_rgb(dark))
+
+
+def test_12_bit_colours_in_a_16_bit_jpeg_2000(load):
+    assert_array_equal(load(imagecodecs.jpeg2k_encode(at_depth(RGB, 4095))), RGB)
+
+
+def test_a_12_bit_jpeg_that_is_cut_short_is_refused(load):
+    with pytest.raises(InputError, match="cut short"):
+        load(imagecodecs.jpeg8_encode(at_depth(GREY, 4095), bitspersample=12)[:-50])
+
+
+@pytest.mark.parametrize("place", ["before", "after"])
+@pytest.mark.parametrize("start", [b"zTXtNote\0\0", b"iTXtNote\0\1\0\0\0", b"iCCPProfile\0\0"])
+def test_large_png_metadata(load, start, place):
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    metadata = {place: [start + zlib.compress(b"a" * 3_000_000), b"eXIf" + exif.tobytes()[6:]]}
+    stored = RGB[::-1, ::-1]
+    assert_array_equal(load(png(*RGB.shape[1::-1], 8, 2, stored, **metadata)), RGB)
+    assert_array_equal(load(png(*RGB.shape[1::-1], 16, 2, at_depth(stored, 65535), **metadata)), RGB)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
+def test_a_large_colour_profile(reload, suffix):
+    assert_array_equal(reload(RGB, suffix, icc_profile=bytes(3_000_000)), reload(RGB, suffix))
+
+
+def test_an_interlaced_16_bit_png_loads_in_silence(tmp_path):
+    header = struct.pack(">2I5B", 2, 1, 16, 0, 0, 0, 1)
+    pixels = zlib.compress(b"\0\x80\x80" + b"\0\xff\xff")  # The first pass and the sixth have a pixel each.
+    (tmp_path / "image.png").write_bytes(chunks(b"IHDR" + header, b"IDAT" + pixels, b"IEND"))
+    # In a process of its own, as pytest would catch what is logged.
+    program = "import sys, descriptors.loading as l; print(l.load_image(sys.argv[1])[0, :, 0])"
+    command = [sys.executable, "-c", program, tmp_path / "image.png"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+    assert (result.stdout, result.stderr) == ("[128 255]\n", "")
+
+
+def bmp_of_64_bits():
+    header = struct.pack("<2sI4xI", b"BM", 62, 54) + struct.pack("<IiiHHI20x", 40, 1, 1, 1, 64, 0)
+    return header + bytes(8)
+
+
+@pytest.mark.parametrize(
+    ("make", "feature"),
+    [
+        (lambda: imagecodecs.avif_encode(RGB), "AVIF"),
+        (lambda: imagecodecs.jpegxl_encode(RGB), "JPEG XL"),
+        (lambda: imagecodecs.jpegls_encode(GREY), "JPEG-LS"),
+        (lambda: imagecodecs.jpeg8_encode(GREY).replace(b"\xff\xc0", b"\xff\xc5", 1), "hierarchical"),
+        (lambda: imagecodecs.jpeg2k_encode(np.dstack([RGB, RGB]), planar=False), "6 channels"),
+        (lambda: b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 1\nMAXVAL 255\nENDHDR\n\0", "PAM"),
+        (bmp_of_64_bits, "64 bits"),
+        (lambda: b"<svg/>", "known format"),
+    ],
+)
+def test_what_is_not_supported_is_named_and_not_called_damaged(make, feature):
+    with pytest.raises(InputError, match=f"{feature}.* is not supported") as refusal:
+        load_image(Path("image.jpg"), make())
+    assert "damaged" not in str(refusal.value)
