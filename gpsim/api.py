@@ -1,13 +1,15 @@
 """`gpsim index`, `classify` and `search` as Python functions, which see registered descriptors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from descriptors.registry import TEXT
 from gpsim.cluster.settings import read_cluster
 from gpsim.files import check_not_input
 from gpsim.indexing import build
 from gpsim.reading.imports import parse_imports
+from gpsim.reading.roles import check_roles
 from gpsim.reading.sources import read_source
 
 if TYPE_CHECKING:
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from gpsim.using.retrieval import Search
 
 Place = str | Path
+Columns = Mapping[str, str | Sequence[str] | None]  # For each role its header or headers, or None for none.
 
 
 def index(
@@ -25,6 +28,7 @@ def index(
     *,
     labels: Place | None = None,
     test: Place | None = None,
+    columns: Columns | None = None,
     features: Sequence[str] | None = None,
     distances: Sequence[str] | None = None,
     similarities: Sequence[str] | None = None,
@@ -33,13 +37,18 @@ def index(
     scheduler: str | None = None,
     force: bool = False,
 ) -> None:
-    """Write a store, or add to one. The arguments are the command's options."""
+    """Write a store, or add to one. The arguments are the command's options.
+
+    `columns` gives the header for a role, as in `{"label": "grade", "group": ["MRN", "site"]}`.
+    """
     names = descriptors.split(",") if isinstance(descriptors, str) else descriptors
     if names is not None:
         names = [name for name in names if name.strip().lower() not in ("", "none")]
-    files = parse_imports(features, distances, similarities)
+    roles = check_roles(columns)
+    files = parse_imports(features, distances, similarities, roles)
     labels, test, cluster = (Path(place) if place else None for place in (labels, test, cluster))
-    items = read_source(Path(source), labels, test)
+    needs_images = not files if names is None else any(name.strip().lower() != TEXT for name in names)
+    items = read_source(Path(source), labels, test, roles, files, needs_images)
     scans = [path for case in items.cases for path in case.paths.values()]
     check_not_input(
         Path(output), [Path(source), labels, *items.paths, *scans, *(file.path for file in files)]

@@ -13,9 +13,10 @@ from gpsim.annotate.questions import MOST_RATINGS, SEPARATOR, Question
 from gpsim.errors import some
 from gpsim.names import folded, name_key
 from gpsim.progress import log
-from gpsim.reading.columns import is_index, is_patient
+from gpsim.reading.columns import is_index
 from gpsim.reading.items import check_ids
 from gpsim.reading.numerals import is_number
+from gpsim.reading.roles import holds_marks, is_patient
 from gpsim.reading.tables import format_csv, read_table
 
 CONFIDENCE = ":confidence"  # Ends the name of a question's second column in gpsim's own answers.
@@ -42,7 +43,11 @@ class Sheet(NamedTuple):
         more = [name for name in unlisted if not name.endswith((CONFIDENCE, CAUTION))]
         cells = {name: [own[row] for row in rows] for name, own in self.columns.items()}
         inferred = {name: Question(self.names[name]).typed(cells[name]) for name in more}
-        others = [name for name in more if _is_about_rows(name) or _is_free(inferred[name], cells[name])]
+        others = [
+            name
+            for name in more
+            if _is_about_rows(name, cells[name]) or _is_free(inferred[name], cells[name])
+        ]
         if others:
             log.warning(
                 f"These columns of {self.path} are not taken as questions: "
@@ -116,8 +121,8 @@ def format_answers(
     return format_csv(header, rows)
 
 
-def _is_about_rows(name: str) -> bool:
-    return bool(_is_aside(name) or is_index(name) or is_patient(name))
+def _is_about_rows(name: str, cells: Sequence[str]) -> bool:
+    return bool(_is_aside(name) or is_index(name) or is_patient(name) or holds_marks(name, cells))
 
 
 def _comma_list(cells: Sequence[str]) -> str | None:

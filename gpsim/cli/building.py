@@ -10,6 +10,7 @@ from descriptors import InputError
 from gpsim.cli.options import (
     Assignments,
     ClusterFile,
+    Columns,
     Config,
     DaskWorkers,
     Distances,
@@ -65,6 +66,7 @@ def index(
         Path | None, Option(metavar="FILE", help="Lines of 'figure_id class' for a flat folder.")
     ] = None,
     test: Annotated[Path | None, Option(metavar="FOLDER", help="More images, all of them test rows.")] = None,
+    columns: Columns = None,
     descriptors: Annotated[
         str | None, Option(metavar="NAMES", help="Sets, names or NAME=hf:MODEL, joined by commas; or none.")
     ] = None,
@@ -78,6 +80,7 @@ def index(
 ) -> None:
     """Describe items and save their vectors and distances in a store."""
     from gpsim import api
+    from gpsim.reading.roles import parse_roles
 
     api.index(
         source,
@@ -85,6 +88,7 @@ def index(
         descriptors,
         labels=labels,
         test=test,
+        columns=parse_roles(columns),
         features=features,
         distances=distances,
         similarities=similarities,

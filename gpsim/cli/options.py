@@ -30,13 +30,21 @@ Config = Annotated[Path | None, Option(metavar="FILE", help="Settings in YAML.")
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeats.")
 ]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="ROLE=HEADER",
+        help="The column that is the id, path, label, group, split or text; ROLE= for none. Repeats.",
+    ),
+]
 Features = Annotated[
     list[str] | None,
-    Option(metavar="NAME=FILE[:METRIC]", help="A feature table (.npy, .mat, Excel, text). Repeats."),
+    Option(metavar="NAME=FILE[:METRIC]", help="A table or array of features. Repeats."),
 ]
 Distances = Annotated[
     list[str] | None,
-    Option(metavar="NAME=FILE[:VARIABLE]", help="A distance matrix (.npy, .mat, Excel, text). Repeats."),
+    Option(metavar="NAME=FILE[:VARIABLE]", help="A distance matrix. Repeats."),
 ]
 Similarities = Annotated[
     list[str] | None, Option(metavar="NAME=FILE[:VARIABLE]", help="A similarity matrix. Repeats.")

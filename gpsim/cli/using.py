@@ -12,6 +12,7 @@ from descriptors import InputError
 from gpsim.cli.options import (
     Assignments,
     ClusterFile,
+    Columns,
     Config,
     DaskWorkers,
     Distances,
@@ -154,6 +155,7 @@ def evaluate(
         Path, Option(metavar="FILE", help="True labels: a table, lines of 'id class', a folder or a store.")
     ],
     split: Annotated[str, Option(metavar="NAME", help="The column whose test rows are scored.")] = "split",
+    columns: Columns = None,
     questions: Questions = None,
     as_json: Json = False,
 ) -> None:
@@ -162,12 +164,16 @@ def evaluate(
     A missing prediction is wrong, and a missing answer lowers the completeness.
     """
     from gpsim.annotate import evaluation
+    from gpsim.reading.roles import parse_roles
     from gpsim.using.predictions import evaluate
 
+    roles = parse_roles(columns)
+    if roles and questions:
+        raise InputError("--column is for a table of labels, and --questions for answers. Leave one out.")
     results = [
         evaluation.evaluate(path, truth, questions, split)
-        if questions or evaluation.holds_answers(path, truth)
-        else evaluate(path, truth, split)
+        if questions or (not roles and evaluation.holds_answers(path, truth))
+        else evaluate(path, truth, split, roles)
         for path in predictions
     ]
     if as_json:

@@ -1,10 +1,13 @@
-"""Numbers in delimited text or a workbook, with or without titles, a header and a column of ids."""
+"""Numbers in any table, with or without titles, a header and a column of ids."""
 
+import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, takewhile
 from pathlib import Path
+
+import numpy as np
 
 from descriptors import InputError
 from gpsim.errors import some, unknown
@@ -13,11 +16,13 @@ from gpsim.reading.columns import ID_NAMES, Columns, Expected
 from gpsim.reading.disk import spooled
 from gpsim.reading.matrix import Matrix, is_numbering
 from gpsim.reading.numerals import is_number, read_numbers
+from gpsim.reading.roles import USUAL, header_key
 from gpsim.reading.sheets import DELIMITERS, Sheet, read_sheets
 from gpsim.reading.tables import (
     FOOTER_ROWS,
     TITLE_ROWS,
     Row,
+    Table,
     check_no_totals,
     column_names,
     split_rows,
@@ -31,52 +36,92 @@ _is_unit = re.compile(r"(?i)|-|%|\[.*]|\(.*\)|[cmµ]?m\^?[23²³]?|ml|hu|px|a\.u
 Line = tuple[int, str]  # With its number in the file.
 
 
+class _Layout:
+    """Where a sheet's header and rows are. Only a few lines of the text are held at a time."""
+
+    def __init__(self, path: Path, sheet_name: str | None, expected: Expected) -> None:
+        self.sheet = sheet = _choose(path, read_sheets(path), sheet_name)
+        self.place = place = f"{path}:{sheet.name}" if sheet.name else str(path)
+        if not (top := _top(sheet)):
+            raise InputError(f"{place} is empty. Check that it is the right file.")
+        delimiter, typical = _typical(top, sheet.delimiters)
+        last = deque(enumerate(_uncommented(sheet), 1), FOOTER_ROWS)
+        height, _ = last[-1]
+        if sheet.has_header and len(top) > 1:
+            start, _ = top[1]
+        else:
+            start, _ = top[_count_titles(place, top, height, delimiter, typical, expected)]
+        above = deque(takewhile(lambda line: line[0] < start, _lines(sheet)), 2 * TITLE_ROWS)
+        header, self._unread = _find_header(list(above), delimiter, typical)
+        if expected.height is None:  # Otherwise only the rows of the items are taken.
+            check_no_totals(place, [(n, _cells(text, delimiter)) for _, (n, text) in last if n >= start])
+
+        self.delimiter, self.header, self._start = delimiter, header, start
+        self.width = max(len(typical), len(header))
+        self.columns = Columns(header, _padded(typical, self.width), expected)
+        # Files that were joined end to end repeat their header.
+        self._repeats = {
+            text for _, text in above if _cells(text, delimiter) == header and not all(map(is_number, header))
+        }
+
+    def lines(self) -> Iterator[Line]:
+        """Yield the lines of data, reading the text anew."""
+        yield from self._unread
+        for number, text in _uncommented(self.sheet):
+            if number >= self._start and text not in self._repeats:
+                yield number, text
+
+    def find_ids(self, cells: dict[int, list[str]]) -> tuple[int, list[str]] | tuple[None, None]:
+        """Return the column of ids and its cells, of which none may be empty."""
+        found = self.columns.find_ids(cells)
+        _, ids = found
+        if ids and "" in ids:
+            number, _ = next(islice(self.lines(), ids.index(""), None))
+            raise InputError(f"{self.place}, line {number}: the id is empty. Fill it in.")
+        return found
+
+    def heads_ids(self, column: int | None) -> bool:
+        """Tell whether the header, or the user, calls this column the ids."""
+        if column is None or not self.header:
+            return False
+        return self.columns.names[column].endswith(ID_NAMES) or column in self.columns.named("id")
+
+
 def read_delimited(path: Path, sheet_name: str | None, expected: Expected) -> Matrix:
-    """The text passes three times, and only a few of its lines are held."""
-    sheet = _choose(path, read_sheets(path), sheet_name)
-    place = f"{path}:{sheet.name}" if sheet.name else str(path)
-    if not (top := _top(sheet)):
-        raise InputError(f"{place} is empty. Check that it is the right file.")
-    delimiter, typical = _typical(top, sheet.delimiters)
-    last = deque(enumerate(_uncommented(sheet), 1), FOOTER_ROWS)
-    height, _ = last[-1]
-    start, _ = top[_count_titles(place, top, height, delimiter, typical, expected)]
-    above = deque(takewhile(lambda line: line[0] < start, _lines(sheet)), 2 * TITLE_ROWS)
-    header, unread = _find_header(list(above), delimiter, typical)
-    width = max(len(typical), len(header))
-    if expected.height is None:  # Otherwise only the rows of the items are taken.
-        check_no_totals(place, [(n, _cells(text, delimiter)) for _, (n, text) in last if n >= start])
-
-    # Files that were joined end to end repeat their header.
-    repeats = {
-        text for _, text in above if _cells(text, delimiter) == header and not all(map(is_number, header))
-    }
-
-    def lines() -> Iterator[Line]:
-        return chain(
-            unread, ((n, text) for n, text in _uncommented(sheet) if n >= start and text not in repeats)
-        )
-
-    columns = Columns(header, _padded(typical, width), expected)
-    cells = _some_columns(lines(), delimiter, columns.doubtful())
-    id_column, ids = columns.find_ids(cells)
-    if not (kept := columns.data(cells, id_column)):
+    """Return a table's numbers, with the ids of its rows and the names of its columns if it has them."""
+    layout = _Layout(path, sheet_name, expected)
+    place, header, delimiter, width = layout.place, layout.header, layout.delimiter, layout.width
+    cells = _some_columns(layout.lines(), delimiter, layout.columns.doubtful())
+    id_column, ids = layout.find_ids(cells)
+    if not (kept := layout.columns.data(cells, id_column)):
         raise InputError(f"{place} has no columns of numbers. Check that it is the right file.")
-    if ids and "" in ids:
-        number, _ = next(islice(lines(), ids.index(""), None))
-        raise InputError(f"{place}, line {number}: the id is empty. Fill it in.")
     called = [f"{i + 1} ({header[i]!r})" if header else str(i + 1) for i in kept]
-    numbers = read_numbers(place, _rows(place, lines(), delimiter, width, kept), called)
+    numbers = read_numbers(place, _rows(place, layout.lines(), delimiter, width, kept), called)
     values = spooled(place, len(kept), numbers)
 
     others = sorted(set(range(width)) - {id_column, *kept})
+    others.sort(key=lambda i: i < len(header) and header_key(header[i]) not in USUAL["label"])
     if named := [(header and header[i]) or f"column {i + 1}" for i in others if any(cells.get(i, "x"))]:
-        log.warning(f"Left out of {place}, as they hold no measurements in numbers: {some(named, 8)}.")
-    headed = id_column is not None and bool(header) and columns.names[id_column].endswith(ID_NAMES)
+        log.warning(f"Left out of {place}, as they are no measurements: {some(named, 8)}.")
+    headed = layout.heads_ids(id_column)
     if id_column is not None and header and header[id_column] and not headed:
         log.info(f"The ids of {place} are taken from its column {header[id_column]!r}.")
     names = [unguard(header[i]) for i in kept] if header else None
     return Matrix(place, values, ids, names, may_count=not headed and is_numbering(ids or ()))
+
+
+def read_notes(path: Path, sheet_name: str | None, expected: Expected) -> tuple[Matrix, Table] | None:
+    """Return a table's rows without their numbers, and its columns of patients and splits, if it has any."""
+    layout = _Layout(path, sheet_name, expected)
+    if not (notes := layout.columns.notes()):
+        return None
+    doubtful = layout.columns.doubtful()
+    cells = _some_columns(layout.lines(), layout.delimiter, sorted({*doubtful, *notes}))
+    id_column, ids = layout.find_ids({i: cells[i] for i in doubtful})
+    lines = [number for number, _ in layout.lines()]
+    may_count = not layout.heads_ids(id_column) and is_numbering(ids or ())
+    rows = Matrix(layout.place, np.empty((len(lines), 0)), ids, may_count=may_count)
+    return rows, Table(lines, {}, [(unguard(layout.header[i]), cells[i]) for i in notes])
 
 
 def _choose(path: Path, sheets: list[Sheet], name: str | None) -> Sheet:
@@ -208,6 +253,12 @@ def _some_columns(lines: Iterable[Line], delimiter: str, wanted: list[int]) -> d
 def _rows(place: str, lines: Iterable[Line], delimiter: str, width: int, kept: list[int]) -> Iterator[Row]:
     for number, text in lines:
         cells = _cells(text, delimiter)
+        if (
+            len(cells) < width
+            and delimiter != " "
+            and len(next(csv.reader([text], delimiter=delimiter))) >= width
+        ):
+            cells = _padded(cells, width)  # Its last cells are there, but empty.
         if not kept[-1] < len(cells) <= width:
             raise InputError(
                 f"{place}, line {number}: {len(cells)} cells where others have {width}. "

@@ -1,7 +1,7 @@
 """Users' own features, distances and similarities, from the option that names them to checked arrays."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
@@ -12,10 +12,11 @@ from descriptors.distances import metric_name
 from gpsim.errors import some
 from gpsim.progress import log
 from gpsim.reading.columns import Expected
-from gpsim.reading.items import Items
-from gpsim.reading.matlab import is_matlab, read_matlab
+from gpsim.reading.items import Items, row_numbers
 from gpsim.reading.matrix import ROUNDING, Matrix
-from gpsim.reading.matrix_files import has_parts, read_matrix
+from gpsim.reading.matrix_files import has_parts, has_variables, read_matrix, read_row_notes, read_variables
+from gpsim.reading.roles import Roles
+from gpsim.reading.tables import Table
 from gpsim.views import View
 
 COUNTED = 20  # In fewer rows, a measurement may run 1, 2, 3, … by chance.
@@ -32,9 +33,10 @@ class Import:
     path: Path
     variable: str | None = None
     metric: str | None = None
+    roles: Roles = field(default_factory=dict, hash=False)  # The columns that the user says are no features.
 
     @classmethod
-    def parse(cls, source: Source, text: str) -> Self:
+    def parse(cls, source: Source, text: str, roles: Roles | None = None) -> Self:
         name, _, file = ("", "", text) if "=" not in text or Path(text).is_file() else text.partition("=")
         path, extras, metric = Path(file).expanduser(), list[str](), None
         while not path.exists() and ":" in path.name:
@@ -43,17 +45,43 @@ class Import:
         names_part = len(extras) == 1 and has_parts(path) and not _is_metric(extras[0])
         if source == "features" and extras and not names_part:
             metric = metric_name(extras.pop())
-        return cls(source, name or None, path, ":".join(extras) or None, metric)
+        return cls(source, name or None, path, ":".join(extras) or None, metric, roles or {})
 
     @property
     def is_bundle(self) -> bool:
-        """A .mat file of matrices, given with no name or variable, stands for all that fit."""
-        return self.source != "features" and is_matlab(self.path) and not (self.name or self.variable)
+        """A .mat or .npz file of matrices, given with no name or variable, stands for all that fit."""
+        return self.source != "features" and has_variables(self.path) and not (self.name or self.variable)
+
+    def is_features_in(self, table: Path) -> bool:
+        """Tell whether these features are columns of the table of items itself."""
+        is_same = self.path.is_file() and table.is_file() and self.path.samefile(table)
+        return self.source == "features" and is_same and (not self.variable or has_variables(table))
 
     def read(self, expected: Expected) -> dict[str, Matrix]:
+        stem = Path(self.path.name.removesuffix(".gz")).stem
         if self.is_bundle:
-            return read_matlab(self.path)
-        return {self.name or self.variable or self.path.stem: read_matrix(self.path, self.variable, expected)}
+            arrays = read_variables(self.path)
+            return {stem: arrays["arr_0"]} if list(arrays) == ["arr_0"] else arrays  # NumPy's own name.
+        matrix = read_matrix(self.path, self.variable, expected._replace(roles=self.roles))
+        return {self.name or self.variable or stem: matrix}
+
+    def rows_of(self, matrix: Matrix, ids: Sequence[str], table: Path) -> np.ndarray:
+        """Return the row of the matrix for each item. A table without ids is in its own order."""
+        if self.is_features_in(table) and list(ids) == row_numbers(len(matrix.values)):
+            return np.arange(len(ids))
+        return matrix.order(matrix.rows, ids)
+
+    def notes(self, items: Items) -> Table | None:
+        """Return, in the items' order, the columns of a feature table that may name patients or a split."""
+        if self.source != "features" or (self.is_features_in(items.origin) and not has_parts(self.path)):
+            return None
+        expected = Expected(set(items.ids), len(items.ids), [], self.roles)
+        if not (found := read_row_notes(self.path, self.variable, expected)):
+            return None
+        matrix, table = found
+        rows = self.rows_of(matrix, items.ids, items.origin).tolist()
+        columns = [(header, [cells[row] for row in rows]) for header, cells in table.others]
+        return Table([table.lines[row] for row in rows], {}, columns)
 
     def load(self, items: Items) -> Iterator[tuple[View, np.ndarray]]:
         """Vectors with a row per item, or distances between all items."""
@@ -67,7 +95,7 @@ class Import:
             how = f"{name}: {matrix.describe(ids)}."
             if self.source == "features":
                 _check_no_counter(matrix)
-                matrix = matrix.by_rows(matrix.order(matrix.rows, ids), ids)
+                matrix = matrix.by_rows(self.rows_of(matrix, ids, items.origin), ids)
                 log.info(how)
                 yield _features(name, matrix, self.metric or "l2", items.labels)
             else:
@@ -98,14 +126,17 @@ def _similarities(name: str, matrix: Matrix) -> tuple[View, np.ndarray]:
 
 
 def parse_imports(
-    features: Sequence[str] | None, distances: Sequence[str] | None, similarities: Sequence[str] | None
+    features: Sequence[str] | None,
+    distances: Sequence[str] | None,
+    similarities: Sequence[str] | None,
+    roles: Roles | None = None,
 ) -> list[Import]:
     options: dict[Source, Sequence[str] | None] = {
         "features": features,
         "distances": distances,
         "similarities": similarities,
     }
-    return [Import.parse(source, text) for source, texts in options.items() for text in texts or ()]
+    return [Import.parse(source, text, roles) for source, texts in options.items() for text in texts or ()]
 
 
 def _is_metric(text: str) -> bool:

@@ -63,7 +63,8 @@ class Items:
         for name, marks in self.splits.items():
             # A labelled row without a mark may train, so its group cannot be held out.
             sides = [mark or (label and "train") for mark, label in zip(marks, self.labels, strict=True)]
-            check_groups(f"{self.origin}, column {name}", self.groups, sides)
+            sources = f", with groups from {' and '.join(self.group_sources)}" if self.group_sources else ""
+            check_groups(f"{self.origin}, column {name}{sources}", self.groups, sides)
 
     def check_labels(self) -> None:
         spellings: dict[str, str] = {}

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path, PureWindowsPath
 
+from descriptors.loading import IMAGE_SUFFIXES
 from gpsim.names import folded
 from gpsim.progress import log
 
@@ -23,6 +24,12 @@ def find_files(table: Path, cells: Sequence[str]) -> list[Path]:
     return list(map(find, names))
 
 
+def finds_images(table: Path, cells: Sequence[str]) -> bool:
+    """Tell whether any of a sample of the cells names a file, as a path from the table's folder."""
+    sample = [cell for cell in cells[:: len(cells) // 20 + 1] if cell]
+    return any(_exists(path) and path.is_file() for path in find_files(table, sample))
+
+
 def _foreign_root(names: list[str], find: Callable[[str], Path]) -> str:
     """The part of paths such as C:/study/ct/1.png that the table's folder stands for here.
 
@@ -37,7 +44,10 @@ def _foreign_root(names: list[str], find: Callable[[str], Path]) -> str:
 
 
 def _respell(path: Path, listing: Callable[[Path], dict[str, list[str]]]) -> Path:
-    """Other systems do not tell letter cases apart, or the two encodings of an accent."""
+    """Other systems do not tell letter cases apart, or the two encodings of an accent.
+
+    Data sets also name their images without the extension.
+    """
     if _exists(path):
         return path
     found = Path(path.anchor)
@@ -54,10 +64,13 @@ def _respell(path: Path, listing: Callable[[Path], dict[str, list[str]]]) -> Pat
 
 def _listing(folder: Path) -> dict[str, list[str]]:
     names: dict[str, list[str]] = {}
+    stems: dict[str, list[str]] = {}
     with suppress(OSError):
         for entry in folder.iterdir():
             names.setdefault(folded(entry.name), []).append(entry.name)
-    return names
+            if entry.suffix.lower() in IMAGE_SUFFIXES:
+                stems.setdefault(folded(entry.stem), []).append(entry.name)
+    return stems | names
 
 
 def _exists(path: Path) -> bool:

@@ -1,140 +1,128 @@
 """Items from what users point at: a table, a folder or an ImageCLEF download."""
 
-import os
-import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from descriptors import InputError
-from descriptors.loading import IMAGE_SUFFIXES, is_image
 from gpsim.errors import some
+from gpsim.names import cell_key
 from gpsim.progress import log
-from gpsim.reading.cases import take_cases
-from gpsim.reading.columns import is_patient
-from gpsim.reading.items import Items, check_ids, figure_id, locate, row_numbers
-from gpsim.reading.paths import find_files
-from gpsim.reading.tables import read_table
+from gpsim.reading.folders import SOURCE, apart_where_renumbered, read_folder
+from gpsim.reading.groups import NAMED, RECORD, Link, column_links, grouped
+from gpsim.reading.imports import Import
+from gpsim.reading.item_tables import kept_columns, read_items, take_splits
+from gpsim.reading.items import Items, check_ids, figure_id, locate
+from gpsim.reading.roles import MARKS, Roles, find_header
 
-MARKS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-    "": "",
-}
-LITTER = {"thumbs.db", "desktop.ini", "__macosx", "dicomdir"}
-_SET = re.compile(r"(?i)[ _-]?(set|data|images)$")  # As in train_set.
+__all__ = ["LABEL_LINES", "MARKS", "from_folder", "from_table", "read_source"]
+
 LABEL_LINES = "id", "label"
 
 
-def read_source(source: Path, labels: Path | None = None, test: Path | None = None) -> Items:
-    """The items that `gpsim index` is given."""
-    items = from_folder(source) if source.is_dir() else from_table(source)
-    if labels and not source.is_dir():
+def read_source(
+    source: Path,
+    labels: Path | None = None,
+    test: Path | None = None,
+    roles: Roles | None = None,
+    files: Sequence[Import] = (),
+    needs_images: bool = False,
+) -> Items:
+    """Return the items that `gpsim index` is given. Tables of features among `files` may name patients."""
+    roles = roles or {}
+    if source.is_dir():
+        if not labels and (named := [role for role in ("label", "text") if roles.get(role)]):
+            raise InputError(f"--column {named[0]} names a header, and {source} is a folder. Add --labels.")
+        items, links = read_folder(source, _of_folders(roles), has_labels=bool(labels))
+    elif labels:
         raise InputError(
             f"--labels goes with a folder of images, and {source} is a table. Give it a label column."
         )
+    else:
+        holds_features = any(file.is_features_in(source) for file in files)
+        items, links = read_items(source, roles, (), needs_images, holds_features)
     if test:
         if not (test.is_dir() and items.paths):
             raise InputError(
                 f"--test {test} must be a folder of images, beside a source of images. Check the paths."
             )
-        items = _add_test(items, from_folder(test))
+        items, links = _add_test(items, links, *read_folder(test, _of_folders(roles), bool(labels)))
+    links = [apart_where_renumbered(items, link) if link.source == SOURCE else link for link in links]
     if labels:
-        items = _relabel(items, from_table(labels, LABEL_LINES))
+        items, more = _relabel(items, labels, roles)
+        links = more + links
+    for file in files:
+        items, more = _add_notes(items, file, roles)
+        links += [link for link in more if not any(link.cells == other.cells for other in links)]
+    _check_named(items, links, roles)
+    items = _splittable(grouped(items, links), links)
     items.check()
+    _report(items)
     return items
 
 
-def from_table(path: Path, headerless: Sequence[str] = ()) -> Items:
-    cases, table = take_cases(path, read_table(path, headerless))
-    columns, blank = table.columns, [""] * len(table.lines)
-    if table.others:
-        log.info(f"Ignoring these columns of {path}: {some(name for name, _ in table.others)}.")
-    if "group" not in columns and (like := [name for name, _ in table.others if is_patient(name)]):
-        log.warning(f"Rename {like[0]!r} to group, or one patient's items may both train and be scored.")
-    _warn_of_gaps(path, columns)
-    splits = {name: cells for name, cells in columns.items() if name.startswith("split")}
-    for name, cells in splits.items():
-        for line, cell in zip(table.lines, cells, strict=True):
-            if cell.lower() not in MARKS:
-                raise InputError(
-                    f"{path}, line {line}: the {name} is {cell!r}. Write train, validation or test."
-                )
-    return Items(
-        path,
-        columns.get("id") or columns.get("path") or row_numbers(len(blank)),
-        [unicodedata.normalize("NFC", label) for label in columns.get("label", blank)],
-        columns.get("group", blank),
-        {name: [MARKS[cell.lower()] for cell in cells] for name, cells in splits.items()},
-        find_files(path, columns.get("path", ())),
-        columns.get("text", []),
-        cases,
+def from_table(
+    path: Path, headerless: Sequence[str] = (), roles: Roles | None = None, needs_images: bool = False
+) -> Items:
+    """Return the items of one table."""
+    items, links = read_items(path, roles or {}, headerless, needs_images)
+    _check_named(items, links, roles or {})
+    return grouped(items, links)
+
+
+def from_folder(folder: Path, roles: Roles | None = None) -> Items:
+    """Return the items of one folder."""
+    return grouped(*read_folder(folder, _of_folders(roles or {})))
+
+
+def _of_folders(roles: Roles) -> Roles:
+    """Return the roles that no folder has. A header for the labels or the split is about a table."""
+    return {role: () for role, headers in roles.items() if not headers or role == "group"}
+
+
+def _check_named(items: Items, links: list[Link], roles: Roles) -> None:
+    """Refuse a group or a split that the user named and no table has."""
+    found = [link.name for link in links]
+    lacking = [header for header in roles.get("group", ()) if find_header(header, found) is None]
+    if len(items.splits) < len(roles.get("split", ())):
+        lacking += roles["split"]
+    if lacking:
+        others = f" Its other columns are {some(items.columns, 20)}." if items.columns else ""
+        raise InputError(f"{items.origin} has no column {some(lacking)}, which --column names.{others}")
+
+
+def _splittable(items: Items, links: list[Link]) -> Items:
+    """Deal with groups that gpsim found by itself, if they turn out to be one group of all the items."""
+    groups = set(map(cell_key, items.groups))
+    if len(groups) > 1 or groups == {""} or all(link.kind == NAMED for link in links):
+        return items
+    if len(items.group_sources) == 1:  # One patient, or the name of the whole study.
+        return replace(items, groups=[""] * len(items.ids), group_sources=[])
+    raise InputError(
+        f"In {items.origin}, {' and '.join(items.group_sources)} together chain all items into one group, "
+        "which no split can divide. Name the column that identifies patients with --column group=HEADER."
     )
 
 
-def _warn_of_gaps(path: Path, columns: dict[str, list[str]]) -> None:
-    for name in ("label", "group"):
-        if count := columns.get(name, []).count("NA"):
-            log.warning(f"{path} has the {name} 'NA' in {count} rows. If that means none, empty those cells.")
-    if 0 < (count := (groups := columns.get("group", [])).count("")) < len(groups):
-        log.warning(
-            f"{count} rows of {path} have no group, so each stands alone. "
-            "If they belong to the group above them, fill it in, or they may both train and be scored."
+def _report(items: Items) -> None:
+    if items.columns:
+        log.info(f"The store keeps these other columns: {some(items.columns)}.")
+    if items.columns and items.paths and not any(items.labels):
+        log.warning(f"{items.origin} gives no labels. If a column has them, pass --column label=HEADER.")
+    if items.group_sources:
+        count = len(set(map(cell_key, items.groups)) - {""})
+        alone = f" {items.groups.count('')} items have none, and stand alone." if "" in items.groups else ""
+        log.info(
+            f"{count} groups come from {' and '.join(items.group_sources)}.{alone} "
+            "To choose others, pass --column group=HEADER, or --column group= for none."
         )
 
 
-def from_folder(folder: Path) -> Items:
-    """Images in CLASS folders, in SPLIT/CLASS folders, or with no label at the top."""
-    paths = _find_images(folder)
-    ids = [path.relative_to(folder).as_posix() for path in paths]
-    folders = [name.split("/")[:-1] for name in ids]
-    splits = {}
-    strays = [name for name in ids if "/" not in name or not _mark(name.partition("/")[0])]
-    if strays and any(len(parts) > 1 and _mark(parts[0]) for parts in folders):
-        raise InputError(
-            f"{folder} seems to hold train, validation and test folders, but these images are in none of "
-            f"them: {some(strays, 3)}. Move them, or rename their folder."
-        )
-    if not strays:
-        splits["split"] = [_mark(parts.pop(0)) for parts in folders]
-    labels = [parts[0] if parts else "" for parts in folders]
-    return Items(folder, ids, labels, [""] * len(ids), splits, paths)
-
-
-def _mark(folder: str) -> str:
-    return MARKS.get(_SET.sub("", folder).lower(), "")
-
-
-def _find_images(folder: Path) -> list[Path]:
-    def fail(error: OSError) -> None:
-        raise error
-
-    def wanted(name: str) -> bool:
-        return not name.startswith(".") and name.lower() not in LITTER
-
-    images, others, seen = list[Path](), list[Path](), set()
-    for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
-        seen.add(Path(parent).resolve())
-        folders[:] = sorted(
-            name for name in folders if wanted(name) and Path(parent, name).resolve() not in seen
-        )
-        for path in (Path(parent, name) for name in sorted(filter(wanted, files))):
-            (images if is_image(path) else others).append(path)
-    if not images:
-        raise InputError(f"{folder} holds no images ({' '.join(sorted(IMAGE_SUFFIXES))}). Check the path.")
-    if garbled := [path for path in images if any("\ud800" <= char <= "\udfff" for char in str(path))]:
-        raise InputError(f"These file names are not UTF-8: {some(garbled)}. Rename the files.")
-    if others:
-        log.warning(f"Left out, as they are not images: {some(others, 3)}.")
-    return sorted(images, key=Path.as_posix)
-
-
-def _add_test(items: Items, test: Items) -> Items:
+def _add_test(items: Items, links: list[Link], test: Items, own: list[Link]) -> tuple[Items, list[Link]]:
     """Add a folder of test images, which may lie inside the folder that holds the rest."""
     inside = {path.resolve() for path in test.paths}
     rows = [row for row, path in enumerate(items.paths) if path.resolve() not in inside]
+    blank = [""] * len(test.ids)
 
     def join(old: list, new: list) -> list:
         return [old[row] for row in rows] + new
@@ -142,27 +130,47 @@ def _add_test(items: Items, test: Items) -> Items:
     flat = not any("/" in name for name in test.ids)
     ids = [figure_id(name) if flat else f"{test.origin.resolve().name}/{name}" for name in test.ids]
     splits = items.splits or {"split": [""] * len(items.ids)}
-    return Items(
+    joined = Items(
         items.origin,
         join(items.ids, ids),
         join(items.labels, test.labels),
-        join(items.groups, test.groups),
+        join(items.groups, blank),
         {name: join(marks, ["test"] * len(test.ids)) for name, marks in splits.items()},
         join(items.paths, test.paths),
-        join(items.texts, [""] * len(test.ids)) if items.texts else [],
+        join(items.texts, blank) if items.texts else [],
+        columns={header: join(cells, blank) for header, cells in items.columns.items()},
     )
+    if own and not links:
+        links = [Link(SOURCE, "folder", [""] * len(items.ids), RECORD)]
+    # The test folder's patients go by the same names as the others', so that one on both sides is found.
+    patients = own[0].cells if own else blank
+    first = min(links, key=lambda link: link.kind, default=None)
+    return joined, [
+        link._replace(cells=join(link.cells, patients if link is first else blank)) for link in links
+    ]
 
 
-def _relabel(items: Items, table: Items) -> Items:
+def _relabel(items: Items, path: Path, roles: Roles) -> tuple[Items, list[Link]]:
     """Give images their figure ids, and what a file of labels says about those."""
-    check_ids(table.origin, table.ids)
+    table, links = read_items(path, roles, LABEL_LINES)
+    check_ids(path, table.ids)
     rows = locate(items.ids, table.ids).tolist()
     ids = list(map(figure_id, items.ids))
+    if len(set(ids)) < len(ids) and all("/" in name.replace("\\", "/") for name in table.ids):
+        ids = items.ids  # File names repeat from folder to folder, and the file tells them apart.
     check_ids(items.origin, ids)
     if lost := sorted(set(range(len(table.ids))) - set(rows)):
+        remedy = "Add the images, or remove their lines."
+        if lost[0] == 0:
+            remedy += " If the file has a header, name its columns: --column id=HEADER --column label=HEADER."
         raise InputError(
-            f"{table.origin} labels {some(table.ids[row] for row in lost)}, "
-            f"but {items.origin} has no such images. Add the images, or remove their lines."
+            f"{path} labels {some(table.ids[row] for row in lost)}, "
+            f"but {items.origin} has no such images. {remedy}"
+        )
+    if not any(table.labels) and table.columns and "label" not in roles:
+        raise InputError(
+            f"{path} has no labels under a usual header; its other columns are {some(table.columns, 12)}. "
+            "Name the one that has them with --column label=HEADER, or none with --column label=."
         )
 
     def take(cells: list[str]) -> list[str]:
@@ -173,11 +181,22 @@ def _relabel(items: Items, table: Items) -> Items:
         name: [mark or other for mark, other in zip(own, take(marks), strict=True)]
         for name, marks in table.splits.items()
     }
-    return replace(
+    relabelled = replace(
         items,
         ids=ids,
         labels=take(table.labels),
-        groups=take(table.groups),
         splits=splits or items.splits,
         texts=take(table.texts) if table.texts else [],
+        columns={header: take(cells) for header, cells in table.columns.items()},
     )
+    return relabelled, [link._replace(cells=take(link.cells)) for link in links]
+
+
+def _add_notes(items: Items, file: Import, roles: Roles) -> tuple[Items, list[Link]]:
+    """Take the patients that a table of features names, and its split if the items have none."""
+    if not (notes := file.notes(items)):
+        return items, []
+    links = column_links(notes.others, roles, f" of {file.path.name}")
+    splits = items.splits or take_splits(file.path, notes, roles)
+    more = {h: cells for h, cells in kept_columns(notes.others, roles).items() if h not in items.columns}
+    return replace(items, splits=splits, columns=items.columns | more), links

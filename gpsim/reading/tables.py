@@ -30,17 +30,18 @@ is_active = re.compile(r"(?![-+]\d+(\.\d+)?$)'*[-+=@\t\r]").match
 csv.field_size_limit(2**31 - 1)  # A line of a large matrix is one cell until its delimiter is known.
 
 Row = tuple[int, list[str]]  # Its line number and its cells.
+Column = tuple[str, list[str]]  # Its header as written, and its cells.
 Known = Callable[[str], object]  # Whether a column of this lower-case name has a meaning.
 
 
 class Table(NamedTuple):
     lines: list[int]  # The line of the file that each row came from.
     columns: dict[str, list[str]]  # Only those that gpsim knows, in lower case.
-    others: list[tuple[str, list[str]]]  # The rest, each under its name as written.
+    others: list[Column]  # The rest.
 
 
 class Header(NamedTuple):
-    known: int  # How many of its names have a meaning.
+    known: tuple[int, int]  # How many of its names have a meaning, with the hints and without.
     delimiter: str
     line: int  # 0 where the file has none.
     cells: list[str]
@@ -53,59 +54,83 @@ def read_table(
     example: str = "path,label",
     title: str = "",
 ) -> Table:
-    """Read a table by its header. A file without one has the columns `headerless`, if they are given.
+    """Read a table by its header. A file without one has the columns `headerless`, if they are given."""
+    advice = f"Head its columns as in {example!r}."
+    lines, columns = read_columns(path, headerless, is_known, lambda _: False, advice, title)
+    names = column_names([header for header, _ in columns])
+    check_once(path, filter(is_known, names))
+    table = Table(lines, {}, [])
+    for name, (header, cells) in zip(names, columns, strict=True):
+        if is_known(name):
+            table.columns[name] = cells
+            if name != "text":
+                check_cells(path, name, zip(lines, cells, strict=True))
+        elif name:
+            table.others.append((header, cells))
+    return table
 
-    Of a workbook's sheets with the most known names, this reads the one with the `title`, or the first.
+
+def read_columns(
+    path: Path, headerless: Sequence[str], is_known: Known, is_hint: Known, advice: str, title: str = ""
+) -> tuple[list[int], list[Column]]:
+    """Return the line of each row, and all the columns.
+
+    The header is the row with the most names that are known, or that hint at a meaning. Of a workbook's
+    sheets with equally good headers, this reads the one with the `title`, or the first.
     """
     sheets = read_sheets(path)
     sheet, header = max(
-        ((sheet, _find_header(sheet, headerless, is_known)) for sheet in sheets),
+        ((sheet, _find_header(sheet, headerless, is_known, is_hint)) for sheet in sheets),
         key=lambda pair: (pair[1].known, bool(title) and title in str(pair[0].name).lower()),
     )
     if not header.cells:
-        raise InputError(
-            f"{path} has no header with the names that gpsim needs. Head its columns as in {example!r}."
-        )
+        raise InputError(f"{path} has no header with the names that gpsim needs. {advice}")
     if unread := [other.name for other in sheets if other is not sheet]:
         log.warning(f"Reading the sheet {sheet.name!r} of {path}, and not {some(unread)}.")
     names = column_names(header.cells)
-    for name, count in Counter(filter(is_known, names)).items():
-        if count > 1:
-            raise InputError(f"{path} has two columns named {name!r}. Rename or remove one.")
-    known = {name: i for i, name in enumerate(names) if is_known(name)}
-    rows = [
-        (number, cells)
-        for number, cells in _body(path, sheet.text, header)
-        # Files that were joined end to end repeat their header.
-        if not (header.line and len(known) > 1 and all(cells[i] == header.cells[i] for i in known.values()))
-    ]
+    known = [i for i, name in enumerate(names) if is_known(name) or is_hint(name)]
+
+    def repeats_header(cells: list[str]) -> bool:
+        """Files that were joined end to end repeat their header."""
+        compared = known if len(known) > 1 else range(len(names))
+        return bool(header.line) and all(cells[i] == header.cells[i] for i in compared)
+
+    rows = [(line, cells) for line, cells in _body(path, sheet.text, header) if not repeats_header(cells)]
     if not rows:
         raise InputError(f"{path} has no rows. Check that it is the right file.")
     check_no_totals(path, rows)
-    lines = [number for number, _ in rows]
-    columns = [[unguard(cells[i]) for _, cells in rows] for i in range(len(names))]
-    for name, i in known.items():
-        if name != "text":
-            _check_cells(path, name, zip(lines, columns[i], strict=True))
-    unknown = [i for i, name in enumerate(names) if name and name not in known]
-    others = [(unguard(header.cells[i]), columns[i]) for i in unknown]
-    return Table(lines, {name: columns[i] for name, i in known.items()}, others)
+    columns = [
+        (unguard(name), [unguard(cells[i]) for _, cells in rows]) for i, name in enumerate(header.cells)
+    ]
+    return [line for line, _ in rows], columns
 
 
-def _find_header(sheet: Sheet, headerless: Sequence[str], is_known: Known) -> Header:
-    """The row with the most known names. Without a header, a class may be called 'text', but not 'id'."""
+def check_once(path: Path, names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{path} has two columns named {name!r}. Rename or remove one.")
+
+
+def _find_header(sheet: Sheet, headerless: Sequence[str], is_known: Known, is_hint: Known) -> Header:
+    """Return the row with the most names that have a meaning."""
     tops = {d: list(islice(split_rows(sheet.text, d), TITLE_ROWS)) for d in sheet.delimiters}
     plain = max(tops, key=lambda d: sum(2 <= len(cells) <= len(headerless) for _, cells in tops[d]))
     is_split = 2 * sum(len(cells) > 1 for _, cells in tops[plain]) >= len(tops[plain])
-    best = Header(0, plain, 0, list(headerless) if is_split else [])
+    best = Header((0, 0), plain, 0, list(headerless) if is_split else [])
     for delimiter, rows in tops.items():
         for line, cells in rows:
             names = column_names(cells)
-            known = len(set(filter(is_known, names)))
-            is_prose = delimiter == " " and known < len(names)  # A title may mention columns.
-            is_data = bool(headerless) and known == 1 and "id" not in names
-            if known > best.known and not (is_prose or is_data):
-                best = Header(known, delimiter, line, cells)
+            known = set(filter(is_known, names))
+            # Under the wrong delimiter, 'file,name' is one cell, and would pass for 'filename'.
+            whole = [name for name in names if not set(name) & set(sheet.delimiters.strip(" "))]
+            meant = known | set(filter(is_hint, whole))
+            is_prose = delimiter == " " and len(meant) < len(names)  # A title may mention columns.
+            is_title = len(cells) == 1 and not known and any(len(row) > 1 for _, row in rows)
+            # In a file without a header, a class may be called 'text', but no item is called 'image'.
+            heads_ids = "id" in names or (len(names) > 1 and names[0] in meant)
+            is_data = len(cells) <= len(headerless) and len(meant) == 1 and not heads_ids
+            if (len(meant), len(known)) > best.known and not (is_prose or is_title or is_data):
+                best = Header((len(meant), len(known)), delimiter, line, cells)
     return best
 
 
@@ -141,7 +166,8 @@ def _quotes_close(lines: list[str], delimiter: str) -> bool:
         return False
 
 
-def _check_cells(path: Path, name: str, cells: Iterable[tuple[int, str]]) -> None:
+def check_cells(path: Path, name: str, cells: Iterable[tuple[int, str]]) -> None:
+    """Refuse an empty key, an open quote mark and a spreadsheet's error."""
     for line, cell in cells:
         if not cell and name in KEYS:
             raise InputError(f"{path}, line {line}: the {name} is empty. Fill it in, or remove the line.")

@@ -25,6 +25,7 @@ from gpsim.reading.columns import Expected
 from gpsim.reading.imports import Import
 from gpsim.reading.items import Image, Items, check_ids, locate, row_numbers
 from gpsim.reading.matrix import Matrix
+from gpsim.reading.roles import Roles
 from gpsim.reading.sources import from_folder, from_table
 from gpsim.store import Store
 from gpsim.threads import SLAB, spans
@@ -86,17 +87,23 @@ class Source(NamedTuple):
 
 
 def read_inputs(
-    model: Trained, inputs: Sequence[Path], files: Sequence[Import] = (), workers: int | None = None
+    model: Trained,
+    inputs: Sequence[Path],
+    files: Sequence[Import] = (),
+    workers: int | None = None,
+    roles: Roles | None = None,
 ) -> Inputs:
-    with open_inputs(model, inputs, files) as source:
+    with open_inputs(model, inputs, files, roles) as source:
         return source.read(workers)
 
 
 @contextmanager
-def open_inputs(model: Trained, inputs: Sequence[Path], files: Sequence[Import]) -> Iterator[Source]:
+def open_inputs(
+    model: Trained, inputs: Sequence[Path], files: Sequence[Import], roles: Roles | None = None
+) -> Iterator[Source]:
     """The items of all inputs, in order. Imported files have a row for each of those items."""
     if not any(map(hdf5.is_hdf5, inputs)):
-        yield _from_files(model, inputs, files)
+        yield _from_files(model, inputs, files, roles or {})
         return
     if len(inputs) > 1 or files:
         raise InputError("A store is read on its own. Run the command once for it, and once for the rest.")
@@ -142,11 +149,12 @@ def _values_in(model: Trained, view: View, store: Store) -> Given:
     return lambda span: store.distances(range(len(store))[span], references, [view.name])[0]
 
 
-def _from_files(model: Trained, inputs: Sequence[Path], files: Sequence[Import]) -> Source:
-    parts = [_items_in(path, alone=len(inputs) == 1) for path in inputs]
+def _from_files(model: Trained, inputs: Sequence[Path], files: Sequence[Import], roles: Roles) -> Source:
+    wanted = [view.name for view in model.views if view.source == "image"]
+    parts = [_items_in(path, roles, bool(wanted), alone=len(inputs) == 1) for path in inputs]
     ids = [name for part in parts for name in part.ids]
     check_ids("The input", ids)
-    ids, given = _imported(model, files, ids)
+    ids, given = _imported(model, files, ids, inputs[0] if inputs else Path())
 
     def joined(name: str) -> list:
         """Nothing, unless every item has it."""
@@ -160,11 +168,10 @@ def _from_files(model: Trained, inputs: Sequence[Path], files: Sequence[Import])
             if not items.texts:
                 raise InputError(f"The model needs each item's text. Give {TEXT_TABLE}")
             given[view.name] = ragged(items.texts).__getitem__
-    wanted = [view.name for view in model.views if view.source == "image"]
     if wanted and not items.paths:
         raise InputError(
             f"The model needs each item's image, for {some(wanted)}. "
-            "Give images, a folder, or a table with a path column."
+            "Give images, a folder, or a table with a path column, which --column path=HEADER can name."
         )
     descriptors = [descriptor_of(view, "The model") for view in model.views if view.is_extracted]
     if descriptors and not wanted:
@@ -172,24 +179,28 @@ def _from_files(model: Trained, inputs: Sequence[Path], files: Sequence[Import])
     return Source(items, given, descriptors)
 
 
-def _items_in(path: Path, alone: bool) -> Items:
+def _items_in(path: Path, roles: Roles, needs_images: bool, alone: bool) -> Items:
     if is_image(path):
         return Items(path, [str(path)], [""], [""], paths=[path])
     if path.suffix.lower() in (".npy", ".mat"):
         raise InputError(f"{path} is not an image or a table. Pass it with --features or --distances.")
     if not path.is_dir():
-        return from_table(path)
-    items = from_folder(path)
+        return from_table(path, (), roles, needs_images)
+    items = from_folder(path, roles)
     return items if alone else replace(items, ids=[f"{path}/{name}" for name in items.ids])
 
 
-def _imported(model: Trained, files: Sequence[Import], ids: list[str]) -> tuple[list[str], dict[str, Given]]:
+def _imported(
+    model: Trained, files: Sequence[Import], ids: list[str], table: Path
+) -> tuple[list[str], dict[str, Given]]:
     """The model's imported descriptors. With no ids, the first file names the items."""
     views = {view.name: view for view in model.views if view.is_imported}
+    features = {name for view in views.values() for name in view.features or ()}
     given: dict[str, Given] = {}
     for file in files:
         known, widths = (ids, []) if file.source == "features" else (model.reference_ids, list(model.columns))
-        for name, matrix in file.read(Expected(set(known), len(ids) or None, widths)).items():
+        expected = Expected(set(known), len(ids) or None, widths, features=features)
+        for name, matrix in file.read(expected).items():
             if name not in views and file.is_bundle:
                 continue
             if name not in views:
@@ -200,7 +211,7 @@ def _imported(model: Trained, files: Sequence[Import], ids: list[str]) -> tuple[
             if name in given or file.source != view.source:
                 raise InputError(f"Give {name!r} once, and as the model had it: --{view.source} {name}=FILE.")
             ids = ids or list(matrix.rows or row_numbers(len(matrix.values)))
-            given[name] = _values_from(model, view, matrix, ids)
+            given[name] = _values_from(model, view, matrix, ids, file.rows_of(matrix, ids, table))
     if lacking := [f"--{view.source} {name}=FILE" for name, view in views.items() if name not in given]:
         raise InputError(
             f"The model was trained on imported data. Give the new items' with {' '.join(lacking)}, "
@@ -211,8 +222,7 @@ def _imported(model: Trained, files: Sequence[Import], ids: list[str]) -> tuple[
     return ids, given
 
 
-def _values_from(model: Trained, view: View, matrix: Matrix, ids: list[str]) -> Given:
-    rows = matrix.order(matrix.rows, ids)
+def _values_from(model: Trained, view: View, matrix: Matrix, ids: list[str], rows: np.ndarray) -> Given:
     if view.metric:
         order = view.feature_order(matrix.columns, matrix.place)
         return lambda span: matrix.by_rows(rows[span], ids[span]).finite(gaps=bool(view.fitted))[:, order]

@@ -13,6 +13,7 @@ from gpsim.layout import PREDICTIONS_FILE, SPLIT_FILE, run_folder
 from gpsim.metrics import measure
 from gpsim.progress import log
 from gpsim.reading.items import Items, check_ids, figure_id, label_key, locate
+from gpsim.reading.roles import Roles
 from gpsim.reading.sources import LABEL_LINES, from_folder, from_table
 from gpsim.reading.tables import format_csv, read_table
 from gpsim.store import Store
@@ -41,20 +42,23 @@ class Predictions(NamedTuple):
         return "".join(f"{i} {c} {s:.6g}\n" for i, c, s in zip(ids, self.predicted, self.scores, strict=True))
 
 
-def _read_truth(path: Path, split: str, run: Path | None) -> tuple[list[str], list[str], Items]:
+def _read_truth(path: Path, split: str, run: Path | None, roles: Roles) -> tuple[list[str], list[str], Items]:
     """The ids and labels to score: the rows marked test, else those the run drew, else all with a label."""
     if _is_run(run_folder(path)):
         path = run_folder(path) / SPLIT_FILE
+    roles = {**roles, "group": ()}  # Groups do not enter the scores.
     if hdf5.is_hdf5(path):
         with Store(path) as store:
             items = store.items
     else:
-        items = from_folder(path) if path.is_dir() else from_table(path, LABEL_LINES)
+        items = from_folder(path, roles) if path.is_dir() else from_table(path, LABEL_LINES, roles)
         check_ids(path, items.ids)
         items.check_labels()
     labelled = np.array(items.labels) != ""
     if not labelled.any():
-        raise InputError(f"{path} has no labels to score against. Give it a label column.")
+        raise InputError(
+            f"{path} has no labels to score against. Name their column with --column label=HEADER."
+        )
     test = items.marks(split) == "test"
     if not (test & labelled).any() and run:
         drawn = from_table(run / SPLIT_FILE)
@@ -75,13 +79,13 @@ def _is_run(folder: Path) -> bool:
     return all((folder / name).is_file() for name in (PREDICTIONS_FILE, SPLIT_FILE))
 
 
-def evaluate(path: Path, truth: Path, split: str = "split") -> dict[str, Any]:
+def evaluate(path: Path, truth: Path, split: str = "split", roles: Roles | None = None) -> dict[str, Any]:
     """Score a file of predictions, or a run's. A missing prediction is wrong."""
     path = run_folder(path) / PREDICTIONS_FILE if path.is_dir() else path
     run = path.parent if path.name == PREDICTIONS_FILE and _is_run(path.parent) else None
     columns = read_table(path, COLUMNS, example="id,predicted").columns
     check_ids(path, given := columns.get("id") or columns.get("path", []))
-    ids, labels, items = _read_truth(truth, split, run)
+    ids, labels, items = _read_truth(truth, split, run, roles or {})
     # A run file may head its prediction 'class'. Without a score beside it, that is a file of true labels.
     predicted = columns.get("predicted") or (columns.get("label") if "score" in columns else None)
     if not (given and predicted):
@@ -92,7 +96,14 @@ def evaluate(path: Path, truth: Path, split: str = "split") -> dict[str, Any]:
     if max(rows) < 0:
         raise InputError(
             f"{path} has the ids {some(given, 2)}, and none of those to score in {truth}: {some(ids, 2)}. "
-            "Check that the two files go together."
+            "Check that the two files go together, or name the truth's ids with --column id=HEADER."
+        )
+    # In lines of 'id class', a header that gpsim does not know would count as one more item, and a miss.
+    is_lone = items.labels.count(labels[0]) == 1 and labels[0] not in predicted
+    if rows[0] < 0 and is_lone and ids[0] == items.ids[0] and not any(map(str.isdigit, ids[0])):
+        raise InputError(
+            f"{truth} starts with {ids[0]!r} and {labels[0]!r}, which seem to be a header. "
+            f"If so, pass --column id={ids[0]} --column label={labels[0]}. If not, predict that item."
         )
     if missing := [name for name, row in zip(ids, rows, strict=True) if row < 0 or not predicted[row]]:
         log.warning(
