@@ -177,7 +177,7 @@ FEATURE_WRITERS = {
     "sample_id last": lambda f: (
         f.assign(sample_id=NUMBERS).iloc[SHUFFLE].reset_index(drop=True).to_csv("f.csv")
     ),
-    "patient_id": lambda f: f.assign(patient_id=NUMBERS // 2).to_csv("f.csv", index=False),
+    "patient_id": lambda f: f.assign(patient_id=NUMBERS % 4).to_csv("f.csv", index=False),
     "savetxt ids": lambda f: np.savetxt("f.csv", np.c_[NUMBERS, f][SHUFFLE]),
     "savetxt header": lambda f: np.savetxt(
         "f.csv", np.c_[f, NUMBERS % 2], delimiter=",", header="a,b,c,d,e,f,label"
