@@ -7,9 +7,10 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from descriptors import InputError
-from gpsim.layout import case_pages
+from gpsim.layout import optional_files
 
 BLOCK = 2**18
 
@@ -37,19 +38,43 @@ def read_blocks(path: Path) -> Iterator[str]:
 
 
 def check_target(path: Path, force: bool, markers: Sequence[str] = ()) -> None:
-    """Refuse to write over something. `markers` mean a folder, which gpsim knows by files that match them."""
+    """Refuse an output that is taken or cannot be written, before any work is spent on it.
+
+    With `markers` the output is a folder, which gpsim knows for its own by files that match them.
+    """
+    with _naming_failures(path):
+        _check_free(path, force, markers)
+        target = path.resolve()
+        # The folders that lead to it may not exist yet, and are not made before there is a result.
+        home = next(folder for folder in _new_draft(target).parents if folder.exists())
+        probe = home / _new_draft(target).name
+        try:
+            probe.write_bytes(b"?")
+        finally:
+            _remove(probe)
+
+
+def _check_free(path: Path, force: bool, markers: Sequence[str]) -> None:
     if not path.exists():
         return
     if not (path.is_dir() if markers else path.is_file()):
         raise InputError(
             f"{path} exists and is not a {'folder' if markers else 'file'}. Choose another name."
         )
-    if markers and path.samefile("."):
-        raise InputError(f"{path} is the current folder. Name a new folder inside it.")
-    if not (any(path.iterdir()) if markers else path.stat().st_size):
+    if markers:
+        if path.samefile("."):
+            raise InputError(f"{path} is the current folder. Name a new folder inside it.")
+        drafts = _drafts(path, path.resolve().name)
+        if not set(path.iterdir()).difference(drafts):
+            return
+        # A writer that was killed may have taken a marker away, but then its drafts are left.
+        was_cut_short = any(draft.suffix == ".old" for draft in drafts)
+        if not was_cut_short and not all(any(path.glob(marker)) for marker in markers):
+            raise InputError(
+                f"{path} holds other files than this command writes. Choose a new or empty folder."
+            )
+    elif not path.stat().st_size:
         return
-    if not all(any(path.glob(marker)) for marker in markers):
-        raise InputError(f"{path} holds other files than this command writes. Choose a new or empty folder.")
     if not force:
         raise InputError(
             f"{path} already exists. Choose another name, or replace it with --force (force=True in Python)."
@@ -64,28 +89,26 @@ def check_not_input(output: Path, inputs: Iterable[Path | None]) -> None:
 
 @contextmanager
 def writing(path: Path, force: bool, markers: Sequence[str] = ()) -> Iterator[Path]:
-    """Yield a draft beside `path`, which takes its place only once it is whole."""
-    check_target(path, force, markers)
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.draft")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft.mkdir() if markers else draft.touch()
-        yield draft
-        for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
-            with file.open("r+b") as stream:
-                os.fsync(stream.fileno())
-        check_target(path, force, markers)
-        if markers and target.exists():
-            _replace_folder(draft, target)
-        else:
-            draft.replace(target)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else error
-        raise InputError(f"Cannot write {path}: {cause}. Check the free space and the permissions.") from None
-    finally:
-        _remove(draft)
-    for abandoned in target.parent.glob(f".{glob.escape(target.name)}.{'?' * 8}.draft"):
+    """Yield a hidden draft of a file or a folder, which takes the place of `path` only once it is whole."""
+    with _naming_failures(path):
+        _check_free(path, force, markers)
+        target = path.resolve()
+        draft = _new_draft(target)
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft.mkdir() if markers else draft.touch()
+            yield draft
+            for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
+                with file.open("r+b") as stream:
+                    os.fsync(stream.fileno())
+            _check_free(path, force, markers)
+            if markers and target.exists():
+                _replace_contents(draft, target, markers)
+            else:
+                draft.replace(target)
+        finally:
+            _remove(draft)
+    for abandoned in [*_drafts(target.parent, target.name), *_drafts(target, target.name)]:
         _remove(abandoned)
 
 
@@ -94,26 +117,80 @@ def write_text(path: Path, text: str, force: bool = True) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
-def _replace_folder(draft: Path, target: Path) -> None:
-    """A folder cannot be renamed over another, so the old one steps aside first."""
-    pages = case_pages(target)
-    for own in (target / entry.name for entry in draft.iterdir() if entry.is_dir()):
-        if own.is_symlink() or own.is_file():
-            raise InputError(f"{own} is a link or a file, where gpsim writes a folder. Rename it.")
+@contextmanager
+def _naming_failures(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise InputError(f"Cannot write {path}: {cause}. Check the free space and the permissions.") from None
 
-    def replaced(folder: str, names: list[str]) -> list[str]:
-        """Only what gpsim writes. The user's own notes and scans stay, at any depth."""
-        places = (Path(folder, name).relative_to(target) for name in names)
-        return [p.name for p in places if (draft / p).is_file() or p in pages]
 
-    shutil.copytree(target, draft, symlinks=True, ignore=replaced, dirs_exist_ok=True)
-    old = target.rename(draft.with_suffix(".old"))
-    draft.rename(target)
-    _remove(old)
+def _new_draft(target: Path) -> Path:
+    """Name a draft. That of an existing folder lies inside it, as its parent may be on another disk."""
+    home = target if target.is_dir() else target.parent
+    return home / f".{target.name}.{secrets.token_hex(4)}.draft"
+
+
+def _drafts(folder: Path, name: str) -> list[Path]:
+    """Return the drafts of `name` in a folder, with the old files that were set aside for them."""
+    stem = f".{glob.escape(name)}.{'?' * 8}"
+    return [*folder.glob(f"{stem}.draft"), *folder.glob(f"{stem}.draft.old")]
+
+
+def _replace_contents(draft: Path, target: Path, markers: Sequence[str]) -> None:
+    """Exchange gpsim's own files in a folder, and touch neither the folder nor the user's files in it.
+
+    All the old files leave before a new one comes, so a kill never leaves a mix of two runs.
+    After a failure or Ctrl-C, the old files are put back.
+    """
+    new = {file.relative_to(draft) for file in draft.rglob("*") if file.is_file()}
+    _check_places(target, new)
+    old = {name for name in new | optional_files(target) if (target / name).is_file()}
+
+    def importance(name: Path) -> tuple[Any, ...]:
+        """Sort first what the folder is known by, and last the pages that are known by its report."""
+        return str(name) != markers[0], str(name) not in markers, len(name.parts), name
+
+    aside = draft.with_name(f"{draft.name}.old")
+    leaving = [(target / name, aside / name) for name in sorted(old, key=importance, reverse=True)]
+    coming = [(draft / name, target / name) for name in sorted(new, key=importance)]
+    begun = []
+    try:
+        aside.mkdir()
+        for source, destination in leaving + coming:
+            begun.append((source, destination))
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            _move(source, destination, linger=source == target / markers[0])
+    except BaseException:
+        for source, destination in reversed(begun):
+            if destination.exists():
+                destination.replace(source)
+        _remove(aside)
+        raise
+    _remove(aside)
+
+
+def _check_places(target: Path, names: Iterable[Path]) -> None:
+    for name in names:
+        if (target / name).is_dir():
+            raise InputError(f"{target / name} is a folder, where gpsim writes a file. Rename it.")
+        for folder in (target / parent for parent in name.parents[:-1]):
+            if folder.is_symlink() or folder.is_file():
+                raise InputError(f"{folder} is a link or a file, where gpsim writes a folder. Rename it.")
+
+
+def _move(source: Path, destination: Path, linger: bool) -> None:
+    """Move a file. With `linger` it keeps its old name too, so that a folder is never without its model."""
+    if linger:
+        with suppress(OSError):  # Not every file system has hard links.
+            destination.hardlink_to(source)
+            return
+    source.replace(destination)
 
 
 def _remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
     elif path.exists():
-        path.unlink()
+        path.unlink(missing_ok=True)

@@ -4,10 +4,12 @@ Text is given a fixed length. HDF5 keeps other text in a heap with no checksum, 
 """
 
 import json
+import math
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
@@ -21,9 +23,10 @@ from gpsim.threads import spans
 if TYPE_CHECKING:
     from descriptors.distances import Vectors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The one that is written. All earlier ones are read.
 LAYOUT = "v110", "v110"  # The oldest in which HDF5's own records all have checksums.
 TEXTS = 1024  # At a time, as each is padded to the longest.
+CHUNK_BYTES = 2**16  # Of numbers under one checksum. Larger chunks are slower to read.
 
 
 def is_hdf5(path: Path) -> bool:
@@ -49,7 +52,7 @@ def open_file(path: Path) -> h5py.File:
     """Open any HDF5 file that stands alone. No lock is taken: many cluster file systems have none."""
     require_file(path)
     with reading(path):
-        file = h5py.File(path, "r", locking=False)
+        file = _open(path)
 
         def borrowed(name: str, link: object) -> str | None:
             if not isinstance(link, h5py.HardLink):
@@ -63,6 +66,29 @@ def open_file(path: Path) -> h5py.File:
     return file
 
 
+def _open(path: Path) -> h5py.File:
+    try:
+        return h5py.File(path, "r", locking=False)
+    except OSError:
+        # If this process has the file open already, HDF5 opens it again only with the same locking.
+        for locking in ("best-effort", True):
+            with suppress(OSError):
+                return h5py.File(path, "r", locking=locking)
+        if _is_being_written(path):
+            raise InputError(
+                f"{path} is open for writing in another program. Close it there. "
+                f"If that program has ended, copy the file again or run 'h5clear -s {path}'."
+            ) from None
+        raise
+
+
+def _is_being_written(path: Path) -> bool:
+    """Return whether the file's first record bears the mark that a writer sets until it closes the file."""
+    with path.open("rb") as file:
+        start = file.read(12)
+    return start.startswith(b"\x89HDF\r\n\x1a\n\x03") and any(start[11:])
+
+
 def open_own(path: Path, *kinds: str) -> h5py.File:
     """Open one of gpsim's own files, which must be of one of the `kinds`: store, model or annotator."""
     if path.exists() and not is_hdf5(path):
@@ -70,7 +96,7 @@ def open_own(path: Path, *kinds: str) -> h5py.File:
     file = open_file(path)
     with reading(path):
         kind, version = kind_of(file), int(file.attrs.get("format_version", 0))
-    if kind in kinds and version == FORMAT_VERSION:
+    if kind in kinds and 1 <= version <= FORMAT_VERSION:
         return file
     file.close()
     if version > FORMAT_VERSION:
@@ -110,6 +136,32 @@ def as_json(content: object) -> np.bytes_:
     return np.bytes_(json.dumps(content, default=str))
 
 
+def write_arrays(group: h5py.Group, arrays: Mapping[str, Any]) -> None:
+    """Write arrays, or single values such as `as_json` gives, each with a checksum."""
+    for name, values in arrays.items():
+        array = np.asarray(values)
+        if array.ndim and array.size:
+            group.create_dataset(name, data=array, chunks=_chunk_shape(array), fletcher32=True)
+        else:
+            # HDF5 keeps checksums only for chunks, and a single value cannot have those.
+            group[name] = array
+            group[name].attrs["crc32"] = zlib.crc32(array.tobytes())
+
+
+def read_value(dataset: h5py.Dataset) -> Any:
+    """Read a dataset that may be a single value. HDF5 itself verifies the checksums of arrays."""
+    value = dataset[()]
+    if "crc32" in dataset.attrs and dataset.attrs["crc32"] != zlib.crc32(value.tobytes()):
+        raise ValueError(f"the checksum of {dataset.name} is wrong")
+    return value
+
+
+def _chunk_shape(array: np.ndarray) -> tuple[int, ...]:
+    """Return a shape of whole rows. HDF5 pads the last chunk, so the rows are shared out evenly."""
+    count = math.ceil(array.nbytes / CHUNK_BYTES)
+    return math.ceil(len(array) / count), *array.shape[1:]
+
+
 def write_texts(group: h5py.Group, name: str, texts: Iterable[object]) -> None:
     encoded = [str(text).encode() for text in texts]
     dtype = h5py.string_dtype(length=max([1, *map(len, encoded)]))
@@ -126,13 +178,13 @@ def read_texts(dataset: h5py.Dataset) -> list[str]:
 def write_vectors(group: h5py.Group, name: str, vectors: "Vectors") -> None:
     if vectors.dtype == object:
         starts = np.cumsum([0, *map(len, vectors)])
-        group.create_group(name).update(rows=np.concatenate(list(vectors)), starts=starts)
+        write_arrays(group.create_group(name), {"rows": np.concatenate(list(vectors)), "starts": starts})
     elif isinstance(vectors, np.ndarray):
-        group[name] = vectors
+        write_arrays(group, {name: vectors})
     else:
         sparse = group.create_group(name)
         sparse.attrs["shape"] = vectors.shape
-        sparse.update(data=vectors.data, indices=vectors.indices, indptr=vectors.indptr)
+        write_arrays(sparse, {"data": vectors.data, "indices": vectors.indices, "indptr": vectors.indptr})
 
 
 def read_vectors(node: h5py.Dataset | h5py.Group, rows: slice = slice(None)) -> "Vectors":
@@ -164,12 +216,12 @@ def write_states(file: h5py.Group, states: Mapping[str, State]) -> None:
             if array.dtype == object:
                 write_texts(group, key, array)
             else:
-                group[key] = array
+                write_arrays(group, {key: array})
 
 
 def read_states(file: h5py.Group) -> dict[str, State]:
     def read(node: h5py.Dataset) -> np.ndarray:
-        return ragged(read_texts(node)) if h5py.check_string_dtype(node.dtype) else node[()]
+        return ragged(read_texts(node)) if h5py.check_string_dtype(node.dtype) else read_value(node)
 
     states = file.get("states", {})
     return {name: {key: read(node) for key, node in group.items()} for name, group in states.items()}

@@ -12,10 +12,13 @@ PREDICTIONS_FILE = "predictions.csv"
 HISTORY_FILE = "history.csv"
 METRICS_FILE = "metrics.json"
 DETAILS_FILE = "details.json"
+IMAGES_FILE = "images.json"
+THUMBNAILS_FILE = "thumbnails.json"
 REPORT_FILE = "report.html"
 CASES_FOLDER = "cases"
 
 # The files by which such a folder is known to be gpsim's. Other tools write a model.h5 or a report.html too.
+# The first is the one that counts most, and stays in place while the others are replaced.
 RUN_MARKERS = MODEL_FILE, SETTINGS_FILE, SPLIT_FILE
 PAGES_MARKERS = REPORT_FILE, f"{CASES_FOLDER}/1-*.case.html"
 
@@ -49,6 +52,15 @@ def case_pages(folder: Path) -> set[Path]:
     """Those that the folder's report links to, and so not a user's copies of them."""
     report = (folder / REPORT_FILE).read_bytes() if (folder / REPORT_FILE).is_file() else b""
     return {Path(link.decode()) for link in re.findall(rb'href="([\w/-]+\.case\.html)"', report)}
+
+
+def optional_files(folder: Path) -> set[Path]:
+    """Return the files that gpsim wrote into this folder, and that the next run in it may not write."""
+    names = [THUMBNAILS_FILE] if (folder / SPLIT_FILE).is_file() else []
+    # Only a classifier's run has these. Beside an annotator, a history.csv is the user's.
+    if (folder / DETAILS_FILE).is_file() and (folder / HISTORY_FILE).is_file():
+        names += [DETAILS_FILE, HISTORY_FILE, IMAGES_FILE]
+    return case_pages(folder) | set(map(Path, names))
 
 
 def is_sweep(folder: Path) -> bool:

@@ -1,15 +1,19 @@
 import fcntl
+import itertools
 import json
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
 import pytest
 
 import gpsim as package
-from gpsim import Store, hdf5, load_model
+from gpsim import Store, files, hdf5, load_model
+from gpsim.layout import RUN_MARKERS
 from tests import toys
 
 INDEX = "index items.csv -o store.h5 --distances a=b.npy --force"
@@ -71,6 +75,172 @@ def test_force_spares_the_users_own_files(gpsim, matrices, tmp_path):
     gpsim("train store.h5 -o second --force --seed 1", *toys.QUICK.split())
     assert (tmp_path / "second/notes.txt").read_text() == "mine"
     assert load_model("second").settings.seed == 1
+
+
+def test_force_leaves_the_users_files_and_open_logs_in_place(gpsim, matrices):
+    gpsim(TRAIN)
+    Path("run/plots").mkdir()
+    Path("run/plots/loss.png").write_text("mine")
+    Path("run/scans").symlink_to("elsewhere")
+    with Path("run/train.log").open("w") as log:
+        own = [Path("run", name) for name in ("", "plots", "plots/loss.png", "scans", "train.log")]
+        inodes = [path.lstat().st_ino for path in own]
+        assert toys.start(f"{TRAIN} --seed 1", stdout=log, stderr=log).wait(120) == 0
+    assert [path.lstat().st_ino for path in own] == inodes
+    assert "Accuracy" in Path("run/train.log").read_text()
+    assert load_model("run").settings.seed == 1
+    assert not list(Path("run").glob(".*"))
+
+
+RUN_FILES = ["model.h5", "settings.yaml", "split.csv", "report.html", "cases/1-a.case.html"]
+
+
+def write_run(folder, name, more=()):
+    """Write a run in which each file begins with the run's name."""
+    names = [*RUN_FILES, f"cases/2-{name}.case.html", *more]
+    links = "".join(f' href="{file}"' for file in names)
+    with files.writing(folder, True, RUN_MARKERS) as draft:
+        (draft / "cases").mkdir()
+        for file in names:
+            (draft / file).write_text(f"{name} {links}")
+
+
+def runs_in(folder):
+    """Return for each visible file the name of the run that wrote it."""
+    found = {str(path.relative_to(folder)): text.split()[0] for path, text in snapshot(folder).items()}
+    return {name: run.decode() for name, run in found.items() if not name.startswith(".")}
+
+
+@pytest.fixture
+def old_run(tmp_path):
+    write_run(tmp_path / "run", "old", ["thumbnails.json"])
+    (tmp_path / "run/cases/notes.txt").write_text("mine")
+    return tmp_path / "run"
+
+
+def test_a_kill_at_any_move_leaves_one_run_and_a_rerun_completes(old_run, tmp_path, monkeypatch):
+    moments, replace = [], Path.replace
+
+    def photographed(source, destination):
+        moments.append(shutil.copytree(old_run, tmp_path / str(len(moments)) / "run"))
+        return replace(source, destination)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", photographed)
+        write_run(old_run, "new")
+    assert len(moments) == 12
+    for folder in moments:
+        found = runs_in(folder)
+        assert found.pop("cases/notes.txt") == "mine"
+        assert set(found.values()) == {found["model.h5"]}
+        write_run(folder, "third")
+        assert sorted(runs_in(folder).values()) == ["mine"] + ["third"] * 6
+        assert not list(folder.glob(".*"))
+
+
+@pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
+@pytest.mark.parametrize("has_links", [True, False])
+def test_a_failure_at_any_move_puts_the_old_run_back(old_run, error, has_links, monkeypatch):
+    before, replace = snapshot(old_run), Path.replace
+    if not has_links:
+        monkeypatch.setattr(Path, "hardlink_to", Mock(side_effect=PermissionError))
+    for moment in range(12):
+        calls = itertools.count(-moment)
+
+        def failing(source, destination, calls=calls):
+            if next(calls) == 0:
+                raise error
+            return replace(source, destination)
+
+        monkeypatch.setattr(Path, "replace", failing)
+        with pytest.raises(package.InputError if error is OSError else error):
+            write_run(old_run, "new")
+        assert snapshot(old_run) == before
+
+
+def test_a_folder_in_the_place_of_a_file_is_not_replaced(old_run):
+    (old_run / "metrics.json").mkdir()
+    (old_run / "metrics.json/notes.txt").write_text("mine")
+    before = snapshot(old_run)
+    with pytest.raises(package.InputError, match="is a folder"):
+        write_run(old_run, "new", ["metrics.json"])
+    assert snapshot(old_run) == before
+
+
+def test_a_run_of_another_kind_leaves_nothing_of_the_old_one(old_run):
+    (old_run / "history.csv").write_text("mine")
+    write_run(old_run, "annotator")
+    assert runs_in(old_run)["history.csv"] == "mine"
+    write_run(old_run, "classifier", ["history.csv", "details.json", "images.json"])
+    write_run(old_run, "annotator")
+    assert set(runs_in(old_run).values()) == {"annotator", "mine"}
+
+
+@pytest.mark.parametrize("output", ["items.csv/out.csv", "items.csv/deeper/out.csv", f"{'x' * 245}.csv"])
+@pytest.mark.parametrize(
+    ("line", "work"),
+    [
+        ("index items.csv --distances a.npy -o", "gpsim.indexing.build._write"),
+        ("train store.h5 -o", "gpsim.training.runs.store_data"),
+        ("sweep e.yaml -o", "gpsim.sweep.runner.Sweep"),
+        ("demo -o", "gpsim.demo._write_tiles"),
+        ("classify run store.h5 -o", "gpsim.using.classification.classify"),
+        ("search run store.h5 -o", "gpsim.using.retrieval.search"),
+        ("search run store.h5 --qrels", "gpsim.using.retrieval.search"),
+        ("edit run --formula c0=a -o", "gpsim.training.editing.edit"),
+        ("inspect run --json -o", "gpsim.using.inspection.inspect"),
+        ("annotate demo -o", "gpsim.annotate.demo.write_cohort"),
+    ],
+)
+def test_an_unwritable_output_is_refused_before_the_work(line, work, output, gpsim, matrices, monkeypatch):
+    gpsim(TRAIN)
+    toys.write_yaml("e.yaml", store="store.h5")
+    monkeypatch.setattr(work, lambda *_, **__: pytest.fail("The work began."))
+    gpsim(line, output, fails=f"Cannot write {output}")
+
+
+def test_checking_an_output_leaves_nothing_behind(tmp_path):
+    files.check_target(tmp_path / "new/deeper/run", False, RUN_MARKERS)
+    files.check_target(tmp_path, False, RUN_MARKERS)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("locking", [None, False, True, "best-effort"])
+@pytest.mark.parametrize(("mode", "swmr"), [("r", False), ("r", True), ("r+", False), ("a", False)])
+def test_a_store_may_be_open_in_h5py_too(matrices, mode, swmr, locking):
+    with h5py.File("store.h5", mode, locking=locking, swmr=swmr) as file:
+        with Store("store.h5") as store:
+            assert store.distances([0], [1], ["a"]).item() == matrices[0][0, 1, 0]
+        assert len(file["items/ids"]) == 60
+
+
+def test_a_store_that_another_program_writes_is_not_called_damaged(matrices):
+    with h5py.File("store.h5", "r+"):
+        result = command("inspect store.h5", "")
+    assert result.returncode == 2
+    assert "open for writing" in result.stderr
+    assert "damaged" not in result.stderr
+
+
+def test_no_changed_byte_gives_other_numbers(tmp_path):
+    path, arrays = (
+        tmp_path / "a.h5",
+        {"table": np.arange(12.0).reshape(3, 4), "one": np.float32(7), "none": []},
+    )
+
+    def read():
+        with hdf5.open_own(path, "model") as file, hdf5.reading(path):
+            header = json.loads(hdf5.read_value(file["header"]))
+            return header, [hdf5.read_value(file[name]).tolist() for name in arrays]
+
+    with hdf5.create(path, "model", force=False) as file:
+        hdf5.write_arrays(file, {"header": hdf5.as_json({"k": 1234}), **arrays})
+    content, sound = path.read_bytes(), ({"k": 1234}, [arrays["table"].tolist(), 7, []])
+    assert read() == sound
+    for place in range(len(content)):
+        path.write_bytes(content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :])
+        with suppress(package.InputError):
+            assert read() == sound
 
 
 def test_readers_take_no_lock_and_need_none(matrices):
