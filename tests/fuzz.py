@@ -108,6 +108,8 @@ def tables(folder):
     frame = pd.DataFrame({"id": toys.IDS[:4], "label": ["CT", "MR"] * 2, "group": range(4), "split": "test"})
     frame.assign(path="C:\\a\\b.png", text="A scan, axial").to_csv(folder / "a.csv", index=False)
     frame.to_excel(folder / "a.xlsx", index=False)
+    frame.to_csv(folder / "a.csv.gz", index=False, compression={"method": "gzip", "mtime": 0})
+    (folder / "hot.csv").write_text("image,MEL,NV,MRN,lesion_id,set\na,1,0,7,1,train\nb,0,1,8,1,test\n")
     (folder / "run.txt").write_text("item0 CT 0.5\nitem1 CT 1\n")
     (folder / "cases.csv").write_text(
         "id,image,lesion,lesion_label,x0,y0,z0,x1,y1,z1\na,a.nii,b.nii,2,0,0,0,5,5,5\n"
@@ -120,6 +122,8 @@ def tables(folder):
         folder / "questions.csv": read_questions,
         folder / "a.csv": read_source,
         folder / "a.xlsx": read_source,
+        folder / "a.csv.gz": read_source,
+        folder / "hot.csv": read_source,
         folder / "run.txt": lambda path: evaluate(path, folder / "a.csv"),
     }
 
@@ -139,6 +143,7 @@ def matrices(folder):
 
     frame = pd.DataFrame(values, ids, ids)
     np.save(folder / "m.npy", values)
+    np.savez(folder / "m.npz", D=values, ids=ids)
     np.savetxt(folder / "m.txt", values, "%.2f")
     savemat(folder / "m.mat", {"D": values})
     savemat(folder / "packed.mat", {"D": values}, do_compression=True)

@@ -12,6 +12,8 @@ from scipy import sparse
 import gpsim as package
 from gpsim import InputError, Store
 from gpsim.annotate.answers import read_sheet
+from gpsim.reading.columns import Expected
+from gpsim.reading.matrix_files import read_matrix
 from gpsim.reading.roles import parse_roles
 from gpsim.reading.sources import read_source
 from tests import toys
@@ -225,6 +227,21 @@ def test_a_named_outcome_is_no_feature_and_rows_need_no_ids(gpsim):
     assert gpsim("classify run f.csv --features f.csv").out == gpsim("classify run store.h5").out
 
 
+def test_rows_may_be_numbered_in_place_of_faulty_ids(gpsim):
+    frame, names = radiomics()
+    frame.assign(ID=["", *IDS[1:]]).to_csv("f.csv", index=False)
+    gpsim("index f.csv -o store.h5 --features f.csv", fails=("line 2", "--column id="))
+    gpsim("index f.csv -o store.h5 --features f.csv --column id=")
+    items, views = stored()
+    assert (items.ids[0], views) == ("row1", {"f": names})
+
+
+def test_a_model_keeps_a_feature_that_now_would_be_left_out():
+    text_file("id,x,Slice,MRN,category\na,1.5,7,11,3\nb,2.5,8,12,4")
+    expected = Expected({"a", "b"}, 2, [], features={"x", "Slice", "category"})
+    assert read_matrix(Path("t.csv"), None, expected).columns == ["x", "Slice", "category"]
+
+
 def test_npz_files(gpsim):
     (values, labels), matrix = toys.features(), toys.distances()[0][..., 0]
     patients = np.arange(60) // 2
@@ -270,6 +287,13 @@ def test_imagejs_regions_and_slices(label):
 def test_what_follows_a_fenced_table_is_no_item(ending):
     items = read_source(text_file(f'Here it is:\n```csv\nid,text\na,"x\n```\ny"\nb,z\n{ending}\n'))
     assert (items.ids, items.texts) == (["a", "b"], ["x\n```\ny", "z"])
+
+
+def test_answers_may_not_know_of_patients_that_the_store_does_not():
+    sheet = read_sheet(text_file("id,Patient,margin\na,7,sharp\nb,7,ill\nc,NA,ill\nd,NA,ill", "answers.csv"))
+    sheet.check_groups(read("id,MRN a,1 b,1 c,2 d,3"))
+    with pytest.raises(InputError, match="the Patient '7'"):
+        sheet.check_groups(read("id a b c d"))
 
 
 def test_patients_and_marks_are_no_questions():

@@ -91,7 +91,7 @@ def test_classes_may_sound_like_splits_and_masks(outer, classes):
         (["train_cats|train_dogs|test_cats|test_dogs"], "'test_cats'.*classes or parts"),
         (["data/a|b", "figures"], "'data'.*'figures'"),
         (["patient1|patient2/benign|malignant"], "'patient1'.*'benign'"),
-        (["site A|site B/train|test/cat|dog|fox"], "two sides.*'cat'"),
+        (["site A|site B/train|test/cat|dog"], "'site A'.*or 'cat'"),
     ],
 )
 def test_ambiguous_folders_are_refused_by_name(patterns, words):

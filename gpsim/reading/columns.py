@@ -48,6 +48,7 @@ class Columns:
 
     def __init__(self, header: Sequence[str], typical: Sequence[str], expected: Expected) -> None:
         self.header, self.typical, self.expected = header, typical, expected
+        self._roles = expected.roles or {}
         self.names = names = column_names(header)
         # An item may be called 'label' or 'index', and then heads a column of a matrix.
         self._headings = headings = {
@@ -66,7 +67,7 @@ class Columns:
 
     def named(self, *roles: str) -> set[int]:
         """Return the columns to which the user gave one of these roles."""
-        wanted = [header for role in roles for header in (self.expected.roles or {}).get(role, ())]
+        wanted = [header for role in roles for header in self._roles.get(role, ())]
         return {i for header in wanted if (i := find_header(header, self.header)) is not None}
 
     def notes(self) -> list[int]:
@@ -110,6 +111,8 @@ class Columns:
         name, distinct = self.names[i] if self.names else None, set(cells) - {""}
         if i in self.named("id"):
             return 6
+        if name == "id" and "id" in self._roles and not self._roles["id"]:
+            return 0  # The user wants the rows numbered.
         if name is not None and is_inverse_difference(self.header[i], cells):
             return 0
         if name in ID_NAMES or i in self.named("path"):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -183,10 +183,26 @@ def _take_splits(folder: Path, ids: list[str], trails: list[Trail]) -> list[str]
                 f"The folders {some(marked)} in {folder} could be classes or parts of a split. Arrange them "
                 f"as train/CLASS and test/CLASS, or {TABLE}. If they are classes, pass --column split=."
             )
+        if depth > 0:
+            _check_no_classes_inside(folder, trails, depth)
+        log.info(f"The split is taken from the folders {some(marked)}.")
         for trail in trails:
             del trail[depth]
         return [marks[name] for name in names]
     return []
+
+
+def _check_no_classes_inside(folder: Path, trails: list[Trail], depth: int) -> None:
+    """Refuse A/train/B and A/test/B, where either of A and B could be the class."""
+    pairs = {tuple(trail[depth : depth + 2]) for trail in trails if len(trail) > depth + 1}
+    counts = Counter(name for _, name in pairs if not (_is_container(name) or _names_masks(name)))
+    words = sorted(name for name, count in counts.items() if count > 1 and not re.search(r"\d", name))
+    if len(words) > 1:
+        outer = sorted({trail[0] for trail in trails})
+        raise InputError(
+            f"In {folder}, the classes could be {some(outer, 3)} or {some(words, 3)}, which lie inside the "
+            f"split's folders. Arrange them as train/CLASS and test/CLASS, or {TABLE}."
+        )
 
 
 def _check_classes(folder: Path, trails: list[Trail], roles: Roles) -> None:

@@ -14,7 +14,7 @@ from gpsim.reading.cases import take_cases
 from gpsim.reading.columns import is_annotation, is_index
 from gpsim.reading.groups import NAMED, Link, check_filled_down, column_links
 from gpsim.reading.items import Items, row_numbers
-from gpsim.reading.numerals import MISSING, is_number
+from gpsim.reading.numerals import MISSING, integer, is_number
 from gpsim.reading.paths import find_files, finds_images
 from gpsim.reading.roles import (
     ROLES,
@@ -41,7 +41,7 @@ from gpsim.splits import codes
 MOST_NUMERIC = 100  # A table with more columns of numbers holds features, which are not kept as text.
 ADVICE = "Head its columns as in 'path,label', or name any other header with --column ROLE=HEADER."
 
-_BITS = {"0": 0, "0.0": 0, "0,0": 0, "false": 0, "1": 1, "1.0": 1, "1,0": 1, "true": 1}
+_BITS = {"0": 0, "false": 0, "1": 1, "true": 1}
 
 
 def read_items(
@@ -58,10 +58,12 @@ def read_items(
     lines, columns = read_columns(path, headerless, is_usual, partial(_is_hint, roles), ADVICE)
     columns = [(header, cells) for header, cells in columns if header]
     table = _take_roles(path, lines, columns, roles)
-    _take_image_id(table, roles)
+    # Such rows are of no use without ids, so faulty ones are taken too, to be refused by name.
+    is_keyed = needs_images or bool(headerless)
+    _take_image_id(table, roles, is_keyed)
     cases, table = take_cases(path, table)
     if not cases:
-        _take_file_names(path, table, roles, needs_images, is_keyed=needs_images or bool(headerless))
+        _take_file_names(path, table, roles, needs_images, is_keyed)
     if "label" not in roles and "label" not in table.columns:
         _take_labels(path, table, one_hot=not (cases or holds_features))
 
@@ -73,6 +75,11 @@ def read_items(
     if len(links) == 1:
         check_filled_down(path, links[0])
     splits = take_splits(path, table, roles)
+    if holds_features and "" in (ids := table.columns.get("id", [])):
+        raise InputError(
+            f"{path}, line {lines[ids.index('')]}: the id is empty. "
+            "Fill it in, or number the rows with --column id=."
+        )
     for role in ("id", "path", "label"):
         check_cells(path, role, zip(lines, table.columns.get(role, ()), strict=False))
 
@@ -138,19 +145,19 @@ def _are_ids(cells: list[str]) -> bool:
     return all(cells) and len(set(cells)) == len(cells)
 
 
-def _take_image_id(table: Table, roles: Roles) -> None:
+def _take_image_id(table: Table, roles: Roles, is_keyed: bool) -> None:
+    """Let a column such as `image_id` be the id of a table that has neither ids nor paths."""
     if "id" in roles or table.columns.keys() & {"id", "path"}:
         return
-    if column := next((column for column in _with_usual_header(table, "id") if _are_ids(column[1])), None):
-        table.columns["id"] = column[1]
-        table.others.remove(column)
+    for header, cells in _with_usual_header(table, "id"):
+        if _are_ids(cells) or (is_keyed and not _with_usual_header(table, "path")):
+            table.columns["id"] = cells
+            table.others.remove((header, cells))
+            return
 
 
 def _take_file_names(path: Path, table: Table, roles: Roles, needs_images: bool, is_keyed: bool) -> None:
-    """Let a column such as `filename` be the path if its images are there, and else only the id.
-
-    With `is_keyed`, the rows are of no use without ids, so repeated ones are taken, to be refused by name.
-    """
+    """Let a column such as `filename` be the path if its images are there, and else only the id."""
     if "path" in table.columns:
         return
     candidates = _with_usual_header(table, "path")
@@ -218,8 +225,12 @@ def _find_one_hot(path: Path, columns: list[Column]) -> list[Column]:
     return runs[0] if runs else []
 
 
+def _bit(cell: str) -> int | None:
+    return _BITS.get(integer(cell.lower().replace(",", ".")))
+
+
 def _bits(cells: list[str]) -> np.ndarray | None:
-    values = {cell: _BITS.get(cell.lower()) for cell in set(cells)}
+    values = {cell: _bit(cell) for cell in set(cells)}
     return None if None in values.values() else np.array([values[cell] for cell in cells])
 
 
@@ -227,7 +238,7 @@ def _one_hot_labels(path: Path, lines: list[int], columns: list[Column]) -> list
     """Return the header above each row's 1. A row without one has no label."""
     labels = []
     for row, line in enumerate(lines):
-        bits = {header: _BITS.get(cells[row].lower() or "0") for header, cells in columns}
+        bits = {header: _bit(cells[row] or "0") for header, cells in columns}
         ones = [header for header, bit in bits.items() if bit]
         if None in bits.values() or len(ones) > 1:
             raise InputError(

@@ -154,6 +154,7 @@ def _relabel(items: Items, path: Path, roles: Roles) -> tuple[Items, list[Link]]
     """Give images their figure ids, and what a file of labels says about those."""
     table, links = read_items(path, roles, LABEL_LINES)
     check_ids(path, table.ids)
+    table.check_labels()
     rows = locate(items.ids, table.ids).tolist()
     ids = list(map(figure_id, items.ids))
     if len(set(ids)) < len(ids) and all("/" in name.replace("\\", "/") for name in table.ids):
