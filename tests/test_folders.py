@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from gpsim import InputError
-from gpsim.reading.sources import read_source
+from gpsim.reading.roles import UNLABELLED
+from gpsim.reading.sources import from_folder, read_source
 
 
 @pytest.fixture(autouse=True)
@@ -97,6 +98,11 @@ def test_classes_may_sound_like_splits_and_masks(outer, classes):
 def test_ambiguous_folders_are_refused_by_name(patterns, words):
     with pytest.raises(InputError, match=words):
         read_source(tree(*patterns))
+
+
+def test_images_that_are_only_classified_are_all_kept():
+    root = tree("train|test/band|seg|mask", "data/a|b")
+    assert len(from_folder(root, UNLABELLED).ids) == 8
 
 
 def test_a_link_between_splits_is_refused_and_a_loop_ends():

@@ -20,7 +20,9 @@ TABLE = "list the images in a table with the columns path, label, group and spli
 
 # Folders that only hold things, and say nothing about them.
 _is_container = re.compile(r"(?i)(jpeg)?images?|imgs?|data(set)?|files|dicom|png|jpe?g|tiff?").fullmatch
-_is_masks = re.compile(r"(\w*masks?|seg|segmentations?|labels|annotations|groundtruth|gt)").fullmatch
+_is_masks = re.compile(
+    r"(?!with|no|un)(\w*masks?|seg|segmentations?|labels|annotations|groundtruth|gt)"
+).fullmatch
 _MASK_ENDING = re.compile(r"(?i)[ _-](mask|seg|segmentation)([ _-]?\d+)?$")
 _is_person = re.compile(rf"(?i)({PERSON}|sub|pat|pt)[ _-]?(id)?[ _-]?\d").match
 _is_numbered_person = re.compile(r"(?i)(p|case)[ _-]?\d+").fullmatch
@@ -53,9 +55,9 @@ def read_folder(folder: Path, roles: Roles, has_labels: bool = False) -> tuple[I
     else:
         labels = [trail.pop(0) if trail else "" for trail in trails]
 
-    # Inside a class, a folder of masks needs no folder of images beside it to be known.
-    masks |= {name for name, trail in zip(ids, trails, strict=True) if any(map(_names_masks, trail))}
-    rows = [row for row, name in enumerate(ids) if name not in masks] or list(range(len(ids)))
+    if "split" not in roles:  # Otherwise an inner folder may be a class, and one may be called 'mask'.
+        masks |= _inner_masks(ids, labels, trails)
+    rows = [row for row, name in enumerate(ids) if name not in masks]
     if len(rows) < len(names):
         log.warning(f"Left out of {folder}, as they are masks: {some(sorted(masks), 3)}.")
 
@@ -121,6 +123,15 @@ def _paired_masks(names: Sequence[str]) -> set[str]:
         return bool(ending and stem[: ending.start()] in known)
 
     return {name for name, stem in stems.items() if name.startswith(of_masks) or is_twin(stem)}
+
+
+def _inner_masks(ids: list[str], labels: list[str], trails: list[Trail]) -> set[str]:
+    """Return the files in a folder of masks inside a class that also has other images."""
+    is_mask = [any(map(_names_masks, trail)) for trail in trails]
+    with_images = {label for label, own in zip(labels, is_mask, strict=True) if not own}
+    return {
+        name for name, label, own in zip(ids, labels, is_mask, strict=True) if own and label in with_images
+    }
 
 
 def _lineage(folder: str) -> list[Path]:

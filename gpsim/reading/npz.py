@@ -1,6 +1,7 @@
 """The arrays in a .npz file, as matrices or as the columns of a table."""
 
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -65,7 +66,7 @@ def _load(path: Path) -> dict[str, np.ndarray]:
 
             return {path.stem: load_npz(path).toarray()}
         for name in file.files:
-            if _holds_objects(file, name):
+            if _holds_objects(path, name):
                 raise InputError(
                     f"{path} holds Python objects in {name!r}, which are not safe to load. "
                     "Save that array as numbers or, with astype(str), as text."
@@ -73,8 +74,8 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         return dict(file)
 
 
-def _holds_objects(file: np.lib.npyio.NpzFile, name: str) -> bool:
-    with file.zip.open(f"{name}.npy") as member:
+def _holds_objects(path: Path, name: str) -> bool:
+    with ZipFile(path) as archive, archive.open(f"{name}.npy") as member:
         major, _ = np.lib.format.read_magic(member)
         read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
         _, _, dtype = read(member)
