@@ -15,10 +15,11 @@ _FULL_WORD = 65535  # Programs write this for any data in 16 bits, so it declare
 def open_pnm(file: BinaryIO) -> Picture:
     image = Image.open(file, formats=["PPM"])
     decoder, _, offset, arguments = image.tile[0]
+    # Pillow hands the header's maximum to the two decoders that scale by it. The third copies the samples.
+    maximum = arguments[1] if isinstance(arguments, tuple) and decoder != "raw" else 0
 
     def read() -> np.ndarray:
-        # Pillow hands the header's maximum to the two decoders that scale by it.
-        if decoder == "raw" or image.mode == "1" or (maximum := arguments[-1]) < 256:  # type: ignore[index]
+        if maximum < 256:
             return from_pillow(image)
         is_declared = maximum != _FULL_WORD
         if decoder == "ppm":
@@ -26,7 +27,7 @@ def open_pnm(file: BinaryIO) -> Picture:
             file.seek(offset)
             words = np.frombuffer(file.read(), ">u2", image.height * image.width * len(mode))
             samples = words.reshape(image.height, image.width, len(mode))
-            return from_samples(samples, mode, int(maximum) if is_declared else None)
+            return from_samples(samples, mode, maximum if is_declared else None)
         if image.mode == "I" and is_declared:  # Pillow has scaled these samples, which were text, to 16 bits.
             return from_samples(np.asarray(image), "L", _FULL_WORD)
         return from_pillow(image)

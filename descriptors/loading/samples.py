@@ -63,7 +63,7 @@ def to_image(shares: np.ndarray, mode: str) -> Image.Image:
     size, space = (levels.shape[1], levels.shape[0]), mode.rstrip("Aa")
     if space != mode and space not in ("L", "RGB"):  # Pillow has no alpha for these.
         colours = Image.frombytes(space, size, levels[..., :-1].tobytes()).convert("RGB")
-        levels, mode = np.dstack([colours, levels[..., -1]]), "RGB" + mode[-1]
+        levels, mode = np.dstack([np.asarray(colours), levels[..., -1]]), "RGB" + mode[-1]
     return Image.frombytes(mode, size, levels.tobytes())
 
 

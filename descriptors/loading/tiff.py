@@ -5,6 +5,7 @@ YCbCr, whose colours may be subsampled and have a range of their own.
 """
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
@@ -31,10 +32,7 @@ _MODES: dict[int, str] = {
 _ALPHAS: dict[int, str] = {EXTRASAMPLE.UNASSALPHA: "A", EXTRASAMPLE.ASSOCALPHA: "a"}
 _PILLOW_COMPRESSIONS = {
     COMPRESSION.NONE,
-    COMPRESSION.CCITTRLE,
-    COMPRESSION.CCITTFAX3,
-    COMPRESSION.CCITTFAX4,
-    COMPRESSION.CCIRLEW,
+    *(2, 3, 4, 32771),  # The fax codes, whose names differ between versions of tifffile.
     COMPRESSION.LZW,
     COMPRESSION.OJPEG,
     COMPRESSION.JPEG,
@@ -103,6 +101,8 @@ def _suits_pillow(page: TiffPage) -> bool:
     """Tell whether Pillow either reads the page rightly or declines to open it."""
     if page.compression not in _PILLOW_COMPRESSIONS or page.dtype not in (np.uint8, np.bool_):
         return False
+    if page.parent.is_bigtiff and page.parent.byteorder == ">":
+        return False
     if _has_more_channels(page) or not all(page.dataoffsets) or _has_shallow_palette(page):
         return False
     if page.photometric == PHOTOMETRIC.YCBCR:
@@ -116,7 +116,7 @@ def _suits_pillow(page: TiffPage) -> bool:
 
 def _has_shallow_palette(page: TiffPage) -> bool:
     """Tell whether the palette has 8-bit entries, which old programs wrote in place of 16-bit ones."""
-    return page.photometric == PHOTOMETRIC.PALETTE and np.max(page.colormap) < 256
+    return page.photometric == PHOTOMETRIC.PALETTE and bool(np.asarray(page.colormap).max() < 256)
 
 
 def _check_complete(page: TiffPage) -> None:
@@ -140,7 +140,7 @@ def _read_samples(page: TiffPage, mode: str) -> np.ndarray:
     stored = np.moveaxis(planes[..., 0], 0, 2) if len(planes) > 1 else planes[0]
     samples, white = stored[..., : Image.getmodebands(mode)], _white(page, stored)
     if mode == "P":
-        palette = np.transpose(page.colormap) >> (0 if _has_shallow_palette(page) else 8)
+        palette = np.asarray(page.colormap).T >> (0 if _has_shallow_palette(page) else 8)
         samples, mode, white = palette.astype(np.uint8)[stored[..., 0].astype(np.uint16)], "RGB", 255
     if mode == "LAB":  # Two of its channels have a sign, so scaling would mix their ends up.
         stored = (stored >> (page.bitspersample - 8)).astype(np.uint8)
@@ -168,11 +168,11 @@ def _white(page: TiffPage, samples: np.ndarray) -> int | None:
         return int(np.iinfo(samples.dtype).max)
     # Cameras give their depth in this tag. Other programs give the largest value that occurs.
     stated = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
-    if (
-        page.bitspersample > 8
-        and stated == 2 ** stated.bit_length() - 1
-        and stated >= max(255, samples.max())
-    ):
+    # OME-TIFF has a field for it, where writers that do not know the depth repeat the size of the word.
+    if significant := re.search(r'SignificantBits="(\d\d?)"', page.description):
+        stated = declared_white(int(significant[1])) or stated
+    is_depth = stated >= 255 and stated == 2 ** stated.bit_length() - 1
+    if is_depth and samples.max() <= stated < 2**page.bitspersample:
         return stated
     return declared_white(page.bitspersample)
 

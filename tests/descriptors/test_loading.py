@@ -282,6 +282,11 @@ def test_a_dark_pnm_keeps_its_declared_maximum(load, dark, white):
     assert_array_equal(load(text + size + b" ".join(b"%d" % value for value in samples.flat)), as_rgb(dark))
 
 
+@pytest.mark.parametrize("content", [b"P1 2 1 1 0", b"P4 2 1 \x80", b"P2 2 1 15 0 15", b"P5 2 1 15 \0\x0f"])
+def test_shallow_pnm(load, content):
+    assert_array_equal(load(content), rgb([[0, 255]]))
+
+
 def test_12_bit_colours_in_a_16_bit_ppm(load):
     header = b"P6 %d %d 65535\n" % (RGB.shape[1], RGB.shape[0])
     assert_array_equal(load(header + at_depth(RGB, 4095).astype(">u2").tobytes()), RGB)

@@ -86,6 +86,12 @@ def test_other_colour_spaces(reload, mode, photometric, orientation):
         assert_allclose(reload(samples, **options), image.convert("RGB"), atol=2)
 
 
+@pytest.mark.parametrize("compression", ["tiff_ccitt", "group3", "group4"])
+def test_faxes(path, compression):
+    Image.fromarray(GREY > 99).save(path, compression=compression)
+    assert_array_equal(load_image(path), rgb(255 * (GREY > 99)))
+
+
 def test_palettes(reload):
     colours = np.random.default_rng(0).integers(256, size=(3, 2**16), dtype=np.uint16)
     for factor in 257, 1:  # Old programs wrote 8-bit entries.
@@ -108,7 +114,15 @@ def test_a_dark_picture_keeps_its_declared_depth(reload, image, bits):
     samples = np.round(image // 20 / 255 * (2**bits - 1)).astype(np.uint16)
     expected = np.broadcast_to(np.atleast_3d(image // 20), RGB.shape)
     assert_array_equal(reload(samples, extratags=[(MAX_SAMPLE_VALUE, "H", 1, 2**bits - 1)]), expected)
-    assert_array_equal(reload(samples, bitspersample=bits), expected)
+    assert_array_equal(reload(samples, ome=True, metadata={"SignificantBits": bits}), expected)
+
+
+def test_samples_packed_in_12_bits(path):
+    first, second = (np.round(GREY // 20 / 255 * 4095).astype(int)[:, start:42:2] for start in (0, 1))
+    packed = np.dstack([first >> 4, (first << 4) | (second >> 8), second]).astype(np.uint8)
+    tifffile.imwrite(path, packed.reshape(len(GREY), -1), metadata=None)
+    overwrite(path, ImageWidth=42, BitsPerSample=12)
+    assert_array_equal(load_image(path), rgb(GREY[:, :42] // 20))
 
 
 @pytest.mark.parametrize("stated", [255, 3000])
