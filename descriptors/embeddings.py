@@ -1,31 +1,47 @@
-"""Descriptors from pretrained image models, which need the extra `deep`."""
+"""Descriptors from pretrained image models, which need the extra `deep`.
+
+An embedding's version is the digest of its files. Where the model needs more than the plain recipe (see
+`network`), "+" and a digest of its processor's settings follow. A version therefore says how to make more
+vectors like those that a store or a model already has.
+"""
 
 import threading
-from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from descriptors import InputError, brief, weights
 from descriptors.contract import Descriptor
 
+if TYPE_CHECKING:
+    from descriptors.network import Network
+
 PREFIX, METRIC = "hf:", "l2"
 NAMED = {"dinov2": ("facebook/dinov2-small", 768)}  # The model, and its vectors' length.
 
-_loaded: dict[str, Callable[[np.ndarray], np.ndarray]] = {}  # By digest.
+_EXTRAS = {"deep": ("torch", "transformers"), "timm": ("timm",)}
+_PROBE = np.arange(192, dtype=np.uint8).reshape(8, 8, 3)
+
+_loaded: dict[str, "Network"] = {}  # By version.
 _lock = threading.Lock()
 
 
-def embedding(name: str, source: str) -> Descriptor:
-    """The descriptor for a folder or a model on the hub. It is tried here, before any long work."""
-    _check_extra(source)
+def embedding(name: str, source: str, like: str | None = None) -> Descriptor:
+    """Return the descriptor for a folder or a model on the hub. It is tried here, before any long work.
+
+    Given the version of earlier vectors as `like`, it follows their recipe.
+    """
+    _check_extra(source, "deep")
     folder, source = weights.locate(source)
-    version = weights.digest(folder)
-    extract, probe = partial(_extract, source, version), np.arange(192, dtype=np.uint8).reshape(8, 8, 3)
     try:
-        vector = extract(probe)
-        if not np.array_equal(vector, extract(probe)):
+        with _lock:
+            version = _load(source, folder, like)
+        extract = partial(_extract, source, version)
+        vector = extract(_PROBE)
+        if not np.array_equal(vector, extract(_PROBE)):
             raise ValueError("it gives another vector each time")
     except InputError:
         raise
@@ -37,23 +53,43 @@ def embedding(name: str, source: str) -> Descriptor:
     return Descriptor(name, extract, len(vector), METRIC, version=version, weights=source)
 
 
+def is_plain(version: str) -> bool:
+    """Tell whether vectors of this version are made with the plain recipe."""
+    return "+" not in version
+
+
+def _load(source: str, folder: Path, like: str | None) -> str:
+    """Keep the folder's network ready for use, and return its version."""
+    plain_version = weights.digest(folder)
+    full_version = f"{plain_version}+{weights.processor_digest(folder)[:12]}"
+    if weights.is_timm(folder):
+        _check_extra(source, "timm")
+    from descriptors.network import Network
+
+    network = _loaded.get(full_version)
+    if not network or network.folder != folder:
+        network = Network(folder)
+    # Other files than those of `like` get their own version, which the caller then refuses.
+    is_known = like in (plain_version, full_version)
+    plain = like == plain_version if is_known else network.is_plain(_PROBE)
+    _loaded[plain_version] = _loaded[full_version] = network
+    return plain_version if plain else full_version
+
+
 def _extract(source: str, version: str, image: np.ndarray) -> np.ndarray:
     """Only the weights' name travels to a worker, which loads them once."""
     with _lock:
         if version not in _loaded:
-            _check_extra(source)
+            _check_extra(source, "deep")
             folder, _ = weights.locate(source)
-            if weights.digest(folder) != version:
+            if _load(source, folder, version) != version:
                 raise InputError(f"A worker has other weights in {source}. Give all machines the same files.")
-            from descriptors.network import Network
-
-            _loaded[version] = Network(folder)
-    return _loaded[version](image)
+    return _loaded[version].describe(image, is_plain(version))
 
 
-def _check_extra(source: str) -> None:
-    if lacking := [module for module in ("torch", "transformers") if not find_spec(module)]:
+def _check_extra(source: str, extra: str) -> None:
+    if lacking := [module for module in _EXTRAS[extra] if not find_spec(module)]:
         raise InputError(
-            f"The model {source} needs {' and '.join(lacking)}. Install the extra 'deep': "
-            "pip install 'gpsim[deep]', or in gpsim's source folder, pip install '.[deep]'."
+            f"The model {source} needs {' and '.join(lacking)}. Install the extra {extra!r}: "
+            f"pip install 'gpsim[{extra}]', or in gpsim's source folder, pip install '.[{extra}]'."
         )

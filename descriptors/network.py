@@ -1,20 +1,35 @@
-"""A pretrained network that turns an image into a vector. The only user of PyTorch and transformers."""
+"""A pretrained network that turns an image into a vector. With `processors`, the only user of PyTorch.
 
-import json
+There are two recipes. The full one prepares the picture with the model's own image processor, and averages
+only the patches. The plain one knows only resizing, scaling and normalising, and averages all tokens but
+the first. Stores and models of gpsim 0.1.0 were made with the plain one, which is right for most models.
+"""
+
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
 import transformers
-from PIL import Image
 
+from descriptors.processors import Prepare, own_processor, plain_processor
 from descriptors.weights import PREPROCESSOR
+
+# The ends of the names of learned tokens, which stand for no part of the picture.
+_CLASS_TOKENS = "cls_token", "class_embedding"
+_LEADING_TOKENS = *_CLASS_TOKENS, "register_tokens", "reg_token", "distillation_token", "dist_token"
+_TRAILING_TOKENS = ("detection_tokens",)
 
 
 class Network:
     def __init__(self, folder: Path) -> None:
         transformers.logging.set_verbosity_error()  # It would list each weight of an unused classifier.
         transformers.logging.disable_progress_bar()
+        config = transformers.AutoConfig.from_pretrained(
+            folder, trust_remote_code=False, local_files_only=True
+        )
+        if "checkpoint_path" in (getattr(config, "model_args", None) or {}):  # timm would unpickle that file.
+            raise ValueError("its settings name a file of weights other than its own")
         model, report = transformers.AutoModel.from_pretrained(
             folder,
             use_safetensors=True,
@@ -24,42 +39,53 @@ class Network:
             dtype=torch.float32,
             output_loading_info=True,
         )
-        # Absent weights are drawn at random. Classifiers are often saved without a pooler.
-        if lacking := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        # Absent weights are drawn at random. Classifiers are often saved without a pooler or a text model.
+        used = "vision_model." if hasattr(model, "vision_model") else ""
+        missing = report["missing_keys"]
+        if lacking := sorted(key for key in missing if key.startswith(used) and "pooler" not in key):
             raise ValueError(f"its files lack the weights {lacking[0]}")
-        self._has_pooler = not report["missing_keys"]
+        self.folder, self._model_type = folder, config.model_type
         self._model = getattr(model, "vision_model", model).eval()
-        self._has_class_token = any(
-            name.endswith(("cls_token", "class_embedding")) for name, _ in self._model.named_parameters()
-        )
-        self._settings = json.loads((folder / PREPROCESSOR).read_text(encoding="utf-8"))
+        self._has_pooler = not any("pooler" in key for key in missing)
+        self._has_class_token = self._count(_CLASS_TOKENS) > 0
+        self._patches = slice(self._count(_LEADING_TOKENS), -self._count(_TRAILING_TOKENS) or None)
 
-    def __call__(self, image: np.ndarray) -> np.ndarray:
-        """One image on one thread, since the rounding of a product depends on both counts."""
+    def describe(self, image: np.ndarray, plain: bool) -> np.ndarray:
+        """Return the image's vector. It runs alone on one thread, as rounding depends on both counts."""
         torch.set_num_threads(1)
+        prepare = self._plain_processor if plain else self._own_processor
         with torch.inference_mode():
-            output = self._model(pixel_values=torch.from_numpy(self._pixels(image)))
+            output = self._model(**prepare(image))
         hidden, pooled = output.last_hidden_state[0], getattr(output, "pooler_output", None)
-        if hidden.ndim == 2 and self._has_class_token:
-            parts = [hidden[0], hidden[1:].mean(0)]
+        patches = hidden[1:] if plain else hidden[self._patches]
+        if hidden.ndim == 2 and self._has_class_token and len(patches):
+            parts = [hidden[0], patches.mean(0)]
         elif pooled is not None and self._has_pooler:
             parts = [pooled.flatten()]
         else:
             parts = [hidden.mean(0 if hidden.ndim == 2 else (1, 2))]
         return torch.cat([torch.nn.functional.normalize(part, dim=0) for part in parts]).numpy()
 
-    def _pixels(self, image: np.ndarray) -> np.ndarray:
-        """The whole picture at the size that the network takes: a crop would lose a figure's margins."""
-        get = self._settings.get
-        crop = get("crop_size") if get("do_center_crop", True) else None
-        size = crop or self._settings["size"]
-        if isinstance(size, dict):
-            size = [size.get(side) or size["shortest_edge"] for side in ("width", "height")]
-        width, height = np.broadcast_to(size, 2).tolist()
-        resized = Image.fromarray(image).resize((width, height), get("resample", Image.Resampling.BILINEAR))
-        pixels = np.asarray(resized, np.float64)
-        if get("do_rescale", True):
-            pixels = pixels * get("rescale_factor", 1 / 255)
-        if get("do_normalize", True):
-            pixels = (pixels - get("image_mean", 0.5)) / get("image_std", 0.5)
-        return np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], np.float32)
+    def is_plain(self, probe: np.ndarray) -> bool:
+        """Tell whether the two recipes differ by no more than rounding."""
+        if self._has_class_token and self._patches != slice(1, None):
+            return False
+        own = self._own_processor(probe)["pixel_values"]
+        try:
+            plain = self._plain_processor(probe)["pixel_values"]
+        except (OSError, KeyError, TypeError, ValueError):  # Its settings are elsewhere, or of another kind.
+            return False
+        return own.shape == plain.shape and torch.allclose(own, plain, atol=1e-5)
+
+    @cached_property
+    def _own_processor(self) -> Prepare:
+        return own_processor(self.folder, self._model_type)
+
+    @cached_property
+    def _plain_processor(self) -> Prepare:
+        return plain_processor(self.folder / PREPROCESSOR)
+
+    def _count(self, names: tuple[str, ...]) -> int:
+        """Return the number of learned tokens whose names end in one of these."""
+        tokens = [value for name, value in self._model.named_parameters() if name.endswith(names)]
+        return sum(value.shape[:-1].numel() for value in tokens)

@@ -7,8 +7,9 @@ from pathlib import Path
 from descriptors import InputError, brief, sha256
 
 PREPROCESSOR = "preprocessor_config.json"
-_NEEDED = "config.json", PREPROCESSOR, "model*.safetensors"  # Never code or pickles.
-_FILES = [*_NEEDED, "model.safetensors.index.json"]
+_PROCESSORS = PREPROCESSOR, "processor_config.json"  # The second holds the first in newer multimodal models.
+_NEEDED = "config.json", "model*.safetensors"  # Never code or pickles.
+_FILES = *_NEEDED, PREPROCESSOR, "model.safetensors.index.json"
 
 
 def locate(source: str) -> tuple[Path, str]:
@@ -29,30 +30,49 @@ def locate(source: str) -> tuple[Path, str]:
     if lacking := _lacking(folder):
         raise InputError(
             f"The model {source} has no {' and no '.join(lacking)}. "
-            "Choose an image model for transformers, with weights in the safetensors format."
+            "Choose an image model for transformers or timm, with weights in the safetensors format."
         )
     return folder, lasting
 
 
 def digest(folder: Path) -> str:
-    """Changes with the weights and their settings, and not with their place."""
+    """Return a digest that changes with the weights and their settings, and not with their place."""
+    return _digest(folder, _FILES)
+
+
+def processor_digest(folder: Path) -> str:
+    """Return a digest of all the files in which an image processor looks for its settings."""
+    return _digest(folder, _PROCESSORS)
+
+
+def is_timm(folder: Path) -> bool:
+    """Tell whether this is a checkpoint of timm, which keeps its processor's settings with its own."""
+    config = folder / "config.json"
+    return config.is_file() and b'"pretrained_cfg"' in config.read_bytes()
+
+
+def _digest(folder: Path, patterns: tuple[str, ...]) -> str:
     total = hashlib.sha256()
-    for path in sorted(path for pattern in _FILES for path in folder.glob(pattern)):
+    for path in sorted(path for pattern in patterns for path in folder.glob(pattern)):
         total.update(bytes.fromhex(sha256(path)))
     return total.hexdigest()
 
 
 def _lacking(folder: Path) -> list[str]:
-    return [pattern for pattern in _NEEDED if not any(folder.glob(pattern))]
+    lacking = [pattern for pattern in _NEEDED if not any(folder.glob(pattern))]
+    if not (is_timm(folder) or any((folder / name).is_file() for name in _PROCESSORS)):
+        lacking.append(PREPROCESSOR)
+    return lacking
 
 
 def _download(name: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
 
     def fetch(offline: bool) -> Path:
-        return Path(
-            str(snapshot_download(name, revision=revision, allow_patterns=_FILES, local_files_only=offline))
-        )
+        # The hub's client may refuse a cache that lacks a file asked for, even one that is not needed.
+        files = [*_FILES] if offline else [*_FILES, *_PROCESSORS]
+        folder = snapshot_download(name, revision=revision, allow_patterns=files, local_files_only=offline)
+        return Path(str(folder))
 
     with suppress(Exception):  # A revision that is cached needs no network.
         if revision and not _lacking(folder := fetch(offline=True)):

@@ -1,4 +1,4 @@
-"""Tiny models made here, and the real DINOv2. With REQUIRE_DEEP set, nothing is skipped."""
+"""Tiny models made here, and the real DINOv2. With REQUIRE_DEEP set, only timm may be missing."""
 
 import json
 import os
@@ -14,9 +14,14 @@ from PIL import Image
 from descriptors import InputError, embeddings, weights
 from descriptors.registry import resolve
 from gpsim import Store, load_model
+from gpsim.indexing.recipes import descriptor_of
 from tests import toys
 
 IMAGE = np.random.default_rng(0).integers(256, size=(20, 50, 3), dtype=np.uint8)
+LAYERS = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+VISION = LAYERS | {"image_size": 32, "patch_size": 8}
+TOWERS = {"vision_config": VISION, "text_config": LAYERS | {"vocab_size": 99}}
+SQUARE = {"height": 32, "width": 32}
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
@@ -30,14 +35,19 @@ def deep(gpsim):
         unavailable("the extra 'deep' is not installed")
 
 
+@pytest.fixture
+def timm(deep):
+    """timm needs torchvision, which does not import beside every build of PyTorch."""
+    return pytest.importorskip("timm")
+
+
 def save(folder, kind="vit", seed=0):
     import torch
     import transformers as t
 
     torch.manual_seed(seed)
     if kind == "vit":
-        sizes = {"hidden_size": 8, "intermediate_size": 8, "image_size": 32, "patch_size": 8}
-        model = t.ViTForImageClassification(t.ViTConfig(num_hidden_layers=1, num_attention_heads=2, **sizes))
+        model = t.ViTForImageClassification(t.ViTConfig(**VISION))
     else:
         model = t.ResNetForImageClassification(t.ResNetConfig(embedding_size=4, hidden_sizes=[6], depths=[1]))
     model.save_pretrained(folder)
@@ -63,8 +73,170 @@ def test_a_local_model_gives_its_own_output(kind, deep):
     assert_allclose(descriptor.extract(IMAGE), expected(model, 32), atol=1e-5)
 
 
-def test_workers_and_company_change_no_bit(deep, gpsim, images, processes):
+def saved(model, processor):
+    """Save a model in the folder 'tiny', with weights large enough that its output follows its input."""
+    import torch
+
+    torch.manual_seed(0)
+    for weight in model.parameters():
+        if weight.ndim > 1:
+            torch.nn.init.normal_(weight, std=1.5 * weight.shape[1:].numel() ** -0.5)
+        else:
+            torch.nn.init.uniform_(weight, 0.5, 1)
+    model.save_pretrained("tiny")
+    if isinstance(processor, dict):
+        Path("tiny", weights.PREPROCESSOR).write_text(json.dumps(processor))
+    else:
+        processor.save_pretrained("tiny")
+    return model.eval()
+
+
+def resized(resample=Image.BICUBIC, side=32):
+    return np.asarray(Image.fromarray(IMAGE).resize((side, side), resample)) / 255
+
+
+def batch(pixels):
+    import torch
+
+    return torch.tensor(pixels.copy()).float().permute(2, 0, 1)[None]
+
+
+def assert_gives(*parts, source="tiny"):
+    (descriptor,) = resolve([f"v=hf:{source}"])
+    parts = [part.detach().numpy().ravel() for part in parts]
+    vector = descriptor.extract(IMAGE)
+    assert_allclose(vector, np.concatenate([part / np.linalg.norm(part) for part in parts]), atol=1e-5)
+    assert (
+        np.abs(vector - descriptor.extract(IMAGE[..., ::-1].copy())).max() > 1e-4
+    )  # Else this proves little.
+
+
+def test_mobilevit_gets_raw_bgr(deep):
+    import transformers as t
+
+    config = t.MobileViTConfig(hidden_sizes=[8] * 3, neck_hidden_sizes=[8] * 7, image_size=32)
+    processor = t.MobileViTImageProcessorPil(size={"shortest_edge": 40}, crop_size=SQUARE, resample=3)
+    model = saved(t.MobileViTModel(config), processor)
+    assert_gives(model(batch(resized()[..., ::-1])).pooler_output)
+
+
+def test_efficientnet_gets_its_offset_and_its_second_scaling(deep):
+    import transformers as t
+
+    config = t.EfficientNetConfig(width_coefficient=0.1, depth_coefficient=0.1, hidden_dim=128, image_size=32)
+    settings = {"image_mean": MEAN, "image_std": STD, "rescale_factor": 2 / 255, "rescale_offset": True}
+    model = saved(t.EfficientNetModel(config), t.EfficientNetImageProcessorPil(size=SQUARE, **settings))
+    assert_gives(model(batch((2 * resized() - 1 - MEAN) / STD / STD)).pooler_output)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "patches"),
+    [
+        ("Dinov2WithRegisters", {"num_register_tokens": 4}, slice(5, None)),
+        ("DINOv3ViT", {"num_register_tokens": 2}, slice(3, None)),
+        ("DeiT", {}, slice(2, None)),
+        ("Yolos", {"num_detection_tokens": 3, "image_size": [32, 32]}, slice(1, -3)),
+    ],
+)
+def test_only_patches_are_averaged(deep, kind, settings, patches):
+    import transformers as t
+
+    model = getattr(t, f"{kind}Model")(getattr(t, f"{kind}Config")(**VISION | settings))
+    saved(
+        model, {"size": SQUARE, "do_center_crop": False, "resample": 3, "image_mean": MEAN, "image_std": STD}
+    )
+    hidden = model(batch((resized() - MEAN) / STD)).last_hidden_state[0]
+    assert len(hidden[patches]) == 16
+    assert_gives(hidden[0], hidden[patches].mean(0))
+
+
+@pytest.mark.parametrize("kind", ["CLIPModel", "CLIPForImageClassification"])
+def test_clip_with_its_settings_inside_those_of_its_processor(deep, kind):
+    import transformers as t
+
+    sizes = {"size": {"shortest_edge": 40}, "crop_size": SQUARE}
+    processor = t.CLIPProcessor(
+        t.CLIPImageProcessorPil(image_mean=MEAN, image_std=STD, **sizes), t.CLIPTokenizer()
+    )
+    model = saved(getattr(t, kind)(t.CLIPConfig(**TOWERS)), processor)
+    hidden = model.vision_model(batch((resized() - MEAN) / STD)).last_hidden_state[0]
+    assert_gives(hidden[0], hidden[1:].mean(0))
+
+    before = resolve(["v=hf:tiny"])[0].version
+    processor.image_processor.image_mean = [0.5] * 3
+    processor.save_pretrained("tiny")
+    assert resolve(["v=hf:tiny"])[0].version != before
+
+
+def test_siglip_classifiers(deep):
+    import transformers as t
+
+    processor = t.SiglipImageProcessorPil(size=SQUARE)
+    model = saved(t.SiglipForImageClassification(t.SiglipConfig(**TOWERS)), processor)
+    assert_gives(model.vision_model(batch(2 * resized() - 1)).pooler_output)
+
+    processor = t.Siglip2ImageProcessorPil(patch_size=8, max_num_patches=16)
+    model = saved(t.Siglip2ForImageClassification(t.Siglip2Config(**TOWERS)), processor)
+    assert_gives(model.vision_model(**processor(Image.fromarray(IMAGE), return_tensors="pt")).pooler_output)
+
+
+@pytest.mark.parametrize("architecture", ["test_resnet", "vit_wee_patch16_reg1_gap_256", "test_vit"])
+def test_timm_checkpoints(timm, architecture):
+    from timm.models._hub import save_for_hf
+
+    model = timm.create_model(architecture).eval()
+    save_for_hf(model, "tiny", safe_serialization=True)
+    settings = model.pretrained_cfg
+    pixels = resized(Image.Resampling[settings["interpolation"].upper()], settings["input_size"][1])
+    hidden = model.forward_features(batch((pixels - settings["mean"]) / settings["std"]))
+    if getattr(model, "cls_token", None) is None:
+        assert_gives(model.forward_head(hidden, pre_logits=True))
+    else:
+        assert_gives(hidden[0, 0], hidden[0, 1:].mean(0))
+
+
+def test_a_timm_checkpoint_names_its_extra(deep, gpsim, images, monkeypatch):
     save("tiny")
+    Path("tiny", weights.PREPROCESSOR).unlink()
+    line = "index images -o store.h5 --descriptors v=hf:tiny"
+    gpsim(line, fails=weights.PREPROCESSOR)
+    Path("tiny/config.json").write_text(json.dumps({"architecture": "resnet18", "pretrained_cfg": {}}))
+    monkeypatch.setattr(embeddings, "find_spec", lambda module: module != "timm")
+    gpsim(line, fails="gpsim[timm]")
+
+
+def test_what_was_made_with_the_plain_recipe_goes_on_with_it(deep, gpsim, images, monkeypatch):
+    import transformers as t
+
+    settings = {"size": 32, "resample": 3, "image_mean": MEAN, "image_std": STD}
+    model = saved(t.Dinov2WithRegistersModel(t.Dinov2WithRegistersConfig(**VISION)), settings)
+    with monkeypatch.context() as patch:  # As in the first release, which had no other recipe.
+        patch.setattr("descriptors.network.Network.is_plain", lambda *_: True)
+        gpsim("index images -o whole.h5 --descriptors v=hf:tiny")
+        Path("images/red").rename("red")
+        gpsim("index images -o old.h5 --descriptors v=hf:tiny")
+    Path("red").rename("images/red")
+    gpsim("index images -o old.h5 --descriptors v=hf:tiny", fails=("same weights", "--force"))
+    gpsim("index images -o old.h5")
+    assert Path("old.h5").read_bytes() == Path("whole.h5").read_bytes()
+    with Store("old.h5") as store:
+        view = store.views["v"]
+    assert view.version == weights.digest(Path("tiny"))
+    assert_allclose(descriptor_of(view, "old.h5").extract(IMAGE), expected(model, 32), atol=1e-5)
+
+    gpsim(f"train old.h5 -o run {toys.QUICK}")
+    assert gpsim("classify run images").out == gpsim("classify run old.h5").out
+    gpsim("index images -o new.h5 --descriptors v=hf:tiny --workers 1")
+    gpsim("classify run new.h5", fails=("same weights", "earlier gpsim"))
+
+
+@pytest.mark.parametrize(
+    "processor", [{}, {"image_processor_type": "MobileViTImageProcessor", "crop_size": 32}]
+)
+def test_workers_and_company_change_no_bit(deep, gpsim, images, processes, processor):
+    save("tiny")
+    settings = Path("tiny", weights.PREPROCESSOR)
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | processor))
     gpsim("index images -o workers.h5 --descriptors v=hf:tiny --workers 2")
     Path("images/red").rename("red")
     gpsim("index images -o grown.h5 --descriptors v=hf:tiny --workers 1")
@@ -97,6 +269,8 @@ def test_unusable_folders_are_refused(deep, gpsim, images):
     sound = json.loads(config.read_text())
     config.write_text(json.dumps(sound | {"num_hidden_layers": 2}))
     gpsim(line, fails="lack the weights")
+    config.write_text(json.dumps(sound | {"model_args": {"checkpoint_path": "other.pth"}}))
+    gpsim(line, fails="other than its own")
     Path("tiny/own.py").write_text("open('ran', 'w')")
     config.write_text(
         json.dumps({"model_type": "own", "auto_map": {"AutoConfig": "own.C", "AutoModel": "own.M"}})
@@ -129,6 +303,7 @@ def test_dinov2(deep, gpsim, tmp_path):
         unavailable(str(error))
     (descriptor,) = resolve(["dinov2"])
     assert descriptor.n_features == embeddings.NAMED["dinov2"][1]
+    assert descriptor.version == weights.digest(folder)  # So new stores suit the first release's models.
     reference = transformers.AutoModel.from_pretrained(folder)
     assert_allclose(descriptor.extract(IMAGE), expected(reference, 224), atol=1e-4)
 
