@@ -1,10 +1,9 @@
 """The sizes past which gpsim changes its method, or refuses. See docs/large.md."""
 
 import resource
-from contextlib import suppress
-from pathlib import Path
 
 from descriptors import InputError
+from gpsim import cgroups
 
 # A store of more items keeps no computed matrix, and a training on more rows samples its references.
 LARGE = 10_000
@@ -30,9 +29,5 @@ def memory() -> int:
 
     limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     limits.append(psutil.virtual_memory().total)
-    with suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
-        for file in (Path("/sys/fs/cgroup", folder, "memory.max") for folder in (group, *group.parents)):
-            with suppress(OSError, ValueError):  # Without a limit, it holds 'max'.
-                limits.append(int(file.read_text()))
+    limits += cgroups.memory_limits()
     return min(limit for limit in limits if limit > 0)

@@ -10,6 +10,8 @@ from functools import cache
 from operator import length_hint
 from typing import Any, TypeVar
 
+from gpsim import cgroups
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -19,8 +21,14 @@ _blas_lock, _blas_users = threading.Lock(), list[Any]()
 
 
 def cores() -> int:
-    """Those that this process may use, which in a batch job are fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return how many cores this process may use. A batch job or a container has fewer than its machine."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([allowed, *_quotas()])
+
+
+@cache
+def _quotas() -> list[int]:
+    return cgroups.core_limits()
 
 
 def spans(count: int, size: int) -> list[slice]:
