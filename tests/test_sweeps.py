@@ -437,3 +437,17 @@ def test_a_sweep_and_a_run_never_take_each_others_folder(sweep, gpsim):
     sweep("-o run --force", grid=GRID, fails="new or empty folder")
     sweep(grid=GRID)
     gpsim("train store.h5 -o out --force", fails="new or empty folder")
+
+
+def test_the_first_evolution_is_not_charged_for_loading_the_kernel(gpsim, matrices):
+    toys.write_yaml("e.yaml", store="store.h5", preset="paper", seeds=[0, 1, 2, 3])
+    # In a new process, where loading is made to take a second whether or not the kernels are in the cache.
+    result = toys.python(
+        "import time; from descriptors import jit; from gpsim.cli import app\n"
+        "load = jit._CacheFiles.load\n"
+        "jit._CacheFiles.load = lambda *call: time.sleep(1) or load(*call)\n"
+        "app('sweep e.yaml -o out --workers 1'.split())"
+    )
+    assert result.returncode == 0, result.stderr
+    first, *others = map(float, toys.column(Path("out/times.csv").read_text(), "seconds"))
+    assert 0 < first < max(others) + 0.5

@@ -2,10 +2,10 @@
 
 import resource
 import sys
-import time
 from math import ceil, prod
 from typing import Any
 
+from descriptors.jit import clock
 from gpsim.cluster.settings import Cluster
 from gpsim.sweep import trials
 from gpsim.sweep.grid import Grid
@@ -47,15 +47,13 @@ def evolutions(plan: Plan) -> tuple[float, dict[str, Any]]:
     layers = problems.layers(settings)
     by_size = sorted(problems.training, key=lambda queries: queries.size)
     sample = by_size[len(by_size) // CLASSES // 2 :: ceil(len(by_size) / CLASSES)]
-    tiny = settings.model_copy(update={"population": 2})
     measured = estimated = 0.0
     for queries in sample:
         score = queries.over(layers).ffp4
-        evolution.advance(evolution.start(0), score, len(layers), tiny, 2)  # Loading the kernel is not timed.
         each = generation_seconds(settings, queries.size * problems.codes.shape[1])
         generations = min(settings.generations, max(1, int(SECONDS / len(sample) / each)))
-        start = time.perf_counter()
+        start = clock()
         evolution.advance(evolution.start(queries.size), score, len(layers), settings, generations)
-        measured += time.perf_counter() - start
+        measured += clock() - start
         estimated += each * generations
     return measured / estimated, {"evolutions": prod(plan.shape) // len(plan.candidates) * len(plan.groups)}

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,9 +10,10 @@ from itertools import chain
 from math import ceil
 from typing import NamedTuple, Self
 
+from descriptors.jit import clock
 from gpsim.cluster.work import STEP_SECONDS, Work, run_jobs
 from gpsim.cluster.workers import HERE, Workers
-from gpsim.formulas.operators import Tree
+from gpsim.formulas.operators import Tree, pack
 from gpsim.settings import EVOLUTION, Settings
 from gpsim.training import evolution
 from gpsim.training.data import generation_seconds
@@ -106,12 +106,14 @@ class _Evolution:
 
     def _advance(self, generations: int, workers: Workers = HERE, parts: int = 1) -> Record:
         score, known = partial(self.training.ffp4, workers=workers, parts=parts), self.record.validation
-        start = time.perf_counter()
+        if workers is not HERE:  # The clock cannot see other processes load the kernel and receive the data.
+            score([pack([0])])
+        start = clock()
         state = evolution.advance(self.record.state, score, self.n_leaves, self.settings, generations)
         kept = {tree for new in state.history[-generations:] for tree, _ in new.kept}
         if self.validation.size and (unknown := sorted(kept.difference(known))):
             known = known | dict(zip(unknown, self.validation.ffp4(unknown, workers), strict=True))
-        each = (time.perf_counter() - start) * parts / generations
+        each = (clock() - start) * parts / generations
         return Record(state, known, self.record.seconds + [round(each, 6)] * generations)
 
 
