@@ -1,9 +1,12 @@
+import errno
 import json
 import os
 import signal
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -87,10 +90,50 @@ def test_the_lock_of_a_dead_owner_on_another_host_expires(tmp_path, monkeypatch)
         assert saved.load("job") == {"part": b"kept"}
 
 
-def test_an_owner_that_lost_its_lock_writes_nothing(tmp_path):
+def test_a_lock_with_a_hard_link_is_still_its_owners(tmp_path):
+    folder = tmp_path / "out"
+    with open_checkpoints(folder, {}, False) as saved:
+        subprocess.run(["cp", "-al", folder, tmp_path / "copy"], check=True)
+        saved.save({("job", "part"): b"kept"})
+        saved.commit()
+        with pytest.raises(InputError, match="in use by"), open_checkpoints(folder, {}, False):
+            pass
+    with open_checkpoints(folder, {}, False) as saved:
+        assert saved.load("job") == {"part": b"kept"}
+
+
+@pytest.mark.parametrize("number", [errno.ESTALE, errno.EIO, errno.ENOENT])
+def test_a_lock_that_cannot_be_read_for_a_moment_is_still_its_owners(tmp_path, monkeypatch, number):
+    failures, read = [OSError(number, os.strerror(number))] * 3, Path.read_bytes
+
+    def flaky(path):
+        if failures:
+            raise failures.pop()
+        return read(path)
+
+    with open_checkpoints(tmp_path, {}, False) as saved:
+        monkeypatch.setattr(Path, "read_bytes", flaky)
+        saved.save({("job", "part"): b"kept"})
+    assert not failures
+    with open_checkpoints(tmp_path, {}, False) as saved:
+        assert saved.load("job") == {"part": b"kept"}
+
+
+def test_a_lock_that_stays_unreadable_is_not_blamed_on_another_gpsim(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "UNREADABLE_SECONDS", 0.1)
+    monkeypatch.setattr(Path, "read_bytes", Mock(side_effect=OSError(errno.ESTALE, "Stale file handle")))
+    with pytest.raises(InputError, match=r"Cannot read .*Stale"), open_checkpoints(tmp_path, {}, False):
+        pass
+
+
+@pytest.mark.parametrize("successor", [None, "token=another"])
+def test_an_owner_that_lost_its_lock_writes_nothing(tmp_path, successor):
     with pytest.raises(InputError, match="taken over"), open_checkpoints(tmp_path, {}, False) as saved:
         (tmp_path / "lock").unlink()
+        if successor:
+            (tmp_path / "lock").write_text(successor)
         saved.save({("job", "part"): b"late"})
+    (tmp_path / "lock").unlink(missing_ok=True)
     with open_checkpoints(tmp_path, {}, False) as saved:
         assert not saved.load("job")
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 LEASE_SECONDS = 20  # A lock from another host that stays untouched for this long has a dead owner.
 COMMIT_SECONDS = 1
+# How long an owner looks for its lock. A network file system may hide a file, or fail to read it, for a time.
+MISSING_SECONDS, UNREADABLE_SECONDS = 3, 120
 DIGESTS = {"store": "the store has changed", "answers": "the answers or the questions have changed"}
 
 
@@ -93,12 +95,8 @@ class _Database(Checkpoints):
 
     def commit(self) -> None:
         with self._using():
-            # A process that was suspended for long may find another in its place.
-            if getattr(self._lease.owner, "token", None) != self._lease.token:
-                self._failure = InputError(
-                    f"Another gpsim has taken over {self._path.parent}, so this one stops."
-                )
-            else:
+            self._failure = _loss_of(self._lease)
+            if not self._failure:
                 self._db.commit()
 
     def close(self) -> None:
@@ -107,6 +105,26 @@ class _Database(Checkpoints):
         finally:
             with self._lock:
                 self._db.close()
+
+
+def _loss_of(lease: "SoftFileLease") -> InputError | None:
+    """Return why this process may no longer write. One that was suspended may find another in its place."""
+    path, start = Path(lease.lock_file), time.monotonic()
+    taken = InputError(f"Another gpsim has taken over {path.parent}, so this one stops.")
+    while True:
+        try:
+            # Not `lease.owner`, which is None after any failure to read, and for a file with a hard link.
+            return None if str(lease.token).encode() in path.read_bytes() else taken
+        except FileNotFoundError:
+            if time.monotonic() - start > MISSING_SECONDS:
+                return taken
+        except OSError as error:
+            if time.monotonic() - start > UNREADABLE_SECONDS:
+                return InputError(
+                    f"Cannot read {path}: {error.strerror}. "
+                    "Once its file system is back, run the same command to go on."
+                )
+        time.sleep(0.2)
 
 
 @contextmanager
@@ -157,12 +175,13 @@ def _locked(folder: Path) -> Iterator["SoftFileLease"]:
         with suppress(Timeout):
             lease.acquire(timeout=0.5)
             break
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             touched.add(path.stat().st_mtime_ns)
-        if len(touched) > 1 and (owner := lease.owner):  # Only a live owner goes on touching the file.
+        if len(touched) > 1:  # Only a live owner goes on touching the file.
+            owner = lease.owner
+            user = f"process {owner.pid} on {owner.hostname}" if owner else "another process"
             raise InputError(
-                f"{folder} is in use by process {owner.pid} on {owner.hostname}. "
-                "Wait for it or stop it, or choose another output."
+                f"{folder} is in use by {user}. Wait for it or stop it, or choose another output."
             )
         if time.monotonic() - start > 3 and not told:
             log.warning(
