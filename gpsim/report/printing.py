@@ -208,7 +208,7 @@ def _sweep(facts: dict[str, Any]) -> str:
 
 
 def _ranking(ranking: list[dict[str, Any]]) -> Iterator[str]:
-    hidden = {"mean", "sd", "commonest"}
+    hidden = {"mean", "sd", "commonest", "verdict"}
     if ranking[0]["split"] == ranking[-1]["split"]:
         hidden.add("split")
     keys = [key for key in ranking[0] if key not in hidden]
@@ -216,7 +216,13 @@ def _ranking(ranking: list[dict[str, Any]]) -> Iterator[str]:
         "The best settings on the search rows, as mean ± SD over seeds and folds.\n"
         "The winner's figure is flattered by being chosen."
     )
-    yield table([*keys, "accuracy %"], ([*(str(row[key]) for key in keys), spread(row)] for row in ranking))
+    header = [*keys, "accuracy %"]
+    rows = [[*(str(row[key]) for key in keys), spread(row)] for row in ranking]
+    if any(row.get("verdict") for row in ranking):
+        header.append("against the best")
+        for cells, row in zip(rows, ranking, strict=True):
+            cells.append(row["verdict"] or "")
+    yield table(header, rows, left=(0, len(keys) + 1))
     if baselines := {row["split"]: f"{row['commonest']:.1%}" for row in ranking if "commonest" in row}:
         yield f"The commonest answer gets {', '.join(baselines.values())} there."
 

@@ -4,7 +4,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from math import hypot, isnan, nan, sqrt
+from math import nan
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +12,11 @@ import numpy as np
 from markupsafe import Markup
 
 from gpsim import hdf5, layout
-from gpsim.metrics import Z
 from gpsim.reading.tables import read_records
 from gpsim.report import page, printing
 from gpsim.report.charts import Dot, Plot
 from gpsim.report.svg import BLUE, FAINT, ORANGE
+from gpsim.sweep import noise
 from gpsim.sweep.grid import SCORE
 from gpsim.sweep.status import read_status
 
@@ -78,48 +78,34 @@ def _read(path: Path, figure: str) -> dict[str, Column]:
 def _split(
     name: str, ranked: list[dict[str, str]], scores: Column, rows: Column, times: Column, folds: int
 ) -> dict[str, Any]:
-    keys, runs = scores.keys, dict(zip(scores.settings, scores.values, strict=True))
+    keys, places = scores.keys, {setting: i for i, setting in enumerate(scores.settings)}
     seconds = dict(zip(times.settings, np.nanmedian(times.values, axis=1).tolist(), strict=True))
-    # Later rounds of folds, like seeds, meet the same rows again.
-    n_rows = round(np.nanmean(rows.values) * min(folds, len({fold for _, fold in scores.repeats})))
+    fold_rows = dict(zip((fold for _, fold in rows.repeats), np.nanmax(rows.values, axis=0), strict=True))
+    n_seeds = len({seed for seed, _ in scores.repeats})
+    pooled = noise.Noise(scores.values, n_seeds, fold_rows.values(), folds)
     settings = [tuple(record[key] for key in keys) for record in ranked]
-    table = [
+    table: list[dict[str, Any]] = [
         {
             **record,
             "seconds": seconds.get(setting),
-            "verdict": noise(runs[settings[0]], runs[setting], n_rows),
+            "verdict": pooled.verdict(places[settings[0]], places[setting]),
         }
         for record, setting in zip(ranked, settings, strict=True)
-        if {setting, settings[0]} <= runs.keys()
+        if {setting, settings[0]} <= places.keys()
     ]
     return {
         "name": name,
         "varied": keys,
         "beside": [key for key in ranked[0] if key not in ("split", "rank", *keys, "mean", "sd", "runs")],
         "table": table,
-        "count": len(runs),
-        "rows": n_rows,
+        "count": len(places),
+        "rows": pooled.rows,
+        "source": pooled.source,
+        "close": sum(row["verdict"].startswith("within") for row in table[1:]),
+        "untold": sum(row["verdict"] == noise.TOO_FEW for row in table[1:]),
         "effects": dict(_effects(scores)),
         "cost": _cost(scores, seconds),
     }
-
-
-def noise(best: np.ndarray, other: np.ndarray, n_rows: int) -> str:
-    """Whether a gap in accuracy stands out, at 5%, from what seeds and the draw of the rows would give."""
-    from scipy.special import stdtrit
-
-    gaps = (best - other)[~np.isnan(best - other)]
-    if not len(gaps):
-        return "too few runs"
-    # Runs that share a seed and a fold are a pair. A single pair says nothing about seeds.
-    seeds = stdtrit(len(gaps) - 1, 0.975) * gaps.std(ddof=1) / sqrt(len(gaps)) if len(gaps) > 1 else nan
-    if abs(gaps.mean()) <= seeds:
-        return "within seed noise"
-    accuracy = np.nanmean([best, other])
-    margin = hypot(0 if isnan(seeds) else seeds, Z * sqrt(accuracy * (1 - accuracy) / n_rows))
-    if abs(gaps.mean()) <= margin:
-        return "within row noise"
-    return "worse" if gaps.mean() > 0 else "better so far"
 
 
 def _effects(scores: Column) -> Iterator[tuple[str, Markup]]:

@@ -16,6 +16,7 @@ from gpsim.layout import RESULTS_FILE, SUMMARY_FILE, TIMES_FILE
 from gpsim.progress import log
 from gpsim.reading.tables import write_csv
 from gpsim.sweep.grid import SCORE, Grid, Run, result_name
+from gpsim.sweep.noise import Noise
 
 MOST_WARNINGS = 10  # After this many failed runs, only results.csv has the causes.
 
@@ -33,8 +34,14 @@ class Results:
         self._names = [result_name(plan.settings(candidate)) for candidate in range(len(plan.candidates))]
         self.scores = np.full(plan.shape, np.nan)  # Indexed by a Run. A run that failed is tried again.
         self.failed = 0
+        self._fold_rows = np.zeros((len(plan.splits), plan.experiment.folds))  # Their search rows.
         for run, figures in self._load():
-            self.scores[run] = figures.get(SCORE, np.nan)
+            self._take(run, figures)
+
+    def _take(self, run: Run, figures: dict[str, Any]) -> None:
+        if SCORE in figures:
+            self._fold_rows[run.split, run.fold] = figures["search_rows"]
+            self.scores[run] = figures[SCORE]
 
     def lacks(self, run: Run) -> bool:
         return bool(np.isnan(self.scores[run]))
@@ -54,9 +61,23 @@ class Results:
                 {(self._names[r.candidate], self._part(r)): json.dumps(f).encode() for r, f in pairs}
             )
             for run, figures in pairs:
-                self.scores[run] = figures.get(SCORE, np.nan)
+                self._take(run, figures)
 
     def ranking(self, split: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Yield the candidates and their rows, best first, with a verdict on each one's gap to the best."""
+        rows = self._ranking(split)
+        if not (first := next(rows, None)):
+            return
+        best, row = first
+        yield best, row | {"verdict": None}
+        scores, fold_rows = self.scores[split].copy(), self._fold_rows[split]
+        n_seeds = int(np.isfinite(scores).any(axis=(0, 2)).sum())
+        table = scores.reshape(len(scores), -1)
+        noise = Noise(table, n_seeds, fold_rows[fold_rows > 0], self._plan.about["round"])
+        for candidate, row in rows:
+            yield candidate, row | {"verdict": noise.verdict(best, candidate)}
+
+    def _ranking(self, split: int) -> Iterator[tuple[int, dict[str, Any]]]:
         """Candidates and their rows. Those with all their runs come first, and ties go to the earlier."""
         scores = np.ma.masked_invalid(self.scores[split].reshape(len(self._names), -1))
         counts, means = scores.count(axis=1), scores.mean(axis=1).round(9).filled(-1)
@@ -77,7 +98,7 @@ class Results:
 
     def ranked(self, split: int, folder: Path) -> list[int]:
         """The candidates to choose from, best first."""
-        if not (candidates := [candidate for candidate, _ in self.ranking(split)]):
+        if not (candidates := [candidate for candidate, _ in self._ranking(split)]):
             raise InputError(f"Every run failed. The causes are in {folder / RESULTS_FILE}.")
         return candidates
 
@@ -90,7 +111,7 @@ class Results:
             write_csv(folder / name, header, (map(row.get, header) for row in rows))
         settings = dict.fromkeys([*plan.varied, *plan.beside(0, 0)])
         header = ["split", "rank", *settings, "mean", "sd", "runs"]
-        ranked = (row.values() for split in range(len(plan.splits)) for _, row in self.ranking(split))
+        ranked = (row.values() for split in range(len(plan.splits)) for _, row in self._ranking(split))
         write_csv(folder / SUMMARY_FILE, header, ranked)
 
     def _place(self, run: Run) -> dict[str, Any]:
