@@ -7,41 +7,52 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import count, islice
 from math import ceil
 from tempfile import NamedTemporaryFile
 
+from gpsim.cluster import scripts
 from gpsim.cluster.local import MOST_FAILURES
-from gpsim.cluster.queues import Queue
+from gpsim.cluster.queues import BatchJob, Queue
 from gpsim.cluster.settings import Cluster
+from gpsim.cluster.submitting import Submitter
 from gpsim.cluster.workers import ClusterError
-from gpsim.progress import log
 
 ASK_SECONDS = 5  # Between questions to the queue, which all of a site's users share.
 GRACE_SECONDS = 10  # For a job to restart a worker of its own.
 SPARE_SECONDS = 60  # How long jobs outlive the demand for them: getting one back means queueing.
+MOST_MISSES = 2  # Answers in a row that lack a job, before it counts as ended. One may be a hiccup.
 
 
 @dataclass
 class _Job:
-    id: str
+    name: str
+    queued: BatchJob
     seen: float | None = None  # When it last had a worker.
+    misses: int = 0
 
 
 class Jobs:
-    advice = "The jobs did not leave the queue. Ask for less, or raise wait in the cluster file."
-
     def __init__(self, address: str, keys: Sequence[str], cluster: Cluster) -> None:
         self._address, self._cores = address, cluster.cores
         self._most = max(1, (cluster.workers or 1) // cluster.cores)
         self._queue = Queue(cluster, cluster.logs)
-        self._jobs: dict[str, _Job] = {}  # By name, oldest first.
-        self._names = map("job{}".format, count(1))
+        self._submitter = Submitter(self._queue, "worker", self._script)
+        self._jobs: dict[str, _Job] = {}  # By the name of their workers, oldest first.
+        self._unwanted: list[BatchJob] = []  # Those that the queue has so far failed to cancel.
         self._asked = self._needed = time.monotonic()
-        self._refused: float | None = None
         self._failures = 0
+        scripts.prepare(self._queue)
         self._files = ExitStack()
         self._keys = list(map(self._file, keys))
+
+    def advice(self) -> str:
+        """Say what to do when no worker comes."""
+        if self._submitter.refusal and not self._jobs:
+            return f"{self._submitter.refusal} Correct the cluster file, or raise wait in it."
+        return "The jobs did not leave the queue. Ask for less, or raise wait in the cluster file."
+
+    def _script(self, name: str) -> str:
+        return scripts.worker_script(self._queue, name, self._address, self._keys)
 
     def _file(self, key: str) -> str:
         """A key goes in a file that only its owner can read: some queues show job scripts to everyone."""
@@ -60,8 +71,9 @@ class Jobs:
         lost = [name for name, job in self._jobs.items() if job.seen and now - job.seen > GRACE_SECONDS]
         self._cancel(lost)
         if now - self._asked > ASK_SECONDS:
-            self._asked = now
+            self._unwanted = self._queue.cancel(self._unwanted)
             self._check_oldest_pending(alone=not loads)
+            self._asked = time.monotonic()
 
         spare = len(self._jobs) - min(self._most, ceil((sum(loads.values()) + waiting) / self._cores))
         if spare <= 0:
@@ -75,36 +87,38 @@ class Jobs:
 
     def _check_oldest_pending(self, alone: bool) -> None:
         name = next((name for name, job in self._jobs.items() if not job.seen), None)
-        if name and not self._queue.holds(self._jobs[name].id):
-            self._cancel([name])
-            self._failures += alone
-            if self._failures >= MOST_FAILURES:
-                raise ClusterError(
-                    f"{MOST_FAILURES} jobs ended before their workers reached the scheduler at "
-                    f"{self._address}. Their logs are in {self._queue.folder}. "
-                    "Check prologue and interface in the cluster file."
-                )
+        if not name:
+            return
+        job = self._jobs[name]
+        held = self._queue.holds(job.queued)
+        if held is None:
+            return
+        job.misses = 0 if held else job.misses + 1
+        if job.misses < MOST_MISSES:
+            return
+        # It is not cancelled by its id, which the queue is now free to give to another job.
+        self._submitter.unseen.add(self._jobs.pop(name).name)
+        self._failures += alone
+        if self._failures >= MOST_FAILURES:
+            raise ClusterError(
+                f"{MOST_FAILURES} jobs ended before their workers reached the scheduler at "
+                f"{self._address}. Their logs are in {self._queue.folder}. "
+                "Check prologue and interface in the cluster file."
+            )
 
     def _submit(self, jobs: int) -> None:
-        if self._refused and self._jobs and time.monotonic() - self._refused < SPARE_SECONDS:
-            return
-        try:
-            for name in islice(self._names, jobs):
-                script = self._queue.worker_script(name, self._address, self._keys)
-                self._jobs[name] = _Job(self._queue.submit(script))
-        except ClusterError as error:
-            if not self._jobs:
-                raise
-            if not self._refused:  # Most likely the site's limit on a user's jobs.
-                log.warning(f"Going on with {len(self._jobs)} jobs. {error}")
-            self._refused = time.monotonic()
+        for _ in range(jobs):
+            if not (submitted := self._submitter.attempt()):
+                break
+            name, queued = submitted
+            self._jobs[scripts.worker_name(name)] = _Job(name, queued)
 
     def _cancel(self, names: list[str]) -> None:
-        self._queue.cancel([self._jobs.pop(name).id for name in names])
+        self._unwanted += self._queue.cancel([self._jobs.pop(name).queued for name in names])
 
     def close(self) -> None:
         with self._files:
-            self._cancel(list(self._jobs))
+            self._submitter.withdraw([*self._unwanted, *(job.queued for job in self._jobs.values())])
 
 
 def _job_of(worker: str) -> str:

@@ -19,7 +19,6 @@ from gpsim.cluster.workers import ClusterError
 from gpsim.threads import repeating
 
 CONNECT_SECONDS = 10
-PATIENCE, QUEUE_PATIENCE = 15 * 60, 24 * 3600
 CONFIG = {
     "distributed.admin.large-graph-warning-threshold": "1TB",
     # The scheduler would remember the last thousands of tasks, and sample its own stack.
@@ -63,7 +62,7 @@ def _configured() -> Iterator[None]:
 def _borrow(client: Client, cluster: Cluster) -> AbstractContextManager[Pool]:
     """The workers of a scheduler that someone else runs."""
     advice = f"Start some with 'dask worker {client.scheduler.address}', and check that they reach it."
-    return closing(Pool(client, expected=0, remote=True, patience=cluster.wait or PATIENCE, advice=advice))
+    return closing(Pool(client, expected=0, remote=True, patience=cluster.patience, advice=lambda: advice))
 
 
 def _check(client: object) -> Client:
@@ -104,8 +103,7 @@ def _start(cluster: Cluster, processes: int) -> Iterator[Pool]:
         keys = [tls[part] for part in ("ca_file", "cert", "key")]
         jobs = Processes(address, keys, processes) if cluster.is_local else Jobs(address, keys, cluster)
         stack.callback(jobs.close)
-        patience = cluster.wait or (PATIENCE if cluster.is_local else QUEUE_PATIENCE)
-        pool = Pool(client, processes, not cluster.is_local, patience, jobs.advice)
+        pool = Pool(client, processes, not cluster.is_local, cluster.patience, jobs.advice)
         stack.callback(pool.close)
 
         def fail(tending: Future) -> None:

@@ -28,8 +28,6 @@ OPTIONS = ["--memory-limit", "0", "--no-dashboard", "--dashboard-address", f"{LO
 class Processes:
     """Plain subprocesses, which unlike multiprocessing's do not import the user's main script."""
 
-    advice = "The machine may be overloaded. Try --workers 1."
-
     def __init__(self, address: str, keys: Sequence[str], count: int) -> None:
         self._command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", address, *OPTIONS]
         self._command += ["--host", LOOPBACK, "--nthreads", "1", "--no-nanny", "--death-timeout", "20"]
@@ -46,6 +44,10 @@ class Processes:
         }
         self._log, self._failures = TemporaryFile(), 0  # noqa: SIM115
         self._processes = [self._start() for _ in range(count)]
+
+    def advice(self) -> str:
+        """Say what to do when no worker comes."""
+        return "The machine may be overloaded. Try --workers 1."
 
     def _start(self) -> subprocess.Popen:
         # In a session of its own, a worker leaves Ctrl-C to this process.

@@ -53,7 +53,9 @@ class _Worker:
 
 
 class Pool(Workers):
-    def __init__(self, client: Client, expected: int, remote: bool, patience: float, advice: str) -> None:
+    def __init__(
+        self, client: Client, expected: int, remote: bool, patience: float, advice: Callable[[], str]
+    ) -> None:
         """With no worker for `patience` seconds, the tasks fail with the `advice`."""
         self.client, self.remote = client, remote
         self._expected, self._patience, self._advice = expected, patience, advice
@@ -217,7 +219,7 @@ class Pool(Workers):
             if self._slots or not self._waiting:
                 since, told = time.monotonic(), False
             elif time.monotonic() - since > self._patience:
-                self._fail(ClusterError(f"No worker came in {duration(self._patience)}. {self._advice}"))
+                self._fail(ClusterError(f"No worker came in {duration(self._patience)}. {self._advice()}"))
             elif time.monotonic() - since > QUIET_SECONDS and not told:
                 log.warning(f"Waiting for workers, for up to {duration(self._patience)}.")
                 told = True

@@ -1,148 +1,246 @@
-"""Job scripts and commands for Slurm, PBS, SGE and LSF. dask-jobqueue knows their dialects."""
+"""Submitting, finding and cancelling jobs in Slurm, PBS, Torque, SGE and LSF.
 
+A site may print a banner around any answer, and a busy queue may give none. So a job is taken for gpsim's
+own only by the queue's exact words of acceptance or by its random name, and a command that fails says
+nothing about a job.
+"""
+
+import os
 import re
+import secrets
 import shlex
 import signal
 import subprocess
-import sys
-from collections.abc import Sequence
-from importlib import import_module
-from math import ceil
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from gpsim.cluster.local import ENVIRONMENT, OPTIONS
+from gpsim.cluster import directives
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.workers import ClusterError
+from gpsim.progress import duration
+
+# How long one command may take: as long as `wait`, within these bounds.
+LEAST_SECONDS, MOST_SECONDS = 10, 60
+# Variables with which a user filters or reshapes what the commands list and cancel.
+PREFERENCES = ("SQUEUE_", "SCANCEL_", "LSB_BJOBS_FORMAT")
 
 
 class Dialect(NamedTuple):
-    job: str  # dask-jobqueue's class.
-    account: str  # What the job class calls it.
-    status: str  # Prints a job that is queued or running.
+    submit: str
+    cancel: str
+    status: str  # Prints the job whose id follows. It may fail for one that the queue has forgotten.
+    listing: str  # Prints at least the user's jobs, with their whole names.
+    ticket: str  # The pattern of the line with which the queue accepts a job.
+    ended: str | None = None  # The pattern of a job that is still listed after its end.
+    pulse: str | None = None  # Succeeds if the queue is up, where an empty listing fails too.
+    name: str = "gpsim-{role}-{tag}"
 
 
+_SQUEUE = f"squeue --noheader --all --user={os.getuid()} '--format=%i %t %j'"
 DIALECTS = {
-    "slurm": Dialect("SLURMJob", "account", "squeue --noheader --jobs"),
-    "pbs": Dialect("PBSJob", "account", "qstat"),
-    "sge": Dialect("SGEJob", "project", "qstat -j"),
-    "lsf": Dialect("LSFJob", "project", "bjobs"),
+    "slurm": Dialect(
+        submit="sbatch",
+        cancel="scancel",
+        status=f"{_SQUEUE} --jobs",
+        listing=_SQUEUE,
+        ticket=r"Submitted batch job (?P<id>\d+)(?: on cluster (?P<cluster>\S+))?",
+    ),
+    "pbs": Dialect(
+        submit="qsub",
+        cancel="qdel",
+        status="qstat",
+        listing="qstat",
+        ticket=r"(?P<id>\d+\.[A-Za-z][\w.-]*)",
+        ended=r"\s[\d:]+\s+[CF]\s",
+        name="gpsim-{tag}",  # qstat cuts a name of more than 15 characters.
+    ),
+    "sge": Dialect(
+        submit="qsub",
+        cancel="qdel",
+        status="qstat -j",
+        listing="qstat -r",
+        ticket=r"Your job (?P<id>\d+) \(.*\) has been submitted\.?",
+    ),
+    "lsf": Dialect(
+        submit="bsub",
+        cancel="bkill",
+        status="bjobs -w",
+        listing="bjobs -w",
+        ticket=r"Job <(?P<id>\d+)> is submitted.*",
+        ended=r"\s(DONE|EXIT)\s",
+        pulse="bqueues",
+    ),
 }
-# LSF and Torque go on listing a job for a while after its end.
-has_ended = re.compile(r"\s(DONE|EXIT)\s|\d\d:\d\d\s+C\s").search
+_BARE_TICKET = r"(?P<id>\d+(?:\.[\w.-]+)?)(?:;(?P<cluster>\S+))?"  # As with --parsable or -terse.
+_ROW = re.compile(r"^[ \t]*(?:job_number:[ \t]*)?(\d+)\b.*", re.MULTILINE)
+_FULL_NAME = re.compile(r"\n\s*Full jobname:")  # SGE puts it on a line of its own.
+
+
+class BatchJob(NamedTuple):
+    id: str
+    cluster: str | None = None  # In Slurm, an id means a different job on each cluster.
+
+    def __str__(self) -> str:
+        return f"{self.id} on cluster {self.cluster}" if self.cluster else self.id
+
+
+class Refusal(ClusterError):
+    """A submission failed. If it failed by timing out, the job may be in the queue all the same."""
+
+
+class _Reply(NamedTuple):
+    status: int | None  # None if the command gave no answer in time.
+    out: str = ""
+    err: str = ""
 
 
 class Queue:
     def __init__(self, cluster: Cluster, folder: Path) -> None:
         """Jobs are submitted from `folder`, and write their logs there."""
-        self._cluster, self._dialect, self.folder = cluster, DIALECTS[cluster.kind], folder
-        # On import, dask-jobqueue would make Ctrl-C an exit with status 0.
-        interrupt = signal.getsignal(signal.SIGINT)
-        self._class = getattr(import_module(f"dask_jobqueue.{cluster.kind}"), self._dialect.job)
-        signal.signal(signal.SIGINT, interrupt)
-        self.cancel_command: str = self._class.cancel_command
-        self._python = shlex.quote(cluster.python or sys.executable)
-        self._prologue = [f"cd {shlex.quote(str(Path.cwd()))}", *cluster.prologue]
+        self.cluster, self.folder = cluster, folder
+        self._dialect = DIALECTS[cluster.kind]
+        self._seconds = min(MOST_SECONDS, max(LEAST_SECONDS, cluster.wait or MOST_SECONDS))
+        lines = cluster.directives + (cluster.client_directives or ())
+        found = directives.parse(cluster.kind, lines)
+        self._renamed = any(directive.subject == "name" for directive in found)
+        names = (name for each in found if each.subject == "clusters" for name in each.value.split(","))
+        self._clusters: list[str | None] = list(dict.fromkeys(names)) or [None]
 
-    def _job(self, job_name: str, cores: int, walltime: float, **options: Any) -> Any:
-        cluster, minutes = self._cluster, ceil(walltime / 60)
-        return self._class(
-            job_name=job_name,
-            cores=cores,
-            processes=cores,
-            memory=cluster.memory,
-            walltime=f"{minutes // 60:02}:{minutes % 60:02}" + ("" if cluster.kind == "lsf" else ":00"),
-            queue=cluster.queue,
-            job_extra_directives=list(cluster.directives),
-            log_directory=".",  # No dialect can quote a path.
-            **{self._dialect.account: cluster.account},
-            **options,
-        )
+    @cached_property
+    def is_torque(self) -> bool:
+        """Torque has the commands of PBS, but gives its version in other words than `pbs_version`."""
+        with suppress(ClusterError):
+            reply = self._run(["qstat", "--version"])
+            return bool(re.search(r"^\s*version: *\d", f"{reply.out}\n{reply.err}", re.I | re.M))
+        return False
 
-    def worker_script(self, name: str, address: str, keys: Sequence[object]) -> str:
-        """`keys` are the files of the TLS authority, certificate and key."""
-        arguments = list(OPTIONS)
-        for option, path in zip(("--tls-ca-file", "--tls-cert", "--tls-key"), keys, strict=True):
-            arguments += [option, shlex.quote(str(path))]
-        return self._job(
-            "gpsim-worker",
-            self._cluster.cores,
-            self._cluster.walltime,
-            scheduler=address,
-            name=name,
-            python=f"{self._python} -P",
-            interface=self._cluster.interface,
-            worker_extra_args=arguments,
-            job_script_prologue=[*self._prologue, *(f"export {k}={v}" for k, v in ENVIRONMENT.items())],
-        ).job_script()
+    def new_name(self, role: str) -> str:
+        """Return a name for a job that no other job has."""
+        return self._dialect.name.format(role=role, tag=secrets.token_hex(5)[:9])
 
-    def client_script(
-        self, arguments: Sequence[object], script: Path, log: Path, ticket: Path, work: Path
-    ) -> str:
-        """Runs gpsim, and is submitted again as `script` if time runs out while `work` is still changing."""
-        walltime = self._cluster.client_walltime or self._cluster.walltime
-        job = self._job("gpsim-sweep", 1, walltime, name="gpsim-sweep")
-        script_, log_, ticket_, work_, folder = (
-            shlex.quote(str(path)) for path in (script, log, ticket, work, self.folder)
-        )
-        prologue, command = "\n".join(self._prologue), shlex.join(map(str, arguments))
-        return f"""{job.shebang}
-{job.job_header}
-exec >>{log_} 2>&1
-trap : TERM  # If cancelled, stay until gpsim has cancelled its workers.
-{prologue}
-started=$(mktemp)
-trap 'rm -f "$started"' EXIT
-timeout $(({int(walltime - min(walltime / 3, 300))} - SECONDS)) {self._python} -P -m gpsim {command}
-status=$?
-if [ $status != 124 ]; then
-    exit $status
-elif [ {work_} -nt "$started" ]; then
-    echo "The wall time is near, so a new job goes on from here."
-    cd {folder} && {job.submit_command} <{script_} >{ticket_}
-else
-    echo "Error: No work was finished in a whole wall time. Raise client_walltime, and submit again."
-    exit 2
-fi
-"""
+    def submit(self, name: str, script: str) -> BatchJob:
+        """Submit a script that gives its job this name, or raise `Refusal`."""
+        command = self._dialect.submit
+        reply = self._run([command], script)
+        if reply.status is None:
+            raise Refusal(f"{command} gave no answer in {duration(self._seconds)}.")
+        if reply.status:
+            raise Refusal(f"{command} refused a job: {_sentence(reply.err or reply.out)}")
+        if job := self.accepted(reply.out) or (self.find([name]) or {}).get(name):
+            return job
+        message = f"{command} did not say which job it made: {_sentence(f'{reply.out} {reply.err}')}"
+        if self._renamed:  # It can never be found, so each further try would leave one more.
+            raise ClusterError(f"{message} Take the job's name out of the directives, and cancel that job.")
+        raise Refusal(message)
 
-    def submit(self, script: str) -> str:
-        """The new job's id."""
-        command = self._class.submit_command
-        result = self._run(command, script)
-        if result.returncode or not (number := self.job_id(result.stdout)):
-            cause = " ".join((result.stderr or result.stdout).split())
-            raise ClusterError(f"{command} refused a job: {cause}. Correct the cluster file.")
-        return number
+    def accepted(self, output: str) -> BatchJob | None:
+        """Return the job that a submit command's output announces, unless there is any doubt."""
+        lines = (re.fullmatch(self._dialect.ticket, line.strip()) for line in output.splitlines())
+        tickets = list(filter(None, [*lines, re.fullmatch(_BARE_TICKET, output.strip())]))
+        if len({ticket["id"] for ticket in tickets}) != 1:
+            return None
+        return self.job(tickets[0]["id"], tickets[0].groupdict().get("cluster"))
 
-    def job_id(self, ticket: str) -> str | None:
-        """From what the submit command printed."""
-        found = re.search(self._class.job_id_regexp, ticket)
-        return found["job_id"] if found else None
+    def job(self, number: str, cluster: str | None) -> BatchJob | None:
+        """Return the job with this id, if it is certain which cluster has it."""
+        clusters = [cluster] if cluster else self._clusters
+        return BatchJob(number, clusters[0]) if len(clusters) == 1 and "all" not in clusters else None
 
-    def holds(self, job_id: str) -> bool:
-        listing = self._run(f"{self._dialect.status} {job_id}").stdout
-        return bool(listing.strip()) and not has_ended(listing)
+    def holds(self, job: BatchJob) -> bool | None:
+        """Return whether the job still waits or runs, or None if the queue does not say."""
+        reply = self._run([*_command(self._dialect.status, job.cluster), job.id])
+        if reply.status is None:
+            return None
+        # The queue is down or has forgotten the job. Only in the second case can it list the others.
+        rows = self._list(job.cluster) if reply.status else self._rows(reply.out)
+        return None if rows is None else job.id.partition(".")[0] in rows
 
-    def cancel(self, job_ids: Sequence[str]) -> None:
-        if job_ids:
-            self._run(" ".join([self.cancel_command, *job_ids]))
+    def find(self, names: Collection[str]) -> dict[str, BatchJob] | None:
+        """Return the waiting or running jobs that have these names, or None if the queue does not say."""
+        found = {}
+        for cluster in self._clusters:
+            if (rows := self._list(cluster)) is None:
+                return None
+            for number, row in rows.items():
+                for name in set(row.split()).intersection(names):
+                    if job := self.job(number, cluster):
+                        found[name] = job
+        return found
 
-    def _run(self, command: str, text: str = "") -> subprocess.CompletedProcess[str]:
+    def cancel(self, jobs: Sequence[BatchJob]) -> list[BatchJob]:
+        """Cancel the jobs, and return those that may still be there."""
+        failed = []
+        for cluster in dict.fromkeys(job.cluster for job in jobs):
+            own = [job for job in jobs if job.cluster == cluster]
+            if self._run(self.cancel_command(own)).status != 0:
+                failed += own
+        # The command also fails if one of the jobs had ended by itself.
+        left: list[BatchJob] = []
+        for position, job in enumerate(failed):
+            if (held := self.holds(job)) is None:
+                return left + failed[position:]
+            if held:
+                left.append(job)
+        return left
+
+    def cancel_command(self, jobs: Sequence[BatchJob]) -> list[str]:
+        """Return the command that cancels jobs of one cluster."""
+        return [*_command(self._dialect.cancel, jobs[0].cluster), *(job.id for job in jobs)]
+
+    def _list(self, cluster: str | None) -> dict[str, str] | None:
+        command, pulse = _command(self._dialect.listing, cluster), self._dialect.pulse
+        reply = self._run(command)
+        if reply.status and pulse and self._run([pulse]).status == 0:
+            reply = self._run(command)  # The queue is up, so a second failure means that it has no jobs.
+            return None if reply.status is None else self._rows(reply.out)
+        return self._rows(reply.out) if reply.status == 0 else None
+
+    def _rows(self, listing: str) -> dict[str, str]:
+        """Return the line of each job that waits or runs, by its number."""
+        ended = self._dialect.ended
+        rows = _ROW.finditer(_FULL_NAME.sub(" ", listing))
+        return {row[1]: row[0] for row in rows if not (ended and re.search(ended, row[0]))}
+
+    def _run(self, command: list[str], text: str = "") -> _Reply:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             # In a session of its own, so that Ctrl-C cannot come between a submission and its id.
-            return subprocess.run(
-                command.split(),
-                input=text,
-                capture_output=True,
-                text=True,
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="surrogateescape",
                 cwd=self.folder,
+                env={key: value for key, value in os.environ.items() if not key.startswith(PREFERENCES)},
                 start_new_session=True,
             )
-        except OSError as error:
+        except (FileNotFoundError, FileExistsError, NotADirectoryError, PermissionError) as error:
             raise ClusterError(
-                f"Cannot run {command.split()[0]} in {self.folder}: {error.strerror}. "
-                f"Run gpsim on a node that can submit {self._cluster.kind} jobs, "
+                f"Cannot run {command[0]} in {self.folder}: {error.strerror}. "
+                f"Run gpsim on a node that can submit {self.cluster.kind} jobs, "
                 "or correct kind and logs in the cluster file."
             ) from None
+        except OSError as error:  # As when a login node is out of processes, which passes.
+            return _Reply(1, err=str(error))
+        with process:
+            try:
+                out, err = process.communicate(text, self._seconds)
+            except subprocess.TimeoutExpired:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)  # A site's wrapper has children.
+                return _Reply(None)
+        return _Reply(process.returncode, out, err)
+
+
+def _command(line: str, cluster: str | None) -> list[str]:
+    program, *options = shlex.split(line)
+    return [program, "-M", cluster, *options] if cluster else [program, *options]
+
+
+def _sentence(output: str) -> str:
+    return " ".join(output.split()).rstrip(".") + "." if output.strip() else "it printed nothing."

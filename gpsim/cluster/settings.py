@@ -14,6 +14,7 @@ from gpsim.config import Lower, build, listed, naming, read_yaml
 from gpsim.threads import cores
 
 SECONDS_TO_START = 3  # Roughly: a worker has to import the libraries and load the kernels.
+PATIENCE, QUEUE_PATIENCE = 15 * 60, 24 * 3600
 UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
@@ -78,12 +79,20 @@ class Cluster(BaseModel):
     python: str | None = None
     prologue: Lines = ()
     directives: Lines = ()
+    client_directives: Lines | None = None
+    omit: Lines = ()
     logs: Path = Path("gpsim-logs")
     client: Any = Field(None, exclude=True)  # A Dask client of the caller's own.
 
     @property
     def is_local(self) -> bool:
         return self.kind == "local" and not self.scheduler and self.client is None
+
+    @property
+    def patience(self) -> float:
+        """How many seconds to go without any worker before stopping."""
+        uses_queue = self.kind != "local" and not self.scheduler and self.client is None
+        return self.wait or (QUEUE_PATIENCE if uses_queue else PATIENCE)
 
     @property
     def threads(self) -> int | None:

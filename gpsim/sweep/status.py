@@ -4,15 +4,16 @@ import json
 import os
 import socket
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from descriptors import InputError
 from gpsim import hdf5
-from gpsim.cluster.workers import ClusterError
 from gpsim.files import read_text, write_text
-from gpsim.layout import JOB_CLUSTER, JOB_LOG, STATUS_FILE, TICKET_FILE
+from gpsim.layout import JOB_LOG, STATUS_FILE, TICKET_FILE
 from gpsim.report.printing import format_json
 
 REFRESH_SECONDS = 3
@@ -34,29 +35,24 @@ def read_status(folder: Path) -> dict[str, Any]:
         if status["state"] == "running" and (died or time.time() - written > SILENT_SECONDS):
             status["state"] = "stopped"
     if ticket.is_file() and status["state"] != "finished":
-        status["job"] = f"{ticket.read_text().strip()}. Its log is {folder / JOB_LOG}."
-        if status["state"] == "stopped" and ticket.stat().st_mtime >= written:  # The job has not begun.
-            if _may_be_queued(folder):
-                status["state"] = "queued"
-            else:
-                status["error"] = "The batch job was cancelled, or failed before the sweep began."
+        is_awaited = status["state"] == "stopped" and ticket.stat().st_mtime >= written
+        status |= _job_status(folder, is_awaited)
     return status
 
 
-def _may_be_queued(folder: Path) -> bool:
-    try:
-        return bool(live_job(folder))
-    except ClusterError:  # The queue cannot be asked from here.
-        return True
+def _job_status(folder: Path, is_awaited: bool) -> dict[str, Any]:
+    """Name the sweep's batch job. If it has not begun, ask the queue whether it still will."""
+    from gpsim.sweep.tickets import Ticket
 
-
-def live_job(folder: Path) -> str | None:
-    """The sweep's batch job, if its queue still has it."""
-    if not (ticket := folder / TICKET_FILE).is_file():
-        return None
-    from gpsim.cluster.queues import Queue
-    from gpsim.cluster.settings import read_cluster
-
-    queue = Queue(read_cluster(folder / JOB_CLUSTER, None, None), ticket.parent)
-    job = queue.job_id(ticket.read_text())
-    return job if job and queue.holds(job) else None
+    job, status = None, {}
+    if is_awaited:
+        status["state"] = "queued"
+    with suppress(InputError):  # The queue cannot be asked from here, or not now.
+        ticket = Ticket(folder)
+        job = ticket.job()
+        if is_awaited and (live := ticket.live_job()):
+            job = live
+        elif is_awaited:
+            status = {"error": "The batch job was cancelled, or failed before the sweep began."}
+    submitted = f"Submitted batch job {job}. Its" if job else "The batch job's"
+    return status | {"job": f"{submitted} log is {folder / JOB_LOG}."}
