@@ -39,13 +39,16 @@ Line = tuple[int, str]  # With its number in the file.
 class _Layout:
     """Where a sheet's header and rows are. Only a few lines of the text are held at a time."""
 
-    def __init__(self, path: Path, sheet_name: str | None, expected: Expected) -> None:
+    def __init__(
+        self, path: Path, sheet_name: str | None, expected: Expected, top_only: bool = False
+    ) -> None:
+        """With `top_only`, the sheet's end is not sought, which is enough to find a header of words."""
         self.sheet = sheet = _choose(path, read_sheets(path), sheet_name)
         self.place = place = f"{path}:{sheet.name}" if sheet.name else str(path)
         if not (top := _top(sheet)):
             raise InputError(f"{place} is empty. Check that it is the right file.")
         delimiter, typical = _typical(top, sheet.delimiters)
-        last = deque(enumerate(_uncommented(sheet), 1), FOOTER_ROWS)
+        last = deque(enumerate(top if top_only else _uncommented(sheet), 1), FOOTER_ROWS)
         height, _ = last[-1]
         if sheet.has_header and len(top) > 1:
             start, _ = top[1]
@@ -112,7 +115,7 @@ def read_delimited(path: Path, sheet_name: str | None, expected: Expected) -> Ma
 
 def read_notes(path: Path, sheet_name: str | None, expected: Expected) -> tuple[Matrix, Table] | None:
     """Return a table's rows without their numbers, and its columns of patients and splits, if it has any."""
-    layout = _Layout(path, sheet_name, expected)
+    layout = _Layout(path, sheet_name, expected, top_only=True)
     if not (notes := layout.columns.notes()):
         return None
     doubtful = layout.columns.doubtful()

@@ -93,8 +93,10 @@ def _check_named(items: Items, links: list[Link], roles: Roles) -> None:
 
 def _splittable(items: Items, links: list[Link]) -> Items:
     """Deal with groups that gpsim found by itself, if they turn out to be one group of all the items."""
-    groups = set(map(cell_key, items.groups))
-    if len(groups) > 1 or groups == {""} or all(link.kind == NAMED for link in links):
+    if all(link.kind == NAMED for link in links):
+        return items
+    groups = set(map(cell_key, set(items.groups)))
+    if len(groups) > 1 or groups == {""}:
         return items
     if len(items.group_sources) == 1:  # One patient, or the name of the whole study.
         return replace(items, groups=[""] * len(items.ids), group_sources=[])
@@ -110,7 +112,7 @@ def _report(items: Items) -> None:
     if items.columns and items.paths and not any(items.labels):
         log.warning(f"{items.origin} gives no labels. If a column has them, pass --column label=HEADER.")
     if items.group_sources:
-        count = len(set(map(cell_key, items.groups)) - {""})
+        count = len(set(map(cell_key, set(items.groups))) - {""})
         alone = f" {items.groups.count('')} items have none, and stand alone." if "" in items.groups else ""
         log.info(
             f"{count} groups come from {' and '.join(items.group_sources)}.{alone} "

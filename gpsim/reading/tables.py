@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -90,12 +91,10 @@ def read_columns(
     names = column_names(header.cells)
     known = [i for i, name in enumerate(names) if is_known(name) or is_hint(name)]
 
-    def repeats_header(cells: list[str]) -> bool:
-        """Files that were joined end to end repeat their header."""
-        compared = known if len(known) > 1 else range(len(names))
-        return bool(header.line) and all(cells[i] == header.cells[i] for i in compared)
-
-    rows = [(line, cells) for line, cells in _body(path, sheet.text, header) if not repeats_header(cells)]
+    # Files that were joined end to end repeat their header.
+    compared = itemgetter(*(known if len(known) > 1 else range(len(names))))
+    repeated = compared(header.cells) if header.line else None
+    rows = [(line, cells) for line, cells in _body(path, sheet.text, header) if compared(cells) != repeated]
     if not rows:
         raise InputError(f"{path} has no rows. Check that it is the right file.")
     check_no_totals(path, rows)
