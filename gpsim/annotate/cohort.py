@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from descriptors import InputError
-from gpsim.annotate.answers import read_sheet
+from gpsim.annotate.answers import Sheet, read_sheet
 from gpsim.annotate.folds import draw_folds
+from gpsim.annotate.leaks import leaking
+from gpsim.annotate.method import Target
 from gpsim.annotate.questions import Question, read_questions
 from gpsim.annotate.scores import commonest
 from gpsim.annotate.settings import FOLDS, Settings
@@ -19,7 +21,8 @@ from gpsim.config import Conflict
 from gpsim.errors import some
 from gpsim.names import name_key
 from gpsim.progress import log
-from gpsim.reading.items import locate
+from gpsim.reading.groups import NAMED, Link, column_links, grouped
+from gpsim.reading.items import Items, locate
 from gpsim.splits import codes, group_codes, unit_codes
 from gpsim.store import Store
 from gpsim.threads import one_blas_thread
@@ -37,6 +40,7 @@ class Cohort:
     answers: np.ndarray  # (case, question), with a row for each item of the store.
     train: np.ndarray  # Row numbers.
     test: np.ndarray  # Those marked so, and those with no answers.
+    groups: list[str]  # Those of the store, joined by the patients that the answers name.
     _latest: dict[Any, Fitted] = field(default_factory=dict)
 
     @cached_property
@@ -48,11 +52,9 @@ class Cohort:
     @cached_property
     def units(self) -> np.ndarray:
         """Codes for the cases that are held out together: groups, joined by twins that both train."""
-        groups = group_codes(self.store.items.groups)
+        groups = group_codes(self.groups)
         units = groups + len(groups)
         units[self.train] = unit_codes(groups[self.train], self.twins[self.train])
-        if units[self.train].max() + 1 < FEWEST_FOLDS:  # `cautions` says so.
-            units[self.train] = unit_codes(groups[self.train], self.store.identical[self.train])
         return units
 
     @cached_property
@@ -69,9 +71,6 @@ class Cohort:
                 "These test cases are identical to training cases or share their scans, "
                 f"which flatters the score: {some(twins)}."
             ]
-        pieces = set(zip(self.twins[train], self.units[train], strict=True))
-        if not self.has_test and len(pieces) > len(set(self.twins[train])):
-            return ["There are too few scans to hold each one out whole, which flatters the score."]
         return []
 
     @property
@@ -91,7 +90,8 @@ class Cohort:
         if (count := len(np.unique(self.units[self.train]))) < FEWEST_FOLDS:
             raise InputError(
                 f"The answered cases of {self.store.path} form only {count} groups, too few to "
-                "cross-validate. Add cases, let a group be one patient, or mark test rows in a split column."
+                "cross-validate, as the cases of one patient or one scan are held out together. Add cases, "
+                "let a group be one patient, or mark test rows in a split column."
             )
         return min(FOLDS, count)
 
@@ -131,7 +131,10 @@ class Cohort:
             return {name: dense(source.vectors(name)) for name, source in sources.items()}
 
     def digest(self) -> str:
-        content = list(map(asdict, self.questions)), self.answers.tolist()
+        content: tuple = list(map(asdict, self.questions)), self.answers.tolist()
+        # The store's own groups are in its digest. Others change the folds, and so what was saved for them.
+        if (groups := group_codes(self.groups).tolist()) != group_codes(self.store.items.groups).tolist():
+            content += (groups,)
         return hashlib.sha256(repr(content).encode()).hexdigest()[:12]
 
     def unseen(self) -> dict[str, list[str]]:
@@ -160,31 +163,48 @@ def read_cohort(store: Store, answers: Path, questions: Path | None, split: str 
     table = np.full((len(store), len(listed)), "", object)
     table[places[places >= 0]] = sheet.spelled(listed)[places >= 0]
     answered = (table != "").any(axis=1)
+    items = _with_patients(items, sheet, places, listed)
     replace(items, labels=np.where(answered, "answered", "").tolist()).check()
     training = answered & (marks != "test")
-    cohort = Cohort(store, listed, table, np.flatnonzero(training), np.flatnonzero(~training))
+    cohort = Cohort(store, listed, table, np.flatnonzero(training), np.flatnonzero(~training), items.groups)
     _check_features(cohort)
     _warn(cohort, answered, marks == "test")
     return cohort
 
 
+def _with_patients(items: Items, sheet: Sheet, places: np.ndarray, questions: Sequence[Question]) -> Items:
+    """Return the items, with their groups joined by any columns of the answers that name patients."""
+    asked = {name_key(question.name) for question in questions}
+    columns = []
+    for key, cells in sheet.columns.items():
+        if key not in asked:
+            by_case = dict(zip(places.tolist(), cells, strict=True))
+            columns.append((sheet.names[key], [by_case.get(row, "") for row in range(len(items.ids))]))
+    if not (links := column_links(columns, {}, f" of {sheet.path}")):
+        return items
+    joined = grouped(items, [Link("the store", "group", items.groups, NAMED), *links])
+    if len(set(group_codes(joined.groups))) == 1 and not any(items.groups):  # It names the whole study.
+        return items
+    log.info(f"Groups come from {' and '.join(joined.group_sources)}.")
+    return joined
+
+
 def _check_features(cohort: Cohort) -> None:
-    """A table of features often still holds the answers that it was made to predict."""
-    columns = {name_key(question.name): i for i, question in enumerate(cohort.questions)}
-    for view in cohort.store.views.values():
-        for i, name in enumerate(view.features or () if view.is_imported else ()):
-            if (column := columns.get(name_key(name))) is None:
-                continue
-            rows = np.flatnonzero(cohort.answers[:, column] != "")
-            answers, values = cohort.answers[rows, column], cohort.store.vectors(view.name)[rows, i]
-            is_number = cohort.questions[column].kind == "number"
-            kinds = {len(set(own)) for own in (answers, values, zip(answers, values, strict=True))}
-            is_answer = np.allclose(values, answers.astype(float)) if is_number else len(kinds) == 1
-            if is_answer and len(set(answers)) > 1:
-                raise InputError(
-                    f"The feature {name!r} of {view.name!r} in {cohort.store.path} is the answer to the "
-                    "question of that name, which would leak. Remove that column, and index again."
-                )
+    store, train = cohort.store, cohort.train
+    columns = zip(cohort.questions, cohort.answers[train].T, strict=True)
+    targets = [Target.of(question, answers, cohort.units[train]) for question, answers in columns]
+    for view in store.views.values():
+        if view.source != "features":
+            continue
+        table = dense(store.vectors(view.name))[train]
+        names = view.features or [f"column {i + 1}" for i in range(table.shape[1])]
+        if found := list(leaking(table, names, targets)):
+            raise InputError(
+                f"The answer to {some(dict.fromkeys(question for _, question in found))} is among the "
+                f"features of {view.name!r} in {store.path}, as "
+                f"{some(dict.fromkeys(names[i] for i, _ in found), 20)}, which would leak. "
+                "Remove those columns and index again with --force, or leave the question out."
+            )
 
 
 def _warn(cohort: Cohort, answered: np.ndarray, marked: np.ndarray) -> None:

@@ -80,9 +80,11 @@ class Learned:
                 for column, (target, state) in enumerate(zip(self.targets, self.states, strict=True)):
                     if not target.is_settled:
                         verdict = method.judge(state, pairs, target, self.settings)
-                        result.put((span, column), _decide(verdict, target))
                     elif len(target.rows):
-                        result.put((span, column), _decide(_unanimous(pairs, target), target))
+                        verdict = _unanimous(pairs, target)
+                    else:
+                        continue
+                    result.put((span, column), _decide(verdict, target, float(state.get("ceiling", np.inf))))
         return result
 
     def cautions(self, families: Families) -> list[str]:
@@ -91,10 +93,14 @@ class Learned:
         queries, references = (np.hstack(list(side.values())) for side in (cleaned, self.references))
         kept = [families[name][:, state["columns"]] for name, state in self.cleaning.items()]
         gaps = np.isnan(np.hstack(kept)).mean(axis=1)
-        # By family, or a thousand visual words would drown the intensities.
-        strays = np.mean([_strays(cleaned[name], own) for name, own in self.references.items()], axis=0)
         seen = cdist(queries, references, "chebyshev").min(axis=1) < 1e-4
-        return list(map(_caution, seen, gaps, strays))
+        return list(map(_caution, seen, gaps, self.strays(families)))
+
+    def strays(self, families: Families) -> np.ndarray:
+        """Return for each case the share of its values that lie far outside the training range."""
+        cleaned = _clean(self.cleaning, families)
+        # By family, or a thousand visual words would drown the intensities.
+        return np.mean([_strays(cleaned[name], own) for name, own in self.references.items()], axis=0)
 
     def formulas(self) -> dict[str, Formula]:
         """Those of `gp`, by question."""
@@ -132,18 +138,25 @@ def learn(
             f"No feature is known for all {len(answers)} training cases and differs between them. "
             "Add cases or features, or leave out the cases whose values are missing."
         )
-    references, method = _clean(cleaning, families), method_of(settings)
+    references = _clean(cleaning, families)
     if settings.method != "retrieval":  # The others hold all pairs' distances or kernel values.
         job = f"The method {settings.method}, on {len(answers):,} cases,"
         require_memory(16 * len(answers) ** 2, job, "Use the method retrieval")
     questions = [question.labelled(own) for question, own in zip(questions, answers.T, strict=True)]
     pairs = _pairs(references, references)
     with one_blas_thread():
-        states: list[State] = [
-            {} if target.is_settled else method.fit(pairs, target, settings)
-            for target in _targets(questions, answers, groups)
-        ]
+        states = [_fit(pairs, target, settings) for target in _targets(questions, answers, groups)]
     return Learned(settings, questions, cleaning, references, answers, states)
+
+
+def _fit(pairs: Pairs, target: Target, settings: Settings) -> State:
+    """Learn one question, and the highest confidence that its cases can support."""
+    state = {} if target.is_settled else method_of(settings).fit(pairs, target, settings)
+    if not target.is_number and (target.is_settled or settings.method == "auto"):
+        # Laplace's rule of succession: the chance of one more success, after n in a row.
+        count = len(target.rows)
+        state["ceiling"] = np.array((count + 1) / (count + 2))
+    return state
 
 
 def _strays(queries: np.ndarray, references: np.ndarray) -> np.ndarray:
@@ -181,7 +194,7 @@ def _unanimous(pairs: Pairs, target: Target) -> Verdict:
     return Verdict(scores, scores > 0, pairs.squared[:, target.rows])
 
 
-def _decide(verdict: Verdict, target: Target) -> Annotations:
+def _decide(verdict: Verdict, target: Target, ceiling: float) -> Annotations:
     """One question's answers, by the tie rule where the method has no single winner."""
     question, (scores, chosen, remoteness) = target.question, verdict
     if target.is_number:
@@ -206,4 +219,4 @@ def _decide(verdict: Verdict, target: Target) -> Annotations:
     order = np.lexsort((remoteness, ~supports))[:, :SIMILAR]
     similar = np.full((len(answers), SIMILAR), -1)
     similar[:, : order.shape[1]] = np.where(np.take_along_axis(supports, order, 1), target.rows[order], -1)
-    return Annotations(answers, confidence, tied, similar)
+    return Annotations(answers, np.minimum(confidence, ceiling), tied, similar)
