@@ -13,7 +13,7 @@ HISTORY_FILE = "history.csv"
 METRICS_FILE = "metrics.json"
 DETAILS_FILE = "details.json"
 IMAGES_FILE = "images.json"
-THUMBNAILS_FILE = "thumbnails.json"
+COHORT_FILE = "training-cases.json"
 REPORT_FILE = "report.html"
 CASES_FOLDER = "cases"
 
@@ -56,7 +56,7 @@ def case_pages(folder: Path) -> set[Path]:
 
 def optional_files(folder: Path) -> set[Path]:
     """Return the files that gpsim wrote into this folder, and that the next run in it may not write."""
-    names = [THUMBNAILS_FILE] if (folder / SPLIT_FILE).is_file() else []
+    names = [COHORT_FILE] if (folder / SPLIT_FILE).is_file() else []
     # Only a classifier's run has these. Beside an annotator, a history.csv is the user's.
     if (folder / DETAILS_FILE).is_file() and (folder / HISTORY_FILE).is_file():
         names += [DETAILS_FILE, HISTORY_FILE, IMAGES_FILE]

@@ -113,7 +113,7 @@ def runs_in(folder):
 
 @pytest.fixture
 def old_run(tmp_path):
-    write_run(tmp_path / "run", "old", ["thumbnails.json"])
+    write_run(tmp_path / "run", "old", ["training-cases.json"])
     (tmp_path / "run/cases/notes.txt").write_text("mine")
     return tmp_path / "run"
 

@@ -1,5 +1,7 @@
 """Axial slices of a scan as pictures."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from descriptors import InputError
@@ -10,16 +12,39 @@ from descriptors.volume.scan import Scan, load_scan
 
 SIDE = 256
 OUTLINE = 255, 200, 0
-SOFT_TISSUE, LUNG = (-140, 260), (-1350, 150)  # The usual windows, from black to white.
+# The usual windows, in Hounsfield units from black to white.
+WINDOWS = {"soft-tissue": (-140, 260), "liver": (-20, 200), "lung": (-1350, 150)}
 _AERATED = -300
 _CONTEXT = 15  # Millimetres on every side of the lesion.
 
 
-def lesion_slice(case: Case) -> np.ndarray:
-    """The axial slice that cuts most of the lesion, with its outline, as (SIDE, SIDE, 3) uint8 RGB.
+class Slice(NamedTuple):
+    """An axial slice before it is windowed. Each array is (SIDE, SIDE)."""
+
+    plane: np.ndarray  # Hounsfield units, and minus infinity beyond the scan.
+    outline: np.ndarray  # A mask.
+    window: str  # The one that suits this slice, if it is seen alone.
+
+    def picture(self, window: str) -> np.ndarray:
+        """Return the slice in one of the `WINDOWS`, with its outline, as uint8 RGB."""
+        if window not in WINDOWS:
+            raise InputError(f"There is no window {window!r}. Choose from {', '.join(WINDOWS)}.")
+        picture = as_picture(self.plane, WINDOWS[window])
+        picture[self.outline] = OUTLINE
+        return picture
+
+
+def lesion_slice(case: Case, window: str | None = None) -> np.ndarray:
+    """Return the axial slice that cuts most of the lesion, with its outline, as (SIDE, SIDE, 3) uint8 RGB.
 
     The front is at the top and the patient's left on the right. A case with no lesion shows its liver.
+    Name one of the `WINDOWS` to compare cases. Otherwise it is lung or soft-tissue, as suits this case.
     """
+    cut = cut_slice(case)
+    return cut.picture(window or cut.window)
+
+
+def cut_slice(case: Case) -> Slice:
     from scipy.ndimage import binary_dilation
 
     if not case.parts:
@@ -33,11 +58,10 @@ def lesion_slice(case: Case) -> np.ndarray:
     inside = sample(np.pad(region.mask[z], 1), shifted) >= 0.5
     near = binary_dilation(inside, iterations=SIDE // 32)
     is_lung = near.any() and np.percentile(plane[near], 25) < _AERATED
-    picture = as_picture(plane, LUNG if is_lung else SOFT_TISSUE)
     for axis, (at, side) in enumerate(zip(places, scan.image.shape[1:], strict=True)):
-        picture.swapaxes(0, axis)[(at < -0.5) | (at > side - 0.5)] = 0
-    picture[binary_dilation(inside, iterations=2) & ~inside] = OUTLINE
-    return picture
+        plane.swapaxes(0, axis)[(at < -0.5) | (at > side - 0.5)] = -np.inf
+    outline = binary_dilation(inside, iterations=2) & ~inside
+    return Slice(plane, outline, "lung" if is_lung else "soft-tissue")
 
 
 def subject(scan: Scan) -> Region:

@@ -8,6 +8,7 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.annotate.answers import CAUTION, TRAINED, Sheet, read_sheet
+from gpsim.annotate.printing import RELATED
 from gpsim.annotate.questions import Question, read_questions
 from gpsim.annotate.scores import commonest, measure
 from gpsim.errors import some
@@ -46,14 +47,15 @@ def evaluate(path: Path, truth: Path, questions: Path | None, split: str = "spli
     marks, column = (read_sheet(run / SPLIT_FILE), "split") if is_run else (true, split)
     test = np.array([MARKS.get(cell.lower()) == "test" for cell in _cells(marks, name_key(column), true.ids)])
     scored = answered & test if (answered & test).any() else answered
-    trained = np.array([cell == TRAINED for cell in _cells(given, CAUTION, true.ids)])
+    trained = np.array([cell.startswith((TRAINED, RELATED)) for cell in _cells(given, CAUTION, true.ids)])
     cautions = []
     if (scored & trained).any():
         is_all = not (scored & ~trained & (places >= 0)).any()
         cautions = [
-            "These cases trained the model, so their score says nothing about new ones."
+            "These cases or their groups trained the model, so their score says nothing about new ones."
             if is_all
-            else f"The cases that trained the model ({(scored & trained).sum()}) are not scored."
+            else f"The cases that trained the model ({(scored & trained).sum()}) are not scored. "
+            "Those with the group or the scan of a training case count among them."
         ]
         scored &= is_all | ~trained
     if not (places[scored] >= 0).any() or not given.columns.keys() & {name_key(q.name) for q in listed}:

@@ -1,21 +1,24 @@
 """An annotation model: all that answering needs, and its file. See docs/formats.md."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from descriptors import InputError
+from descriptors import InputError, sha256
 from descriptors.arrays import State
+from descriptors.volume.case import Case
 from gpsim import hdf5
 from gpsim.annotate.cohort import WORDS, dense
 from gpsim.annotate.learning import Learned
 from gpsim.annotate.questions import Question
 from gpsim.annotate.settings import Settings
-from gpsim.layout import model_file
+from gpsim.files import read_text
+from gpsim.layout import COHORT_FILE, MODEL_FILE, model_file
+from gpsim.names import cell_key
 from gpsim.threads import one_blas_thread
 from gpsim.views import View
 
@@ -31,6 +34,9 @@ class Model:
     reference_ids: list[str]
     pictures: list[str]  # Thumbnails of the references' slices as data URLs, empty where there is none.
     note: str = ""  # What every report must say about the training data.
+    window: str = ""  # Of the pictures, and of new cases' slices. Empty if none is recorded.
+    patients: frozenset[str] = frozenset()  # The references' `patient_keys`.
+    pictures_in_file: bool = False  # As format 1 had them.
 
     # Only models of imported matrices have these, but `read_inputs` may ask.
     columns: dict[int, np.ndarray] = field(default_factory=dict)
@@ -71,27 +77,42 @@ class Model:
             },
             "references": self.reference_ids,
             "thumbnails": sum(map(bool, self.pictures)),
+            "thumbnails_in_model": self.pictures_in_file,
+            "window": self.window or None,
         }
 
     def _feature_name(self, family: str, position: int) -> str:
         names = next(view.features for view in self.views if view.name == family)
         return f"{family}: {names[position] if names else position + 1}"
 
-    def save(self, path: Path) -> None:
+    def save(self, folder: Path) -> None:
+        """Write the model file, which people share, and beside it what must stay with the patients' data."""
+        self._write_file(folder / MODEL_FILE)
+        private = {
+            "model_sha256": sha256(folder / MODEL_FILE),
+            "ids": self.reference_ids,
+            "pictures": self.pictures,
+            "patients": sorted(self.patients),
+            "weights": {view.name: view.weights for view in self.views},
+        }
+        (folder / COHORT_FILE).write_text(json.dumps(private), encoding="utf-8")
+
+    def _write_file(self, path: Path) -> None:
         learned = self.learned
         header = {
             "settings": learned.settings.model_dump(),
             "views": list(map(asdict, self.views)),
             "widths": self.widths,
             "note": self.note,
+            "window": self.window,
             "questions": list(map(asdict, learned.questions)),
         }
         with hdf5.create(path, KIND, force=False) as file:
-            file["header"], references = hdf5.as_json(header), file.create_group("references")
+            hdf5.write_arrays(file, {"header": hdf5.as_json(header)})
+            references = file.create_group("references")
             hdf5.write_texts(references, "ids", self.reference_ids)
             hdf5.write_texts(references, "answers", learned.answers.ravel())
-            references.create_group("vectors").update(learned.references)
-            hdf5.write_texts(references, "pictures", self.pictures)
+            hdf5.write_arrays(references.create_group("vectors"), learned.references)
             hdf5.write_states(file, self.codebooks)
             hdf5.write_states(file.create_group("cleaning"), learned.cleaning)
             numbered = {str(i): state for i, state in enumerate(learned.states)}
@@ -102,7 +123,7 @@ def load_model(path: Path) -> Model:
     """Read a model file, a run folder or a sweep's folder."""
     path = model_file(path)
     with hdf5.open_own(path, KIND) as file, hdf5.reading(path):
-        header, references = json.loads(file["header"][()]), file["references"]
+        header, references = json.loads(hdf5.read_value(file["header"])), file["references"]
         views, ids = [View(**view) for view in header["views"]], hdf5.read_texts(references["ids"])
         questions = [Question(**question) for question in header["questions"]]
         cleaning, states = hdf5.read_states(file["cleaning"]), hdf5.read_states(file["questions"])
@@ -114,5 +135,42 @@ def load_model(path: Path) -> Model:
             np.array(hdf5.read_texts(references["answers"]), object).reshape(len(ids), len(questions)),
             [states[str(i)] for i in range(len(questions))],
         )
-        pictures = hdf5.read_texts(references["pictures"])
-        return Model(learned, views, header["widths"], hdf5.read_states(file), ids, pictures, header["note"])
+        pictures = hdf5.read_texts(references.get("pictures", ()))
+        model = Model(
+            learned,
+            views,
+            header["widths"],
+            hdf5.read_states(file),
+            ids,
+            pictures or [""] * len(ids),
+            header["note"],
+            header.get("window", ""),
+            pictures_in_file=any(pictures),
+        )
+    return _with_private(model, path)
+
+
+def _with_private(model: Model, path: Path) -> Model:
+    """Add what lies beside the model file at `path`, unless that belongs to another model."""
+    beside = path.with_name(COHORT_FILE)
+    if not beside.is_file():
+        return model
+    with hdf5.reading(beside):
+        private = json.loads(read_text(beside))
+        if private["model_sha256"] != sha256(path):
+            return model
+        return replace(
+            model,
+            views=[replace(view, weights=private["weights"][view.name]) for view in model.views],
+            reference_ids=private["ids"],
+            pictures=private["pictures"],
+            patients=frozenset(private["patients"]),
+        )
+
+
+def patient_keys(groups: Sequence[str], cases: Sequence[Case]) -> list[set[str]]:
+    """Return for each item what it may share with others of its patient: its group and its scan."""
+    keys = [{f"group {cell_key(group)}"} if group else set() for group in groups]
+    for own, case in zip(keys, cases, strict=False):
+        own.add(f"scan {case.image.resolve()}")
+    return keys

@@ -8,6 +8,7 @@ from gpsim.report import printing
 from gpsim.report.printing import table
 
 NOTICE = "This is a research tool. It is not for diagnosis."
+RELATED = "Its group or its scan trained the model, so its answers prove little."
 FIGURES = "completeness", "accuracy", "score", "balanced_accuracy"
 TOTALS = "", "completeness", "accuracy", "score", "balanced"
 LABELS = "question", "completeness", "accuracy", "(commonest)", "score", "balanced", "(commonest)", "tie rule"
@@ -60,7 +61,8 @@ def scope(facts: dict[str, Any]) -> str:
         f"{len(facts['references'])}. Values after cleaning: {sum(facts['families'].values())}."
     )
     if facts["thumbnails"]:
-        text += " The model and the cases' pages hold thumbnails of patients' slices."
+        holder = "The model file" if facts["thumbnails_in_model"] else "The run folder"
+        text += f" {holder} and the cases' pages hold thumbnails of patients' slices."
     return text
 
 

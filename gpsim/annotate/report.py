@@ -6,18 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from descriptors import InputError
-from descriptors.volume.case import Case
 from gpsim.annotate import printing
 from gpsim.annotate.learning import Annotations
+from gpsim.annotate.pictures import caption
 from gpsim.annotate.questions import Question
-from gpsim.errors import some
 from gpsim.layout import CASES_FOLDER, REPORT_FILE, case_page
-from gpsim.progress import log
-from gpsim.report.page import picture, render
-from gpsim.threads import in_threads
-
-SIDE = 256  # Of a case's own slice. Supporting cases get thumbnails.
+from gpsim.report.page import render
 
 
 class Cases(NamedTuple):
@@ -25,28 +19,7 @@ class Cases(NamedTuple):
     pictures: Sequence[str]  # Data URLs, empty where there is none.
     answers: np.ndarray | None = None  # The true ones, where they are known.
     cautions: Sequence[str] = ()
-
-
-def slices(ids: Sequence[str], cases: Sequence[Case], workers: int | None) -> tuple[list[str], list[str]]:
-    """Each case's slice, large and small. Both are empty if there are no cases or its files have gone."""
-    from descriptors.volume.slices import lesion_slice
-
-    def both(case: Case) -> tuple[str, str]:
-        try:
-            pixels = lesion_slice(case)
-        except InputError:
-            return "", ""
-        return picture(pixels, SIDE), picture(pixels)
-
-    if not cases:
-        return [""] * len(ids), [""] * len(ids)
-    log.info("Cutting slices for the reports.")
-    large, small = zip(*in_threads(both, cases, workers), strict=True)
-    if lost := [name for name, found in zip(ids, large, strict=True) if not found]:
-        log.warning(
-            f"The scans of {some(lost, 3)} cannot be read any more, so the reports lack their slices."
-        )
-    return list(large), list(small)
+    window: str = ""  # Of the pictures.
 
 
 def write_reports(
@@ -67,6 +40,7 @@ def write_reports(
             id=name,
             caution=cases.cautions and cases.cautions[row],
             picture=cases.pictures[row],
+            window=cases.window and caption(cases.window),
             fields=fields,
             similar=similar,
             **shared,

@@ -10,8 +10,9 @@ import numpy as np
 from gpsim.annotate import jobs, validation
 from gpsim.annotate.answers import format_answers
 from gpsim.annotate.cohort import Cohort
-from gpsim.annotate.model import Model
-from gpsim.annotate.report import Cases, slices, write_reports
+from gpsim.annotate.model import Model, patient_keys
+from gpsim.annotate.pictures import cut_pictures
+from gpsim.annotate.report import Cases, write_reports
 from gpsim.annotate.settings import Settings
 from gpsim.annotate.validation import Outcome
 from gpsim.cluster.resuming import resuming
@@ -19,7 +20,7 @@ from gpsim.cluster.settings import Cluster
 from gpsim.cluster.work import Work
 from gpsim.config import format_yaml
 from gpsim.files import check_target, writing
-from gpsim.layout import METRICS_FILE, MODEL_FILE, PREDICTIONS_FILE, RUN_MARKERS, SETTINGS_FILE, SPLIT_FILE
+from gpsim.layout import METRICS_FILE, PREDICTIONS_FILE, RUN_MARKERS, SETTINGS_FILE, SPLIT_FILE
 from gpsim.progress import log
 from gpsim.reading.tables import format_csv
 from gpsim.report.printing import format_json
@@ -38,6 +39,7 @@ def run(
     force: bool,
     thumbnails: bool = True,
     note: str = "",
+    window: str = "",
 ) -> dict[str, Any]:
     """Train and write the run, going on from the folds of an earlier try. Returns what `inspect` shows."""
     check_target(folder, force, RUN_MARKERS)
@@ -49,7 +51,7 @@ def run(
         return {**settings.model_dump(), "store": cohort.store.digest, "answers": cohort.digest()}
 
     with resuming(folder, seconds(cohort, settings), facts, cluster, force) as work:
-        return write_run(cohort, settings, folder, work, force, thumbnails, note)
+        return write_run(cohort, settings, folder, work, force, thumbnails, note, window)
 
 
 def write_run(
@@ -60,14 +62,20 @@ def write_run(
     force: bool,
     thumbnails: bool = True,
     note: str = "",
+    window: str = "",
 ) -> dict[str, Any]:
     """The folder is written whole or not at all."""
     items, threads = cohort.store.items, min(work.workers.size, cores())
     model, outcome = _train(cohort, settings, work)
-    large, small = slices(items.ids, items.cases if thumbnails else (), threads)
-    model = replace(model, pictures=[small[row] for row in cohort.train], note=note)
-    rows = outcome.rows
-    cases = Cases([items.ids[row] for row in rows], [large[row] for row in rows], cohort.answers[rows])
+    train, rows = cohort.train.tolist(), outcome.rows
+    large, small, window = cut_pictures(items.ids, items.cases if thumbnails else (), threads, window, train)
+    keys = patient_keys(cohort.groups, items.cases)
+    patients = frozenset(key for row in train for key in keys[row])
+    model = replace(
+        model, pictures=[small[row] for row in train], patients=patients, note=note, window=window
+    )
+    ids = [items.ids[row] for row in rows]
+    cases = Cases(ids, [large[row] for row in rows], cohort.answers[rows], window=window)
     metrics = outcome.metrics | {"unseen_labels": cohort.unseen()}
     facts = model.describe() | {"metrics": metrics}
     parts = np.full(len(cohort.store), "test", object)
@@ -76,7 +84,7 @@ def write_run(
     for number, (_, held) in enumerate(validation.folds(cohort, settings)):
         drawn[held] = number
     with writing(folder, force, RUN_MARKERS) as draft:
-        model.save(draft / MODEL_FILE)
+        model.save(draft)
         write_reports(draft, facts, cases, outcome.annotations, Cases(items.ids, small, cohort.answers))
         for name, text in {
             PREDICTIONS_FILE: predictions(cohort, outcome),

@@ -1,5 +1,6 @@
 """The commands of `gpsim annotate`."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -35,6 +36,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     help="Fill in structured reports for CT cases. Not for diagnosis.",
 )
+
+Window = StrEnum("Window", {"lung": "lung", "liver": "liver", "soft_tissue": "soft-tissue"})
 
 
 @app.command()
@@ -72,6 +75,10 @@ def train(
     assignments: Assignments = None,
     seed: Annotated[int | None, Option(help="The seed of gp and auto.", show_default="0")] = None,
     thumbnails: Thumbnails = True,
+    window: Annotated[
+        Window | None,
+        Option(case_sensitive=False, help="The window of all slices.", show_default="as suits most cases"),
+    ] = None,
     workers: DaskWorkers = None,
     cluster: ClusterFile = None,
     scheduler: Scheduler = None,
@@ -89,7 +96,8 @@ def train(
     place = cluster_of(cluster, workers, scheduler)
     with Store(store) as opened:
         cohort = read_cohort(opened, answers, questions, settings.split)
-        print(printing.summary(runs.run(cohort, output, settings, place, force, thumbnails)))
+        facts = runs.run(cohort, output, settings, place, force, thumbnails, window=str(window or ""))
+    print(printing.summary(facts))
     log.info(f"Wrote {output}. Its report is {output / REPORT_FILE}.")
 
 

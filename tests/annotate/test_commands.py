@@ -469,3 +469,20 @@ def test_too_many_cases_for_the_memory_are_refused(monkeypatch):
     monkeypatch.setattr("gpsim.limits.memory", lambda: 10**9)
     with pytest.raises(InputError, match=r"auto, on 10,000 cases, needs at least 1\.6 GB"):
         AutoAnnotator().fit(np.arange(10_000)[:, None], np.arange(10_000) % 2)
+
+
+@pytest.mark.parametrize(
+    "command", [f"{QUICK} -o", "annotate predict run store.h5 -o", "annotate predict run store.h5 --reports"]
+)
+def test_an_unwritable_output_is_refused_before_the_work(command, gpsim, table, monkeypatch):
+    gpsim(f"{QUICK} -o run")
+    for work in ("gpsim.annotate.runs.write_run", "gpsim.annotate.prediction.predict"):
+        monkeypatch.setattr(work, lambda *_: pytest.fail("The work began."))
+    gpsim(command, "answers.csv/out", fails="Cannot write answers.csv/out")
+
+
+@pytest.mark.parametrize("method", ["auto", "gp", "retrieval-select"])
+def test_test_rows_judge_a_training_set_of_one_group(gpsim, table, method):
+    index(gpsim, table, test=range(30, 40), groups=["p"] * 30 + ["q"] * 10)
+    gpsim(f"{TRAIN} --method {method} --set generations=2 -o run")
+    assert metrics()["completeness"] == 1

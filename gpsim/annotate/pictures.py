@@ -1,0 +1,76 @@
+"""The slices on the cases' pages. All those of a cohort have one window, so that they can be compared."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from descriptors import InputError
+from descriptors.volume.case import Case
+from gpsim.errors import some
+from gpsim.progress import log
+from gpsim.report.page import picture
+from gpsim.threads import in_threads
+
+SIDE = 256  # Of a case's own slice. Supporting cases get thumbnails.
+
+
+class Pictures(NamedTuple):
+    """Data URLs for each case, which are empty where there is no slice."""
+
+    large: list[str]
+    small: list[str]
+    window: str  # Empty if none was named and no slice could be cut.
+
+
+class _Cut(NamedTuple):
+    suits: str
+    pictures: dict[str, tuple[str, str]]  # Large and small, by window.
+
+
+def cut_pictures(
+    ids: Sequence[str],
+    cases: Sequence[Case],
+    workers: int | None,
+    window: str = "",
+    voters: Sequence[int] | None = None,
+) -> Pictures:
+    """Cut each case's slice, if there are cases and their files can still be read.
+
+    Without a `window`, the one is taken that suits most of the cases in the rows `voters`, or else of all.
+    """
+    if not cases:
+        return Pictures([""] * len(ids), [""] * len(ids), window)
+    log.info("Cutting slices for the reports.")
+    cuts = list(in_threads(lambda case: _cut(case, window), cases, workers))
+    if lost := [name for name, cut in zip(ids, cuts, strict=True) if not cut]:
+        log.warning(
+            f"The scans of {some(lost, 3)} cannot be read any more, so the reports lack their slices."
+        )
+    voting = cuts if voters is None else [cuts[row] for row in voters]
+    if not window and any(cuts):
+        votes = Counter(cut.suits for cut in (voting if any(voting) else cuts) if cut)
+        window = votes.most_common(1)[0][0]
+    pairs = [cut.pictures[window] if cut else ("", "") for cut in cuts]
+    return Pictures([large for large, _ in pairs], [small for _, small in pairs], window)
+
+
+def caption(window: str) -> str:
+    """Name a window for a reader, with its width and level."""
+    from descriptors.volume.slices import WINDOWS
+
+    black, white = WINDOWS[window]
+    return f"{window} window (width {white - black} HU, level {(white + black) // 2} HU)"
+
+
+def _cut(case: Case, window: str) -> _Cut | None:
+    """Draw a case in every window that may be chosen, which costs less than reading its scan again."""
+    from descriptors.volume.slices import WINDOWS, cut_slice
+
+    try:
+        cut = cut_slice(case)
+    except InputError:
+        return None
+    drawn = {name: cut.picture(name) for name in ([window] if window else WINDOWS)}
+    pictures = {name: (picture(pixels, SIDE), picture(pixels)) for name, pixels in drawn.items()}
+    is_liver = cut.window != "lung" and "liver" in case.parts
+    return _Cut("liver" if is_liver else cut.window, pictures)
