@@ -6,30 +6,62 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from descriptors import InputError
 
-ROLES = "image", "lesion", "liver", "vessels"
+MASK_ROLES = "lesion", "liver", "vessels"
+ROLES = "image", *MASK_ROLES
 
 _DETACHED = re.compile(rb"^(?:ElementDataFile *=|data ?file:) *(.*?)\s*$", re.MULTILINE | re.IGNORECASE)
 HEADER_BYTES = 1 << 20
+
+
+class Mask(NamedTuple):
+    """A file of segments, and those of them that are meant."""
+
+    path: Path
+    choice: str = ""  # Values or segment names, joined by +. With none, the whole file is meant.
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.choice}" if self.choice else str(self.path)
+
+
+Masks = Path | tuple[Mask, ...] | None  # A path alone means that whole file.
 
 
 @dataclass(frozen=True)
 class Case:
     id: str
     image: Path  # A file, or the folder of a DICOM series. So is each mask.
-    lesion: Path | None = None
-    liver: Path | None = None
-    vessels: Path | None = None
+    lesion: Masks = None
+    liver: Masks = None
+    vessels: Masks = None
     box: tuple[int, ...] | None = None  # x0, y0, z0, x1, y1, z1: inclusive voxels of the image as stored.
     lesion_label: int | None = None  # The chosen lesion's value in the lesion mask.
+    series: str = ""  # The number, description or UID of a DICOM series, where the image holds several.
+
+    def masks(self, role: str) -> tuple[Mask, ...]:
+        """Return the masks that together make the lesions, the liver or the vessels."""
+        given = getattr(self, role)
+        if isinstance(given, Path):
+            return (Mask(given),)
+        return given or ()
 
     @property
     def paths(self) -> dict[str, Path]:
-        """By role, those that are given."""
-        return {role: path for role in ROLES if (path := getattr(self, role))}
+        """The given paths by role. A role's further files are under `lesion 2`, `lesion 3` and so on."""
+        paths = {"image": self.image}
+        for role in MASK_ROLES:
+            for number, mask in enumerate(self.masks(role), 1):
+                paths[role if number == 1 else f"{role} {number}"] = mask.path
+        return paths
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """What is chosen within the files, under the keys of `paths`. Whole files are left out."""
+        choices = [self.series, *(mask.choice for role in MASK_ROLES for mask in self.masks(role))]
+        return {key: choice for key, choice in zip(self.paths, choices, strict=True) if choice}
 
     @property
     def parts(self) -> set[str]:
@@ -42,8 +74,15 @@ class Case:
         return [file for path in self.paths.values() for file in files_of(path)]
 
     def moved(self, move: Callable[[Path], Path]) -> Self:
-        paths: dict[str, Any] = {role: move(path) for role, path in self.paths.items()}
-        return replace(self, **paths)
+        """Return the same case with `move` applied to each path."""
+        fields: dict[str, Any] = {}
+        for role in ROLES:
+            given = getattr(self, role)
+            if isinstance(given, tuple | list):
+                fields[role] = tuple(Mask(move(path), choice) for path, choice in given)
+            elif given:
+                fields[role] = move(given)
+        return replace(self, **fields)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self.moved(Path.absolute)), default=str)

@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 TOLERANCE = 0.1  # Of a voxel. Headers hold rounded numbers.
+ROUNDING = 0.0505  # Millimetres. DICOM may round each slice's position to 0.1 mm,
+SLICE_TOLERANCE = 0.25  # which is allowed up to this share of a voxel.
+_SQUARE = 0.005  # The cosine between axes that are 0.3° from square. A gantry tilts by more.
 
 
 class Grid(NamedTuple):
@@ -18,6 +21,19 @@ class Grid(NamedTuple):
     @property
     def spacing(self) -> np.ndarray:
         return np.linalg.norm(self.steps, axis=1)
+
+    @property
+    def voxel_millilitres(self) -> float:
+        return float(self.spacing.prod()) / 1000
+
+    @property
+    def is_sheared(self) -> bool:
+        axes = self.steps / self.spacing[:, None]
+        return bool(np.abs(axes @ axes.T - np.eye(3)).max() > _SQUARE)
+
+    def scaled(self, factor: float) -> "Grid":
+        """Return the grid in another unit of length."""
+        return Grid(self.shape, self.origin * factor, self.steps * factor)
 
     def __str__(self) -> str:
         """In the order of the file's header, which is x, y, z."""
@@ -45,14 +61,19 @@ class Grid(NamedTuple):
 
     def indices(self, voxels: np.ndarray, other: "Grid") -> np.ndarray:
         """Where rows of voxel indices of another grid fall in this one."""
-        return (other.origin + voxels @ other.steps - self.origin) @ np.linalg.inv(self.steps)
+        return self.locate(other.origin + voxels @ other.steps)
+
+    def locate(self, positions: np.ndarray) -> np.ndarray:
+        """Return the fractional voxel indices of rows of positions."""
+        return (positions - self.origin) @ np.linalg.inv(self.steps)
 
     def offset(self, other: "Grid") -> np.ndarray | None:
         """The whole voxels by which another grid is shifted, or None if its voxels are not this grid's."""
         corners = np.array(list(product(*((0, max(side - 1, 1)) for side in other.shape))))
         shifts = self.indices(corners, other) - corners
         whole = np.rint(shifts[0])
-        return whole.astype(int) if np.abs(shifts - whole).max() <= TOLERANCE else None
+        tolerance = np.clip(ROUNDING / self.spacing, TOLERANCE, SLICE_TOLERANCE)
+        return whole.astype(int) if (np.abs(shifts - whole) <= tolerance).all() else None
 
     def _turning(self) -> tuple[list[int], np.ndarray]:
         cosines = self.steps / self.spacing[:, None]

@@ -12,11 +12,17 @@ _SKIPS = re.compile(rb"^(line ?skip:|HeaderSize *=) *-?[1-9]", re.MULTILINE | re
 _CHUNK = 1 << 16
 
 
-def check_sum(path: Path, most: int) -> None:
-    """Inflate the data up to its checksum, or up to `most` bytes."""
+def read_header(path: Path) -> bytes:
+    """Return the lines that come before the voxels."""
     with path.open("rb") as file:
-        header = file.read(HEADER_BYTES)
-    header, data = header[: end.end()] if (end := _END.search(header)) else header, files_of(path)[-1]
+        start = file.read(HEADER_BYTES)
+    end = _END.search(start)
+    return start[: end.end()] if end else start
+
+
+def check_sum(path: Path, header: bytes, most: int) -> None:
+    """Inflate the data up to its checksum, or up to `most` bytes."""
+    data = files_of(path)[-1]
     if not _PACKED.search(header) or _SKIPS.search(header):
         return
     stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # Either gzip or zlib.

@@ -1,6 +1,8 @@
 """Parts of a scan, each kept as a mask of its own bounding box."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +19,11 @@ class Region:
     @property
     def box(self) -> tuple[slice, ...]:
         return tuple(map(slice, self.corner, self.end))
+
+    @cached_property
+    def size(self) -> int:
+        """The number of voxels that are marked."""
+        return int(np.count_nonzero(self.mask))
 
     def within(self, corner: np.ndarray, end: np.ndarray) -> np.ndarray:
         """A new mask, of another box."""
@@ -35,6 +42,37 @@ def cropped(mask: np.ndarray, corner: np.ndarray) -> Region:
     used = slices, np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0))
     start = np.array([indices[0] for indices in used])
     return Region(corner + start, mask[tuple(slice(indices[0], indices[-1] + 1) for indices in used)].copy())
+
+
+def painted(regions: Sequence[Region], values: Sequence[int]) -> Region:
+    """Return one region in which each of these has its value. Later ones cover earlier ones."""
+    corner = np.min([region.corner for region in regions], axis=0)
+    end = np.max([region.end for region in regions], axis=0)
+    mask = np.zeros(end - corner, np.min_scalar_type(max(values)))
+    for region, value in zip(regions, values, strict=True):
+        box = tuple(map(slice, region.corner - corner, region.end - corner))
+        np.copyto(mask[box], value, casting="unsafe", where=region.mask)
+    return Region(corner, mask)
+
+
+def union(regions: Sequence[Region]) -> Region:
+    if len(regions) == 1:
+        return regions[0]
+    joined = painted(regions, [1] * len(regions))
+    return Region(joined.corner, joined.mask.view(bool))
+
+
+def beside(region: Region, other: Region, shape: tuple[int, ...]) -> np.ndarray:
+    """Return what `other` has in each voxel that touches the region from outside, in a scan of this shape."""
+    corner, end = np.maximum(region.corner - 1, 0), np.minimum(region.end + 1, shape)
+    inside = region.within(corner, end)
+    shell = np.zeros_like(inside)
+    for axis in range(3):
+        source, target = inside.swapaxes(0, axis), shell.swapaxes(0, axis)
+        target[1:] |= source[:-1]
+        target[:-1] |= source[1:]
+    shell[inside] = False
+    return other.within(corner, end)[shell]
 
 
 def pieces(mask: np.ndarray) -> np.ndarray:

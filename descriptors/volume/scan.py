@@ -12,12 +12,14 @@ from descriptors import InputError
 from descriptors.volume.boxes import outline
 from descriptors.volume.case import Case
 from descriptors.volume.grids import Grid
+from descriptors.volume.masks import MaskReader
 from descriptors.volume.patches import Patch, patch_around
-from descriptors.volume.reading import read_volume
-from descriptors.volume.regions import Region, cropped, pieces, sizes
+from descriptors.volume.reading import read_scan
+from descriptors.volume.regions import Region
 
 _LEAST_RANGE = 20  # Fractional values that span less than this were normalised.
-_HIGHEST_LABEL = 2**16 - 1
+_LARGEST_CROP = 1000  # Millilitres. A smaller scan may lie wholly within an organ.
+_BRIGHT = 255  # Soft tissue stays below this, so a scan with all else set to 0 passes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,17 +68,12 @@ def load_sent(case: Case, contents: dict[str, bytes]) -> Scan:
 
 
 def _load(case: Case) -> Scan:
-    image, grid = read_volume(case.image)
+    image, grid, _, uids = read_scan(case)
     image, spacing = _hounsfield(grid.turn(image), case.image), grid.turned().spacing
-    regions = {}
-    for part, path in ("liver", case.liver), ("vessels", case.vessels):
-        if path:
-            region = _read_mask(path, grid)
-            regions[part] = Region(region.corner, region.mask > 0)
+    _check_is_ct(image, grid, case.image)
     box = _box(case.box, grid) if case.box else None
-    if case.lesion:
-        regions["lesions"], regions["lesion"] = _lesions(case, _read_mask(case.lesion, grid), box)
-    elif box:
+    regions = MaskReader(case, image, grid, uids).regions(box)
+    if box and not case.lesion:
         regions["lesion"] = outline(image, spacing, box)
     return Scan(image, spacing, regions)
 
@@ -98,27 +95,15 @@ def _hounsfield(voxels: np.ndarray, path: Path) -> np.ndarray:
     return out
 
 
-def _read_mask(path: Path, scan: Grid) -> Region:
-    """Flips, swapped axes, crops and shifts by whole voxels lose nothing. Anything else is refused."""
-    voxels, grid = read_volume(path)
-    if not voxels.any():
-        raise InputError(f"The mask {path} is empty. Give one that marks something, or leave its cell empty.")
-    offset = scan.turned().offset(grid.turned())
-    region = None if offset is None else cropped(grid.turn(voxels), offset)
-    if region is None or (region.corner < 0).any() or (region.end > scan.turned().shape).any():
-        cause = "marks voxels outside its scan" if region else "is not on the voxels of its scan"
+def _check_is_ct(image: np.ndarray, grid: Grid, path: Path) -> None:
+    """Refuse MR, a window of 8 bits, and CT that has lost its intercept. None has air or fat below 0."""
+    if image.size * grid.voxel_millilitres < _LARGEST_CROP or any(plane.min() < 0 for plane in image):
+        return
+    if sum(np.count_nonzero(plane >= _BRIGHT) for plane in image) > image.size / 100:
         raise InputError(
-            f"The mask {path} {cause}. The mask has {grid}. The scan has {scan}. "
-            "Mend its header, or resample it onto the scan."
+            f"{path} has values from {image.min()} to {image.max()}, and no air or fat below 0, so they are "
+            "not Hounsfield units. Give a CT scan with its intercept, and without a window."
         )
-    values = region.mask
-    fractional = values.dtype.kind == "f" and any((plane != np.rint(plane)).any() for plane in values)
-    if fractional or values.min() < 0 or int(values.max()) > _HIGHEST_LABEL:
-        raise InputError(
-            f"The mask {path} has values from {values.min():g} to {values.max():g}, not all of them whole "
-            f"numbers from 0 to {_HIGHEST_LABEL}. Check that it is a mask, and threshold any probabilities."
-        )
-    return Region(region.corner, values.astype(np.min_scalar_type(int(values.max())), copy=False))
 
 
 def _box(box: tuple[int, ...], grid: Grid) -> Region:
@@ -130,23 +115,3 @@ def _box(box: tuple[int, ...], grid: Grid) -> Region:
         )
     low, high = np.sort(np.rint(grid.turned().indices(corners, grid)).astype(int), axis=0)
     return Region(low, np.ones(high + 1 - low, bool))
-
-
-def _lesions(case: Case, marked: Region, box: Region | None) -> tuple[Region, Region]:
-    """All lesions, numbered, and the chosen one: by its label, else by the box, else the largest."""
-    counts = sizes(marked.mask)
-    by_value = case.lesion_label or np.count_nonzero(counts) > 1
-    lesions = marked if by_value else Region(marked.corner, pieces(marked.mask))
-    if case.lesion_label:
-        if case.lesion_label not in (values := np.flatnonzero(counts).tolist()):
-            raise InputError(
-                f"The mask {case.lesion} has no lesion_label {case.lesion_label}. "
-                f"Choose from {', '.join(map(str, values[:20]))}."
-            )
-        return lesions, cropped(lesions.mask == case.lesion_label, lesions.corner)
-    counts = sizes(lesions.within(box.corner, box.end) if box else lesions.mask)
-    if not counts.any():
-        raise InputError(
-            f"The mask {case.lesion} has no lesion inside the box. Correct one, or give only one."
-        )
-    return lesions, cropped(lesions.mask == counts.argmax(), lesions.corner)

@@ -39,7 +39,10 @@ def digests(subjects: Sequence[Subject]) -> list[str]:
 
     def digest(subject: Subject) -> str:
         if isinstance(subject, Case):
-            facts = [*subject.paths], subject.box, subject.lesion_label, [*map(digest, subject.files())]
+            contents = [*map(digest, subject.files())]
+            facts: tuple = [*subject.paths], subject.box, subject.lesion_label, contents
+            if subject.choices:  # Only then, as stores hold the digests of cases without any.
+                facts += (subject.choices,)
             return hashlib.sha256(repr(facts).encode()).hexdigest()
         with suppress(OSError):
             return sha256(subject)

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from descriptors import InputError
 from descriptors.registry import VOLUME
 from descriptors.volume.regions import cropped
-from descriptors.volume.scan import Scan
+from descriptors.volume.scan import Scan, load_scan
 
 SPACING = 2.0, 1.0, 0.75  # z, y, x, as everything here.
 SHAPE = 14, 30, 36
@@ -43,6 +44,17 @@ def abdomen(seed=0, radius=4):
 def scan_of(image, spacing=SPACING, **masks):
     regions = {part: cropped(mask, np.zeros(3, int)) for part, mask in masks.items()}
     return Scan(np.asarray(image, np.int16), np.array(spacing, float), regions)
+
+
+def whole(scan, part="lesion"):
+    """Return a part's mask at the size of the scan."""
+    return scan.regions[part].within(np.zeros(3, int), np.array(scan.image.shape))
+
+
+def refused(case, *words):
+    with pytest.raises(InputError) as error:
+        load_scan(case)
+    assert all(word in str(error.value) for word in (repr(case.id), *words)), error.value
 
 
 def features(scan, *names):

@@ -6,11 +6,21 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from descriptors import InputError
 from descriptors.volume.case import Case, files_of
 from descriptors.volume.scan import load_scan, load_sent
 from descriptors.volume.slices import OUTLINE, lesion_slice
-from tests.volumes.scans import SHAPE, SPACING, abdomen, ball, features, itk, write, write_dicom
+from tests.volumes.scans import (
+    SHAPE,
+    SPACING,
+    abdomen,
+    ball,
+    features,
+    itk,
+    refused,
+    whole,
+    write,
+    write_dicom,
+)
 
 IMAGE, LESION, *_ = abdomen().values()
 
@@ -21,26 +31,10 @@ def case(tmp_path, monkeypatch):
     return Case("anna", write("ct.nii.gz", IMAGE), write("lesion.nii.gz", LESION))
 
 
-@pytest.fixture(params=["small", "large"])
-def size(request, monkeypatch):
-    if request.param == "large":
-        monkeypatch.setattr("descriptors.volume.nifti._SMALL", 0)
-
-
-def whole(scan, part="lesion"):
-    return scan.regions[part].within(np.zeros(3, int), np.array(SHAPE))
-
-
 def assert_original(scan):
     assert np.array_equal(scan.image, IMAGE)
     assert scan.spacing == pytest.approx(SPACING)
     assert np.array_equal(whole(scan), LESION)
-
-
-def refused(case, *words):
-    with pytest.raises(InputError) as error:
-        load_scan(case)
-    assert all(word in str(error.value) for word in ("'anna'", *words)), error.value
 
 
 @pytest.mark.parametrize("suffix", ["nii", "nrrd", "nhdr", "mha", "mhd", "dicom"])
@@ -107,14 +101,13 @@ def test_wrong_contents_are_named(case, role, content, words):
 
 @pytest.mark.parametrize("suffix", ["nii", "nii.gz", "nrrd", "mha"])
 @pytest.mark.parametrize("share", [0, 0.9])
-@pytest.mark.usefixtures("size")
 def test_a_truncated_file_is_refused(case, suffix, share):
     path = write(f"cut.{suffix}", IMAGE)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     refused(replace(case, image=path), path.name, "cut short")
 
 
-def test_a_gzip_file_in_several_parts_is_whole(case, size):
+def test_a_gzip_file_in_several_parts_is_whole(case):
     content = gzip.decompress(case.image.read_bytes())
     case.image.write_bytes(gzip.compress(content[:9000]) + gzip.compress(content[9000:]))
     assert_original(load_scan(case))
@@ -171,7 +164,7 @@ def test_a_cut_end_slice_is_named(case, length):
 
 
 @pytest.mark.parametrize("suffix", ["nii.gz", "nrrd", "nhdr", "mha", "mhd"])
-def test_garbled_compressed_voxels_are_refused(case, size, suffix):
+def test_garbled_compressed_voxels_are_refused(case, suffix):
     noise = np.random.default_rng(0).normal(0, 30, SHAPE).astype(np.int16)
     sitk.WriteImage(itk(noise), f"noise.{suffix}", useCompression=True)
     case = replace(case, image=Path(f"noise.{suffix}"))

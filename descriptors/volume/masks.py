@@ -1,0 +1,209 @@
+"""A case's liver, vessels and lesions, from the segments of its mask files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from descriptors import InputError
+from descriptors.volume import plausibility
+from descriptors.volume.case import Case, Mask
+from descriptors.volume.grids import Grid
+from descriptors.volume.reading import read_segments
+from descriptors.volume.regions import Region, cropped, painted, pieces, sizes, union
+from descriptors.volume.segments import Segment, choose, listed
+
+_APART = 10  # Millimetres. Pieces with a wider gap between them are not of one lesion.
+
+
+@dataclass(frozen=True)
+class MaskReader:
+    """Reads the masks of one case, and refuses those that cannot be what their role says."""
+
+    case: Case
+    image: np.ndarray  # Turned, and in Hounsfield units.
+    stored_grid: Grid
+    uids: frozenset[str]
+
+    @property
+    def grid(self) -> Grid:
+        return self.stored_grid.turned()
+
+    def regions(self, box: Region | None) -> dict[str, Region]:
+        """Return the region of each part that has a mask. The box points at the chosen lesion."""
+        regions = {role: self._whole(role) for role in ("liver", "vessels") if self.case.masks(role)}
+        if self.case.lesion:
+            regions["lesions"], regions["lesion"] = self._lesions(regions.get("liver"), box)
+        for role, part in ("lesion", "lesions"), ("vessels", "vessels"):
+            if "liver" in regions and part in regions:
+                self._check_order(regions["liver"], role, regions[part])
+        return regions
+
+    def _read(self, mask: Mask) -> tuple[list[Segment], list[Segment]]:
+        """Return the segments that a file holds, and those that are chosen."""
+        segments = read_segments(mask.path, self.stored_grid, self.uids)
+        return segments, choose(mask, segments)
+
+    def _whole(self, role: str) -> Region:
+        """Return the liver or the vessels, which are all their segments together."""
+        masks, regions, kinds, contents = self.case.masks(role), [], set(), []
+        for mask in masks:
+            held, chosen = self._read(mask)
+            if not mask.choice and (doubt := plausibility.doubt_whole(role, chosen, self.grid)):
+                raise _refusal(mask, role, doubt, held)
+            regions += [segment.region for segment in chosen]
+            # A value may be mistaken for another, but whoever writes a name means it.
+            kinds |= {
+                "" if segment.name.casefold() in mask.choice.casefold() else plausibility.kind(segment)
+                for segment in chosen
+            }
+            contents.append(f"{mask.path.name} holds {listed(held)}.")
+        region = union(regions)
+        if role == "liver" and (doubt := plausibility.doubt_liver(region, kinds, self.image, self.grid)):
+            raise InputError(
+                f"The mask {_cell(masks)} cannot be the liver: {doubt}. {' '.join(contents)} "
+                "Give the liver's mask, value or name, and a scan in Hounsfield units."
+            )
+        return region
+
+    def _check_order(self, liver: Region, role: str, other: Region) -> None:
+        if other.size >= liver.size // 2:
+            other = Region(other.corner, other.mask > 0)
+            if plausibility.is_swapped(liver, other, self.grid):
+                volumes = [f"{plausibility.millilitres(one, self.grid):,.1f} mL" for one in (liver, other)]
+                raise InputError(
+                    f"The liver {_cell(self.case.masks('liver'))} ({volumes[0]}) lies within the {role} mask "
+                    f"{_cell(self.case.masks(role))} ({volumes[1]}). Check that the columns are not swapped, "
+                    "and that the liver's mask is the whole organ."
+                )
+
+    def _lesions(self, liver: Region | None, box: Region | None) -> tuple[Region, Region]:
+        """Return all lesions, numbered, and the chosen one: by its label, else by the box, else by size."""
+        masks, label = self.case.masks("lesion"), self.case.lesion_label
+        segments, are_joined = [], len(masks) > 1
+        for mask in masks:
+            held, chosen = self._read(mask)
+            if label and len(masks) == 1:
+                _labelled(masks, chosen, label)
+            meant = chosen if mask.choice else self._without_organs(mask, held, chosen, liver)
+            are_joined |= bool(mask.choice) or meant != chosen
+            segments += meant
+
+        if len(segments) > 1 and not are_joined:
+            lesions = self._numbered(masks[0], segments)
+        else:
+            joined = union([segment.region for segment in segments])
+            if label and not are_joined:  # The label asks for the whole of a binary mask as one lesion.
+                return Region(joined.corner, joined.mask.view(np.uint8)), joined
+            lesions = Region(joined.corner, pieces(joined.mask))
+
+        counts = sizes(lesions.mask)
+        if label:
+            labelled = _labelled(masks, segments, label)
+            numbers = lesions.within(labelled.corner, labelled.end)[labelled.mask]
+            counts = np.bincount(numbers, minlength=len(counts))
+        if box and not (label and np.count_nonzero(counts) == 1):
+            boxed = sizes(lesions.within(box.corner, box.end))
+            counts = boxed * (counts[: len(boxed)] > 0)
+        if not counts.any():
+            raise InputError(
+                f"The mask {_cell(masks)} has no lesion inside the box. Correct one, or give only one."
+            )
+        return lesions, cropped(lesions.mask == counts.argmax(), lesions.corner)
+
+    def _without_organs(
+        self, mask: Mask, held: list[Segment], segments: list[Segment], liver: Region | None
+    ) -> list[Segment]:
+        """Return the lesions among all of a file's segments, where the case tells which they are."""
+        labelled = [segment for segment in segments if segment.value == self.case.lesion_label]
+        is_liver_too = self.case.masks("liver") == (mask,)
+        if is_liver_too and len(segments) <= 2:
+            return [self._tumours(mask, segments)]
+        if labelled == segments:
+            return segments
+        organs = plausibility.organs(segments, self.grid, liver)
+        if not organs and is_liver_too:
+            organs = {segments[0]: "it is the liver's mask too"}
+        if not organs:
+            return segments
+        if labelled and not organs.keys() & labelled:
+            return labelled
+        others = [segment for segment in segments if segment not in organs]
+        raise _refusal(mask, "lesion", next(iter(organs.values())), held, others)
+
+    def _tumours(self, mask: Mask, segments: list[Segment]) -> Segment:
+        """Return the tumours of a map that is both the liver and the lesions. In LiTS those are 1 and 2."""
+        if len(segments) == 1:
+            raise InputError(
+                f"{mask} is given as both the liver and the lesions, but holds only {listed(segments)}. "
+                "Leave one of the two cells empty."
+            )
+        organ, tumours = sorted(segments, key=lambda one: (plausibility.kind(one) != "liver", one.value))
+        if plausibility.kind(tumours) not in ("lesion", ""):
+            doubt = f"{tumours} is no lesion by its name"
+        elif self.case.lesion_label == organ.value:
+            doubt = f"its lesion_label {organ} would be the liver"
+        elif plausibility.is_swapped(organ.region, tumours.region, self.grid):
+            doubt = f"{organ} lies within {tumours}, and not the other way round"
+        else:
+            return tumours
+        raise _refusal(mask, "lesion", doubt, segments)
+
+    def _numbered(self, mask: Mask, segments: list[Segment]) -> Region:
+        """Number the lesions of a file in which each has a value of its own, or each kind of lesion has."""
+        regions = [lesion for segment in segments for lesion in _separate(segment.region, self.grid)]
+        lesions = painted(regions, range(1, len(regions) + 1))
+        if lesions.size < sum(region.size for region in regions):
+            raise _refusal(mask, "lesion", "its segments overlap, as two readers' outlines do", segments)
+        return lesions
+
+
+def _separate(region: Region, grid: Grid) -> list[Region]:
+    """Return the region as one lesion, or each of its pieces as one if any lies far from all others."""
+    from scipy.ndimage import find_objects
+    from scipy.sparse.csgraph import connected_components
+
+    numbers = pieces(region.mask)
+    boxes = find_objects(numbers)
+    if len(boxes) == 1:
+        return [region]
+    parts = [
+        Region(region.corner + [side.start for side in box], numbers[box] == number)
+        for number, box in enumerate(boxes, 1)
+    ]
+    corners, ends = np.array([part.corner for part in parts]), np.array([part.end for part in parts])
+    are_near = [
+        np.linalg.norm(np.maximum(corners - part.end, part.corner - ends).clip(0) * grid.spacing, axis=1)
+        <= _APART
+        for part in parts
+    ]
+    return [region] if connected_components(np.array(are_near))[0] == 1 else parts
+
+
+def _labelled(masks: Sequence[Mask], segments: Sequence[Segment], label: int) -> Region:
+    labelled = [segment for segment in segments if segment.value == label]
+    if len(labelled) != 1:
+        cause = f"{len(labelled)} segments with the" if labelled else "no"
+        raise InputError(
+            f"The mask {_cell(masks)} has {cause} lesion_label {label}. "
+            f"Choose from {', '.join(map(str, segments[:20]))}."
+        )
+    return labelled[0].region
+
+
+def _cell(masks: Sequence[Mask]) -> str:
+    return ";".join(map(str, masks))
+
+
+def _refusal(
+    mask: Mask, role: str, doubt: str, held: list[Segment], likely: Sequence[Segment] = ()
+) -> InputError:
+    """Say what the file holds, and how to choose from it. The example is a segment that fits the role."""
+    marked = [segment for segment in held if segment.draw]
+    fitting = [segment for segment in marked if plausibility.kind(segment) == role] or likely or marked
+    example = (fitting[0].name or fitting[0].value) if len(fitting) == 1 else "VALUE"
+    what = "lesions alone" if role == "lesion" else f"the {role} alone"
+    return InputError(
+        f"The mask {mask} cannot be {what}: {doubt}. It holds {listed(held)}. Check that the columns are "
+        f"not swapped. Then choose what is meant, as in {mask.path.name}:{example}, and join values with +."
+    )
