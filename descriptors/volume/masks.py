@@ -67,24 +67,22 @@ class MaskReader:
         return region
 
     def _check_order(self, liver: Region, role: str, other: Region) -> None:
-        if other.size >= liver.size // 2:
-            other = Region(other.corner, other.mask > 0)
-            if plausibility.is_swapped(liver, other, self.grid):
-                volumes = [f"{plausibility.millilitres(one, self.grid):,.1f} mL" for one in (liver, other)]
-                raise InputError(
-                    f"The liver {_cell(self.case.masks('liver'))} ({volumes[0]}) lies within the {role} mask "
-                    f"{_cell(self.case.masks(role))} ({volumes[1]}). Check that the columns are not swapped, "
-                    "and that the liver's mask is the whole organ."
-                )
+        if plausibility.is_swapped(liver, other, self.grid):
+            volumes = [f"{plausibility.millilitres(one, self.grid):,.1f} mL" for one in (liver, other)]
+            raise InputError(
+                f"The liver {_cell(self.case.masks('liver'))} ({volumes[0]}) lies within the {role} mask "
+                f"{_cell(self.case.masks(role))} ({volumes[1]}). Check that the columns are not swapped, "
+                "and that the liver's mask is the whole organ."
+            )
 
     def _lesions(self, liver: Region | None, box: Region | None) -> tuple[Region, Region]:
-        """Return all lesions, numbered, and the chosen one: by its label, else by the box, else by size."""
+        """Return all lesions, numbered, and the chosen one."""
         masks, label = self.case.masks("lesion"), self.case.lesion_label
         segments, are_joined = [], len(masks) > 1
         for mask in masks:
             held, chosen = self._read(mask)
             if label and len(masks) == 1:
-                _labelled(masks, chosen, label)
+                _labelled(masks, chosen, label)  # A label that is missing is the first thing to say.
             meant = chosen if mask.choice else self._without_organs(mask, held, chosen, liver)
             are_joined |= bool(mask.choice) or meant != chosen
             segments += meant
@@ -96,20 +94,25 @@ class MaskReader:
             if label and not are_joined:  # The label asks for the whole of a binary mask as one lesion.
                 return Region(joined.corner, joined.mask.view(np.uint8)), joined
             lesions = Region(joined.corner, pieces(joined.mask))
+        labelled = _labelled(masks, segments, label) if label else None
+        return lesions, self._chosen(lesions, labelled, box)
 
+    def _chosen(self, lesions: Region, labelled: Region | None, box: Region | None) -> Region:
+        """Return the lesion that has the label, else the one most within the box, else the largest."""
         counts = sizes(lesions.mask)
-        if label:
-            labelled = _labelled(masks, segments, label)
+        if labelled:
             numbers = lesions.within(labelled.corner, labelled.end)[labelled.mask]
             counts = np.bincount(numbers, minlength=len(counts))
-        if box and not (label and np.count_nonzero(counts) == 1):
+        is_settled = labelled and np.count_nonzero(counts) == 1
+        if box and not is_settled:
             boxed = sizes(lesions.within(box.corner, box.end))
             counts = boxed * (counts[: len(boxed)] > 0)
         if not counts.any():
             raise InputError(
-                f"The mask {_cell(masks)} has no lesion inside the box. Correct one, or give only one."
+                f"The mask {_cell(self.case.masks('lesion'))} has no lesion inside the box. "
+                "Correct one, or give only one."
             )
-        return lesions, cropped(lesions.mask == counts.argmax(), lesions.corner)
+        return cropped(lesions.mask == counts.argmax(), lesions.corner)
 
     def _without_organs(
         self, mask: Mask, held: list[Segment], segments: list[Segment], liver: Region | None
@@ -126,9 +129,9 @@ class MaskReader:
             organs = {segments[0]: "it is the liver's mask too"}
         if not organs:
             return segments
-        if labelled and not organs.keys() & labelled:
-            return labelled
         others = [segment for segment in segments if segment not in organs]
+        if labelled and labelled == others:  # Any further segment might be a lesion, or might not.
+            return labelled
         raise _refusal(mask, "lesion", next(iter(organs.values())), held, others)
 
     def _tumours(self, mask: Mask, segments: list[Segment]) -> Segment:
@@ -140,11 +143,11 @@ class MaskReader:
             )
         organ, tumours = sorted(segments, key=lambda one: (plausibility.kind(one) != "liver", one.value))
         if plausibility.kind(tumours) not in ("lesion", ""):
-            doubt = f"{tumours} is no lesion by its name"
+            doubt = f"segment {tumours} is no lesion by its name"
         elif self.case.lesion_label == organ.value:
             doubt = f"its lesion_label {organ} would be the liver"
         elif plausibility.is_swapped(organ.region, tumours.region, self.grid):
-            doubt = f"{organ} lies within {tumours}, and not the other way round"
+            doubt = f"segment {organ} lies within {tumours}, and not the other way round"
         else:
             return tumours
         raise _refusal(mask, "lesion", doubt, segments)

@@ -69,18 +69,18 @@ def organs(segments: Sequence[Segment], grid: Grid, liver: Region | None) -> dic
     if len(segments) > 1:
         named = [segment for segment in segments if kind(segment) not in ("lesion", "")]
         if named:
-            return {segment: f"{segment} is no lesion by its name" for segment in named}
+            return {segment: f"segment {segment} is no lesion by its name" for segment in named}
     causes = {}
     for inner, outer, share in _contacts(segments, grid):
         if share > (_EMBEDDED if millilitres(outer.region, grid) > _SMALL_ORGAN else _ENCLOSED):
-            causes[outer] = f"{outer} surrounds {inner}, as an organ does its lesions"
+            causes[outer] = f"segment {outer} surrounds {inner}, as an organ does its lesions"
     for segment in segments:
         volume = millilitres(segment.region, grid)
         # A lone lesion may be named after its site, so the name counts only with the size.
         is_named_organ = volume > _SMALL_ORGAN and kind(segment) not in ("lesion", "")
         fits_in_liver = liver is not None and segment.region.size < liver.size
         if is_named_organ or (kind(segment) != "lesion" and not fits_in_liver and _is_organ(segment, grid)):
-            causes.setdefault(segment, f"{segment} has {volume:,.0f} mL and looks like an organ")
+            causes.setdefault(segment, f"segment {segment} has {volume:,.0f} mL and looks like an organ")
     return causes
 
 
@@ -107,16 +107,16 @@ def doubt_whole(role: str, segments: Sequence[Segment], grid: Grid) -> str:
     """Say why all of a file's segments together cannot be the liver, or the vessels."""
     for segment in segments:
         if kind(segment) not in _BELONGING[role]:
-            return f"{segment} is something else by its name"
+            return f"segment {segment} is something else by its name"
     volume = sum(millilitres(segment.region, grid) for segment in segments if kind(segment) != "vessels")
     if volume > _LARGEST[role]:
         return f"it has {volume:,.0f} mL"
     if role == "liver":  # Its lobes and its lesions make one body.
         for segment, _, share in _contacts(segments, grid):
             if kind(segment) == "vessels" and share <= _ENCLOSED:
-                return f"{segment} runs mostly outside the rest"
+                return f"segment {segment} runs mostly outside the rest"
             if share < _ATTACHED:
-                return f"{segment} lies apart from the rest"
+                return f"segment {segment} lies apart from the rest"
     return ""
 
 
@@ -136,6 +136,7 @@ def is_swapped(liver: Region, other: Region, grid: Grid) -> bool:
     """Tell whether the liver lies within its lesions or its vessels, and not the other way round."""
     if other.size < 0.9 * liver.size:
         return False
+    other = Region(other.corner, other.mask > 0)
     if other.within(liver.corner, liver.end)[liver.mask].mean() >= 0.9:
         return True
     share = enclosure(liver, other, grid)

@@ -70,6 +70,12 @@ def test_a_value_for_each_kind_of_lesion_does_not_join_those_far_apart():
     assert features(load_scan(row(lesion="kinds.nrrd")), "lesions_burden")["lesions_count"] == 3
 
 
+def test_a_label_does_not_drop_the_other_lesions_of_a_map_with_a_liver():
+    write("three.nrrd", LITS + SMALL)
+    refused(row(lesion="three.nrrd", lesion_label=3), "the values 1, 2, 3")
+    assert_two_tumours(row(lesion="three.nrrd:2+3", lesion_label=3), SMALL)
+
+
 def test_lesions_with_their_own_values_may_touch_or_be_broken():
     values = np.where(LARGE, 1 + (np.arange(36) > 22), 3 * SMALL).astype(np.uint8)
     values[:, 19] = 0
