@@ -97,8 +97,29 @@ def make_split(
     if fold is not None:
         search[draw(partial(_part, folds), fold % folds, 2, fold // folds)] = True
     if not validation.any():
-        validation[draw(hold_out, settings.validation, 1)] = True
+        drawn = draw(hold_out, settings.validation, 1)
+        left = np.setdiff1d(np.flatnonzero(~(test | search)), drawn)
+        # Fitness needs two groups of a class more than selection needs rows of its own.
+        validation[drawn] = not is_one_group_each(labels[left], groups[left])
     return Split(*map(np.flatnonzero, (~(test | validation | search), validation, test)))
+
+
+def is_one_group_each(labels: np.ndarray, groups: np.ndarray) -> bool:
+    """Tell whether each class is one group of several rows, in which no query has a row to find."""
+    class_count = len(set(labels.tolist()))
+    return len(set(zip(labels.tolist(), groups.tolist(), strict=True))) == class_count < len(labels)
+
+
+def training_groups(labels: np.ndarray, groups: np.ndarray, twins: np.ndarray, split: Split) -> np.ndarray:
+    """Return the groups, with the training rows parted if they are one group, as one hospital's are.
+
+    A query never meets its own group, so there would be nothing to learn. The split stays as it is.
+    """
+    if len(np.unique(groups[split.train])) > 1:
+        return groups
+    parted = groups.copy()
+    parted[split.train] = groups.max() + 1 + twins[split.train]
+    return parted
 
 
 def _part(

@@ -1,23 +1,26 @@
 """The store: items, and per descriptor their vectors and distances. See docs/formats.md."""
 
+import hashlib
 import json
+import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from descriptors import InputError, sha256
+from descriptors import InputError
 from descriptors.arrays import ragged
 from descriptors.volume.case import Case
 from gpsim import hdf5
 from gpsim.errors import some, unknown
 from gpsim.pairs import between, same_rows
 from gpsim.reading.items import Image, Items
-from gpsim.splits import codes, first_identical
+from gpsim.splits import codes, first_identical, group_codes, unit_codes
 from gpsim.threads import SLAB
 from gpsim.views import View
 
@@ -33,7 +36,10 @@ class Store:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self._file = file = hdf5.open_own(self.path, "store")
-        with hdf5.reading(self.path):
+        # This goes on naming the same file if another is renamed into its place, which does no harm.
+        self._stream = self.path.open("rb")
+        self._first_stamp = self._stamp()
+        with self._reading():
             ids, labels, groups, texts = (hdf5.read_texts(file["items"][name]) for name in TEXT_COLUMNS)
             self.digests = hdf5.read_texts(file["items/digests"])
             splits = {name: hdf5.read_texts(marks) for name, marks in file["splits"].items()}
@@ -44,6 +50,9 @@ class Store:
             columns = {header: hdf5.read_texts(file[f"columns/{i}"]) for i, header in enumerate(headers)}
             self.items = Items(self.path, ids, labels, groups, splits, paths, texts, cases, sources, columns)
             self.identical: np.ndarray = file["items/identical"][()]
+            # For each item, the first that shows the same picture or scan. Format 1 does not say.
+            self.copies: np.ndarray = file["items"].get("copies", np.arange(len(ids)))[()]
+            self.knows_copies = "copies" in file["items"]
             self.views = {
                 name: View(**json.loads(node.attrs["view"])) for name, node in file["descriptors"].items()
             }
@@ -64,11 +73,50 @@ class Store:
     def close(self) -> None:
         self._vectors.clear()
         self._file.close()
+        self._stream.close()
+
+    def _stamp(self) -> tuple[int, int]:
+        status = os.fstat(self._stream.fileno())
+        return status.st_size, status.st_mtime_ns
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Guard every read, so that nothing is ever computed from a file that changed once it was open."""
+        try:
+            with hdf5.reading(self.path):
+                yield
+        finally:
+            if self._stamp() != self._first_stamp:
+                raise InputError(
+                    f"{self.path} was changed while this command was reading it. Nothing from the changed "
+                    "file was saved. Restore the store and run the command again, or start afresh."
+                )
 
     @cached_property
     def digest(self) -> str:
         """Changes with the file's content, and not with its name or date."""
-        return sha256(self.path)
+        with self._lock, self._reading():
+            self._stream.seek(0)
+            return hashlib.file_digest(self._stream, "sha256").hexdigest()
+
+    @cached_property
+    def twins(self) -> np.ndarray:
+        """A code for each item, which identical items, near copies and cases in one scan share."""
+        return unit_codes(self.identical, self.copies)
+
+    def groups(self, split: str = "split") -> np.ndarray:
+        """Return a code for each item's group as training sees it: the given groups, joined by copies.
+
+        Test rows are joined among themselves, so that they cannot link two groups of training rows.
+        """
+        is_test = self.items.marks(split) == "test"
+        return unit_codes(2 * group_codes(self.items.groups) + is_test, 2 * self.copies + is_test)
+
+    def sketches(self) -> np.ndarray | None:
+        """Return what near copies were found by, if the store has it."""
+        with self._reading():
+            node = self._file["items"].get("sketches")
+            return None if node is None else node[()].astype(np.float32)
 
     @cached_property
     def images(self) -> list[Image]:
@@ -109,7 +157,7 @@ class Store:
         return block
 
     def _read(self, name: str, queries: np.ndarray, references: np.ndarray, layer: np.ndarray) -> None:
-        with hdf5.reading(self.path):
+        with self._reading():
             matrix = self._file["descriptors"][name]["distances"]
             for slab in np.unique(queries // SLAB):
                 (wanted,) = np.nonzero(queries // SLAB == slab)
@@ -126,20 +174,29 @@ class Store:
         if not view.metric:
             others = (other.name for other in self.views.values() if other.metric)
             raise unknown("descriptor with vectors named", name, others)
-        with hdf5.reading(self.path):
+        with self._reading():
             return hdf5.read_vectors(self._file["descriptors"][name]["vectors"], rows)
 
     def held_bytes(self, names: Iterable[str]) -> int:
         """Of the vectors that stay in memory once distances are computed from them."""
-        entries = (self._file["descriptors"][name] for name in names if name not in self.matrices)
-        return sum(hdf5.size(entry["vectors"]) for entry in entries if "vectors" in entry)
+        with self._reading():
+            entries = (self._file["descriptors"][name] for name in names if name not in self.matrices)
+            return sum(hdf5.size(entry["vectors"]) for entry in entries if "vectors" in entry)
 
 
 Entry = tuple[View, "Vectors | None", np.ndarray | None]  # With its vectors and distances, where it has them.
 
 
+class Contents(NamedTuple):
+    """What the items' images or scans hold, apart from any descriptor."""
+
+    digests: list[str]  # Empty where no descriptor is made from files.
+    copies: np.ndarray
+    sketches: np.ndarray | None
+
+
 def write_store(
-    path: Path, items: Items, digests: list[str], descriptors: Iterable[Entry], force: bool
+    path: Path, items: Items, contents: Contents, descriptors: Iterable[Entry], force: bool
 ) -> None:
     """Write each descriptor as it comes, so that only one computed matrix is in memory."""
     with hdf5.create(path, "store", force) as file:
@@ -147,7 +204,10 @@ def write_store(
         for name in TEXT_COLUMNS:
             hdf5.write_texts(columns, name, getattr(items, name))
         hdf5.write_texts(columns, "paths", (image.absolute() for image in items.paths))
-        hdf5.write_texts(columns, "digests", digests)
+        hdf5.write_texts(columns, "digests", contents.digests)
+        columns["copies"] = contents.copies
+        if contents.sketches is not None:
+            columns["sketches"] = contents.sketches.astype(np.float16)
         hdf5.write_texts(columns, "cases", map(Case.to_json, items.cases))
         hdf5.write_texts(columns, "group_sources", items.group_sources)
         # A header may hold a slash, which HDF5 would take for a folder, so the columns go by number.
@@ -169,7 +229,7 @@ def write_store(
                 zero = distances == 0 if zero is None else zero & (distances == 0)
             elif vectors is not None:
                 keys.append(same_rows(vectors))
-        if items.texts and not digests:  # One image under two captions is still one image.
+        if items.texts and not contents.digests:  # One image under two captions is still one image.
             texts = (text or (row if len(entries) == 1 else "") for row, text in enumerate(items.texts))
             keys.append(codes(texts))
         columns["identical"] = first_identical(zero, keys)

@@ -10,11 +10,13 @@ from descriptors import InputError
 from descriptors.contract import Descriptor
 from descriptors.distances import Vectors
 from descriptors.extraction import join
+from descriptors.image.sketch import DESCRIPTOR as SKETCH
 from descriptors.registry import TEXT, resolve
 from gpsim import limits
 from gpsim.cluster.settings import Cluster
 from gpsim.errors import some
 from gpsim.files import check_target
+from gpsim.indexing.copies import find_copies, shared_scans
 from gpsim.indexing.extraction import digests, discard, extract
 from gpsim.indexing.growth import Growth, refusal
 from gpsim.indexing.recipes import TEXT_VIEW, check_same, descriptor_of, view_of
@@ -24,7 +26,7 @@ from gpsim.progress import log
 from gpsim.reading import cases
 from gpsim.reading.imports import Import
 from gpsim.reading.items import Items
-from gpsim.store import Entry, Store, write_store
+from gpsim.store import Contents, Entry, Store, write_store
 from gpsim.views import View, check_names
 
 
@@ -102,20 +104,34 @@ def _write(
     check_names([view.name for view in given])
     views = _merge(old, given)
     values: dict[str, Vectors] = {view.name: array for view, array in imported}
-    contents = digests(items.subjects) if any(view.is_extracted for view in views) else []
+    file_digests = digests(items.subjects) if any(view.is_extracted for view in views) else []
     if old:
-        old.check_images(contents)
+        old.check_images(file_digests)
         for view, array in imported:
             old.check_import(view, array)
         values |= {v.name: old.kept_import(v) for v in views if v.is_imported and v.name not in values}
         added = old.additions([view.name for view in views])
         values |= _extend(old, items, chosen, cluster)
+    if any(view.source == "image" for view in views):
+        chosen = [*chosen, SKETCH]
     if new := [d for d in chosen if d.name not in values]:
         values |= extract(items.subjects, new, cluster, parts_folder(path))
+    sketches = values.pop(SKETCH.name, None)
+    contents = Contents(file_digests, _copies(items, sketches), sketches)
     entries = _entries(views, values, old, cluster.threads, len(items.ids) > limits.LARGE)
     write_store(path, items, contents, entries, force or bool(old))
     if old:
         log.info(f"Added to {path}: {added}.")
+
+
+def _copies(items: Items, sketches: np.ndarray | None) -> np.ndarray:
+    if items.cases:
+        return shared_scans(items.cases)
+    if sketches is None:
+        return np.arange(len(items.ids))
+    # The labels of test rows must have no say in how training rows are grouped.
+    labels = np.where(items.marks() == "test", "", items.labels)
+    return find_copies(sketches, labels.tolist())
 
 
 def _check_memory(items: Items, chosen: list[Descriptor]) -> None:
@@ -144,8 +160,12 @@ def _extend(old: Growth, items: Items, chosen: list[Descriptor], cluster: Cluste
     path, named = old.store.path, {d.name: d for d in chosen}
     views = [view for view in old.store.views.values() if view.is_extracted]
     blocks = {view.name: [old.values(view)] for view in views}
+    if (sketches := old.store.sketches()) is not None:
+        blocks[SKETCH.name] = [sketches]
     if views and len(old.new_rows):
         descriptors = [named.get(view.name) or descriptor_of(view, str(path)) for view in views]
+        if sketches is not None:
+            descriptors.append(SKETCH)
         for d in descriptors:
             if not d.fitted and blocks[d.name][0].shape[1] != d.n_features:
                 raise refusal(path, f"its vectors of {d.name!r} do not have {d.n_features} values")
@@ -153,7 +173,7 @@ def _extend(old: Growth, items: Items, chosen: list[Descriptor], cluster: Cluste
         for name, vectors in extract(subjects, descriptors, cluster, parts_folder(path)).items():
             blocks[name].append(vectors)
     order = np.argsort(np.concatenate([old.rows, old.new_rows]))
-    return {view.name: join(blocks.pop(view.name))[order] for view in views}
+    return {name: join(blocks.pop(name))[order] for name in list(blocks)}
 
 
 def _entries(
@@ -184,6 +204,10 @@ def _report(store: Store) -> None:
             f"Items that no descriptor tells apart have different labels: {some(clashes)}. "
             "Check those labels, or add descriptors."
         )
+    if copied := np.flatnonzero(store.copies != np.arange(len(store))).tolist():
+        kind = "cases share the scan of another" if store.items.cases else "images are near copies of others"
+        examples = some((f"{ids[row]} of {ids[store.copies[row]]}" for row in copied), 3)
+        log.info(f"{len(copied)} {kind}, and no drawn split will part them: {examples}.")
     if not (store.items.paths or any(labels)):  # Answers come in a file of their own.
         log.info(f"Wrote {store.path}: {len(ids)} items without class labels, with {', '.join(store.views)}.")
         return

@@ -7,6 +7,7 @@ import numpy as np
 from descriptors import InputError
 from gpsim.errors import some
 from gpsim.reading.items import Items
+from gpsim.splits import group_codes
 from gpsim.store import Store
 from gpsim.views import View
 
@@ -33,6 +34,7 @@ class Growth:
             if name not in columns:
                 raise refusal(store.path, f"{items.origin} lacks its {name} column")
             self._check_cells(name, cells, columns[name])
+        self._check_groups()
 
     def check_images(self, digests: list[str]) -> None:
         if self.store.digests:
@@ -73,6 +75,11 @@ class Growth:
             "the descriptors": [name for name in names if name not in self.store.views],
             "the splits": [name for name in self._items.splits if name not in self._columns],
         }
+        added["the columns"] = [name for name in self._items.columns if name not in self.store.items.columns]
+        if self._group_codes().max() < group_codes(self.store.items.groups).max():
+            added["groups from"] = self._items.group_sources
+        if self.store.digests and not self.store.knows_copies:
+            added["the search for"] = ["copies"]
         if not any(added.values()):
             raise refusal(self.store.path, "this would add nothing to it")
         return "; ".join(f"{kind} {some(new)}" for kind, new in added.items() if new)
@@ -85,6 +92,17 @@ class Growth:
     def _new_ids(self) -> list[str]:
         return [self._items.ids[row] for row in self.new_rows]
 
+    def _group_codes(self) -> np.ndarray:
+        """Return the old items' groups as the new table has them."""
+        return group_codes(self._items.groups[row] for row in self.rows)
+
+    def _check_groups(self) -> None:
+        """Groups may be joined, as when a new item links two patients' ids, but never parted."""
+        old, new = group_codes(self.store.items.groups), self._group_codes()
+        first_of_group = np.unique(old, return_index=True)[1][old]
+        if parted := [self.store.items.ids[row] for row in np.flatnonzero(new != new[first_of_group])]:
+            raise refusal(self.store.path, f"this would change the group of {some(parted)}")
+
     def _check_cells(self, what: str, old: list[str], new: list[str]) -> None:
         cells = zip(self.store.items.ids, old, self.rows, strict=True)
         if changed := [name for name, cell, row in cells if new[row] != cell]:
@@ -92,7 +110,7 @@ class Growth:
 
 
 def _columns(items: Items) -> dict[str, list]:
-    columns: dict[str, list] = {"label": items.labels, "group": items.groups}
+    columns: dict[str, list] = {"label": items.labels}
     columns |= {name: items.marks(name).tolist() for name in ("split", *items.splits)}
     # Paths may change, as the images' content is checked apart.
     optional: dict[str, list] = {"text": items.texts, "path": [True] * len(items.paths)}

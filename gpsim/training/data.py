@@ -17,7 +17,7 @@ from gpsim.metrics import measure
 from gpsim.model import Model, leaves
 from gpsim.reading.items import Image
 from gpsim.settings import Settings
-from gpsim.splits import Split, stratified, unit_codes
+from gpsim.splits import Split, is_one_group_each, stratified, unit_codes
 from gpsim.threads import SLAB
 from gpsim.views import View
 
@@ -49,7 +49,7 @@ class Data:
     ids: Sequence[str]
     labels: np.ndarray
     groups: np.ndarray  # Integer codes.
-    identical: np.ndarray  # The same for items that no descriptor tells apart.
+    identical: np.ndarray  # The same for items that no descriptor tells apart, and for copies.
     split: Split
     refit: bool  # Whether validation rows are references too.
     # Rows, columns and optionally some descriptors → (descriptor, row, column).
@@ -91,11 +91,11 @@ class Data:
                 f"The training rows have {found}. Give two classes or more, "
                 "by subfolders, a label column or --labels."
             )
-        if len(set(zip(labels, self.groups[train].tolist(), strict=True))) == len(classes) < len(train):
+        if is_one_group_each(self.labels[train], self.groups[train]):
             raise InputError(
                 "Each class's training rows are all of one group, and a query never meets its own group, so "
                 "every formula would score 0. Let a group be one patient or source, not a whole class. "
-                "If there are very few, keep more of them for training with --set validation=0."
+                "If there are very few, add groups, or keep all for training with --set test=0."
             )
         return classes
 

@@ -1,7 +1,6 @@
 """From a split to a whole model: formulas, and for the stack, kernels and weights."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -104,10 +103,13 @@ def crossfits(data: Data, settings: Settings) -> Iterator[Crossfit]:
         )
         held = split.search(len(rows))
         inner = replace(data, split=Split(rows[split.train], rows[split.validation], rows[held]))
-        with suppress(InputError):  # Too few rows or groups are left to learn from.
-            if len(held):
-                block = Shared(data.distances(rows[held], inner.references))
-                yield Crossfit(Problems(inner), inner.reference_classes, held, block)
+        try:
+            inner.classes()
+        except InputError:  # Too few rows or groups are left to learn from.
+            continue
+        if len(held):
+            block = Shared(data.distances(rows[held], inner.references))
+            yield Crossfit(Problems(inner), inner.reference_classes, held, block)
 
 
 def fit_variants(

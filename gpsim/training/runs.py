@@ -32,12 +32,13 @@ from gpsim.reading.tables import format_csv
 from gpsim.report.printing import format_json
 from gpsim.report.run import report
 from gpsim.settings import Settings
-from gpsim.splits import Split, group_codes, make_split
+from gpsim.splits import make_split, training_groups
 from gpsim.store import Store
 from gpsim.training import baselines
 from gpsim.training.data import Data
 from gpsim.training.details import details
 from gpsim.training.fitting import Fitted
+from gpsim.training.grouping import count_twins_across, describe_groups
 from gpsim.training.learning import train
 from gpsim.training.problems import Problems
 from gpsim.training.records import Outcome
@@ -48,12 +49,13 @@ HISTORY = "class", "generation", "best", "validation", "mean", "mean_size", "new
 
 def store_data(store: Store, settings: Settings, fold: int | None = None, threads: int | None = 1) -> Data:
     items, views = store.items, store.select(settings.descriptors)
-    labels, groups = np.array(items.labels), group_codes(items.groups)
-    split = make_split(labels, groups, store.identical, items.marks(settings.split), settings, fold)
+    labels, groups = np.array(items.labels), store.groups(settings.split)
+    split = make_split(labels, groups, store.twins, items.marks(settings.split), settings, fold)
+    groups = training_groups(labels, groups, store.twins, split)
     fitted = Fitted(store, views, split.train, threads)
     parts = fitted.distances, fitted.vectors, lambda: fitted.states
     rest = fold or 0, store.images, threads
-    return Data(views, items.ids, labels, groups, store.identical, split, settings.refit, *parts, *rest)
+    return Data(views, items.ids, labels, groups, store.twins, split, settings.refit, *parts, *rest)
 
 
 def run_seconds(data: Data, settings: Settings) -> float:
@@ -95,6 +97,8 @@ def write_run(
     """Train, classify the test rows, and write the folder whole or not at all."""
     if data.is_large:
         log.info(f"The model learns from all the rows, and keeps {len(data.references)} as its references.")
+    groups = describe_groups(store, settings.split, data.split)
+    log.info(groups["summary"])
     problems = Problems(data)
     fit, found = work.together(
         partial(train, data, settings, work, problems),
@@ -111,7 +115,8 @@ def write_run(
         )
     metrics["baselines"] = baselines.judge(data, fit, predicted, found)
     metrics["rows"] = {part: len(members) for part, members in data.split._asdict().items()}
-    metrics["identical_across_split"] = _identical_across(store, data.split)
+    metrics["identical_across_split"] = count_twins_across(store, data.split)
+    metrics["groups"] = groups
     if unseen := set(truth.tolist()) - {"", *model.formulas}:
         log.warning(
             "These classes have test rows but no training rows, so those count as wrong: "
@@ -134,24 +139,6 @@ def write_run(
             (draft / name).write_text(text, encoding="utf-8")
         (draft / REPORT_FILE).write_text(report(draft, thumbnails, threads), encoding="utf-8")
     return model, metrics
-
-
-def _identical_across(store: Store, split: Split) -> dict[str, int]:
-    """Held-out items with a twin on the other side, which only a split of the user's own can have."""
-    counts = {}
-    for part, seen in (
-        ("validation", split.train),
-        ("test", np.concatenate([split.train, split.validation])),
-    ):
-        rows = getattr(split, part)
-        twins = rows[np.isin(store.identical[rows], store.identical[seen])]
-        counts[part] = len(twins)
-        if len(twins):
-            log.warning(
-                f"{len(twins)} {part} items are identical to items that train the model, "
-                f"which flatters their score: {some(store.items.ids[row] for row in twins)}."
-            )
-    return counts
 
 
 def _history(outcomes: dict[Any, Outcome], names: list[str]) -> Iterator[tuple]:
