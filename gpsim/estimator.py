@@ -1,7 +1,8 @@
 """The scikit-learn estimator: a thin layer over what the command line also calls."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -21,28 +22,46 @@ from gpsim import limits
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.work import Work
 from gpsim.formulas.formula import Formulas
-from gpsim.pairs import all_pairs, between, fill, same_rows
+from gpsim.pairs import all_pairs, between, same_rows
 from gpsim.progress import Progress
 from gpsim.reading.items import row_numbers
 from gpsim.settings import PRESETS, Settings, make_settings
-from gpsim.splits import check_groups, first_identical, group_codes, make_split
+from gpsim.splits import check_groups, first_identical, group_codes, make_split, training_groups
 from gpsim.threads import cores
 from gpsim.training.data import Data
+from gpsim.training.fitting import Fitted
 from gpsim.training.learning import train
 from gpsim.using.arrays import as_distances, layer, positions, take
-from gpsim.views import View, check_names
+from gpsim.views import SCALED, View, check_names
 
 # A third axis is checked later, by code that knows the mode.
 ARRAY_RULES = {"allow_nd": True, "dtype": [np.float32, np.float64]}
+
+
+class _Table(NamedTuple):
+    """A feature table, which training reads as it reads a store."""
+
+    views: dict[str, View]
+    labels: np.ndarray
+    columns: dict[str, np.ndarray]  # Of each view.
+    matrices: dict[str, np.ndarray]  # Those that are worth keeping.
+
+    def vectors(self, name: str) -> np.ndarray:
+        return self.columns[name]
+
+    def distances(self, queries: np.ndarray, references: np.ndarray, names: Sequence[str]) -> np.ndarray:
+        (name,) = names
+        if name in self.matrices:
+            return self.matrices[name][queries].take(references, axis=1)[None]
+        return between(self.columns[name], self.views[name], queries, references)[None]
 
 
 class _Input(NamedTuple):
     """What `Data` needs of X."""
 
     views: list[View]
-    vectors: dict[str, np.ndarray]
     identical: np.ndarray
-    distances: Callable[..., np.ndarray]
+    content: _Table | np.ndarray  # The array holds precomputed distances.
 
 
 class GPSimClassifier(ClassifierMixin, BaseEstimator):
@@ -52,9 +71,10 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
     ----------
     preset : "default" or "paper"
         The values of the settings that are left at None.
-    metric : "precomputed", "l1", "l2", "cosine", "chi2" or "tanimoto"
+    metric : None, "precomputed", "l1", "l2", "cosine", "chi2" or "tanimoto"
         With "precomputed", X holds distances shaped (n, n, descriptors) in `fit` and
-        (m, n, descriptors) in `predict`. Otherwise X is a feature table.
+        (m, n, descriptors) in `predict`. Otherwise X is a feature table. With None, its columns are
+        standardised on the training rows and compared by "l2". A named metric takes them as they are.
     views : list, dict or None
         For distances, a name for each descriptor. For a table, {name: columns} or
         {name: (columns, metric)}, where columns are positions, a slice or data frame column names.
@@ -81,7 +101,7 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         self,
         preset: str = "default",
         *,
-        metric: str = "l2",
+        metric: str | None = None,
         views: Sequence[str] | Mapping[str, Any] | None = None,
         population: int | None = None,
         generations: int | None = None,
@@ -149,12 +169,18 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         check_groups("In fit, by the validation argument", names, marks)
 
         read = self._distances if self.metric == "precomputed" else self._features
-        views, vectors, identical, block = read(X)
-        split = make_split(y, codes, identical, marks, settings)
-        # The columns of a frame of distances name the items.
-        ids = ([] if vectors else list(getattr(self, "feature_names_in_", ()))) or row_numbers(len(y))
-        parts = views, ids, y, codes, identical, split, settings.refit, block, vectors.get
-        data = Data(*parts, threads=self._workers())
+        given = read(X, y)
+        split = make_split(y, codes, given.identical, marks, settings)
+        codes = training_groups(y, codes, given.identical, split)
+        parts = given.views, row_numbers(len(y)), y, codes, given.identical, split, settings.refit
+        if isinstance(given.content, _Table):
+            fitted = Fitted(given.content, given.views, split.train, self._workers())
+            data = Data(*parts, fitted.distances, fitted.vectors, lambda: fitted.states)
+        else:
+            data = Data(*parts, partial(take, given.content), {}.get)
+            # The columns of a frame of distances name the items.
+            data = replace(data, ids=list(getattr(self, "feature_names_in_", data.ids)))
+        data = replace(data, threads=self._workers())
         data.require_memory(settings)
         with Cluster(workers=self._workers(), client=self.client).connect(0) as workers:
             work = Work(workers, None, Progress(data.size.seconds(settings)))
@@ -196,7 +222,7 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         jobs = self.n_jobs or 1
         return jobs if jobs > 0 else max(1, cores() + 1 + jobs)
 
-    def _distances(self, X: np.ndarray) -> _Input:
+    def _distances(self, X: np.ndarray, y: np.ndarray) -> _Input:
         if isinstance(self.views, Mapping | str):
             raise InputError(
                 "With precomputed distances, views is a list of names, in the order of the last axis."
@@ -211,10 +237,13 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
             matrix = layer(name, distances[..., i])
             matrix.check_diagonal("Convert them, as in 1 - similarity.")
             matrix.check_triangles()
+            matrix.check_direction(
+                y.astype(str), "Convert them, as in 1 - similarity, with 0 on the diagonal."
+            )
         identical = first_identical(_all_zero(list(np.moveaxis(distances, 2, 0))))
-        return _Input([View(name, "distances") for name in names], {}, identical, partial(take, distances))
+        return _Input([View(name, "distances") for name in names], identical, distances)
 
-    def _features(self, X: np.ndarray) -> _Input:
+    def _features(self, X: np.ndarray, y: np.ndarray) -> _Input:
         if X.ndim != 2 or not isinstance(self.views, Mapping | None):
             raise InputError(
                 "For a feature table, X is 2-D and views is a dict. For distances, pass metric='precomputed'."
@@ -222,19 +251,12 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         views = [self._view(str(name), part) for name, part in (self.views or {"x": slice(None)}).items()]
         check_names([view.name for view in views])
         vectors = {view.name: layer(view.name, X[:, view.columns]).finite() for view in views}
-        threads, is_large = self._workers(), len(X) > limits.LARGE
-        matrices = {v.name: all_pairs(vectors[v.name], v, threads) for v in views if not is_large}
-
-        def compute(view: View, queries: np.ndarray, references: np.ndarray) -> np.ndarray:
-            if is_large:
-                return between(vectors[view.name], view, queries, references)
-            return matrices[view.name][queries].take(references, axis=1)
-
-        if is_large:
-            identical = first_identical(None, list(map(same_rows, vectors.values())))
-        else:
-            identical = first_identical(_all_zero(list(matrices.values())))
-        return _Input(views, vectors, identical, partial(fill, compute, views, threads))
+        kept = [view for view in views if not view.fitted and len(X) <= limits.LARGE]
+        matrices = {view.name: all_pairs(vectors[view.name], view, self._workers()) for view in kept}
+        zero = _all_zero(list(matrices.values())) if matrices else None
+        keys = [same_rows(columns) for name, columns in vectors.items() if name not in matrices]
+        table = _Table({view.name: view for view in views}, y, vectors, matrices)
+        return _Input(views, first_identical(zero, keys), table)
 
     def _view(self, name: str, columns: Any) -> View:
         metric, header = self.metric, list(getattr(self, "feature_names_in_", ()))
@@ -243,7 +265,8 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
                 columns, metric = part, text
         own = positions(f"view {name!r}", columns, header, self.n_features_in_)
         features = [header[i] for i in own] if header else None
-        return View(name, "features", metric_name(metric), None, features, own, self.n_features_in_)
+        view = View(name, "features", metric_name(metric or "l2"), None, features, own, self.n_features_in_)
+        return view if metric else replace(view, fitted=SCALED)
 
 
 def _marks(validation: ArrayLike | None, count: int) -> np.ndarray:

@@ -19,10 +19,12 @@ from gpsim.errors import unknown
 from gpsim.formulas.formula import Formula, Formulas, bind
 from gpsim.layout import model_file
 from gpsim.names import folded
+from gpsim.ranges import trust
 from gpsim.reading.items import Image
 from gpsim.settings import Decision, Settings
 from gpsim.threads import SLAB, in_threads, one_blas_thread, spans
 from gpsim.views import View
+from gpsim.whereabouts import Whereabouts, portable_ids, portable_view, read_whereabouts
 
 if TYPE_CHECKING:
     from descriptors.distances import Vectors
@@ -59,6 +61,7 @@ class Model:
     # By class: the training fitness lost without each descriptor, and the formulas to choose from.
     importance: dict[Any, dict[str, float]] = field(default_factory=dict)
     candidates: dict[Any, list[Candidate]] = field(default_factory=dict)
+    ranges: dict[str, State] = field(default_factory=dict)  # Of the imported descriptors: see `gpsim.ranges`.
 
     @property
     def names(self) -> list[str]:
@@ -67,6 +70,12 @@ class Model:
     @cached_property
     def reference_labels(self) -> list[Any]:
         return list(map(list(self.formulas).__getitem__, self.reference_classes.tolist()))
+
+    @property
+    def whereabouts(self) -> Whereabouts:
+        """What `save` leaves out, for the run folder."""
+        folders = {view.name: str(view.weights) for view in self.views if portable_view(view) != view}
+        return Whereabouts(self.reference_ids, self.reference_images, folders)
 
     def __repr__(self) -> str:
         counts = f"{len(self.formulas)} classes, {len(self.reference_ids)} references"
@@ -136,9 +145,9 @@ class Model:
 
         def work(span: slice) -> np.ndarray:
             scaled = leaves(block(span), self.scales)
-            return stack.probabilities(
-                scaled, support(self.neighbours(scaled)) if stack.counts_votes else None
-            )
+            votes = support(self.neighbours(scaled)) if stack.counts_votes else None
+            kept = trust(self.ranges, self.names, scaled)[:, None]
+            return kept * stack.probabilities(scaled, votes) + (1 - kept) / len(self.formulas)
 
         with one_blas_thread():
             blocks = list(in_threads(work, self.batches(n_queries), workers))
@@ -173,7 +182,7 @@ class Model:
     def save(self, path: str | Path, force: bool = False) -> None:
         header = {
             "settings": self.settings.model_dump(),
-            "views": [asdict(view) for view in self.views],
+            "views": [asdict(portable_view(view)) for view in self.views],
             "classes": [
                 {
                     "label": label,
@@ -188,15 +197,14 @@ class Model:
         with hdf5.create(Path(path), "model", force) as file:
             file["header"], file["scales"] = hdf5.as_json(header), self.scales
             references = file.create_group("references")
-            hdf5.write_texts(references, "ids", self.reference_ids)
-            hdf5.write_texts(references, "paths", (image.path for image in self.reference_images))
-            hdf5.write_texts(references, "digests", (image.digest for image in self.reference_images))
+            hdf5.write_texts(references, "ids", portable_ids(self.reference_ids))
             file["fingerprints"] = self.fingerprints
             references["classes"], references["signature"] = self.reference_classes, self.signature
             references.create_group("columns").update({str(width): c for width, c in self.columns.items()})
             for name, vectors in self.vectors.items():
                 hdf5.write_vectors(references.require_group("vectors"), name, vectors)
             hdf5.write_states(file, self.states)
+            hdf5.write_states(file.create_group("ranges"), self.ranges)
             if self.stack:
                 file.create_group("stack").update(self.stack._asdict())
 
@@ -238,13 +246,15 @@ def load_model(path: str | Path, vectors: bool = True) -> Model:
             hdf5.read_states(file) if vectors else {},
             Stack(*(file["stack"][name][()] for name in Stack._fields)) if "stack" in file else None,
             references["signature"][()],
-            list(map(Image, *(hdf5.read_texts(references[name]) for name in ("paths", "digests")))),
+            # Format 1 kept these in the model.
+            list(map(Image, *(hdf5.read_texts(references.get(name, ())) for name in ("paths", "digests")))),
             file["fingerprints"][()],
             {entry["label"]: entry["importance"] for entry in header["classes"]},
             {
                 entry["label"]: [Candidate(Formula.parse(text), *rest) for text, *rest in entry["candidates"]]
                 for entry in header["classes"]
             },
+            hdf5.read_states(file["ranges"]) if "ranges" in file else {},
         )
     counts = {
         len(model.reference_ids),
@@ -256,4 +266,7 @@ def load_model(path: str | Path, vectors: bool = True) -> Model:
         raise InputError(f"{path} is damaged: its parts differ in size. Copy or train it again.")
     if not np.isin(model.reference_classes, range(len(model.formulas))).all():
         raise InputError(f"{path} is damaged: a reference has an unknown class. Copy or train it again.")
-    return model
+    if not (known := read_whereabouts(path, model.reference_ids)):
+        return model
+    views = [replace(view, weights=known.weights.get(view.name, view.weights)) for view in model.views]
+    return replace(model, views=views, reference_ids=known.ids, reference_images=known.images)

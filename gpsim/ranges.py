@@ -10,11 +10,12 @@ import numpy as np
 
 from descriptors import InputError
 from descriptors.arrays import State
+from gpsim.decision.ridge import ordinary
 from gpsim.errors import some
 from gpsim.views import View
 
-ROWS = 256  # As many items as a range is measured on, and as many new ones as are checked against it.
-PROFILE = 64  # References, whose distances from an item make its profile.
+ROWS = 128  # As many items as a range is measured on, and as many new ones as are checked against it.
+PROFILE = 48  # References, whose distances from an item make its profile.
 LEAST_REACH = 0.5  # Of the mean distance. An item that near to a reference is never out of range.
 # Trust in a score is whole up to the first excess over the range, and gone at the second.
 EXCESSES, TRUSTS = (1.25, 2), (1, 0.01)
@@ -31,11 +32,9 @@ def measure_range(view: View, scaled: np.ndarray, related: np.ndarray, sizes: np
     `related` marks the pairs of one group, which a new item would not have. Features also have `sizes`.
     """
     nearest = np.where(related, np.inf, scaled).min(axis=1)
-    reach = np.quantile(nearest, 0.98, method="higher")
-    measured = {
-        "reach": np.array(max(reach, LEAST_REACH * np.median(scaled))),
-        "least_median": np.median(scaled, axis=1).min(),
-    }
+    usual = scaled.mean(where=ordinary(scaled))
+    reach = np.maximum(np.quantile(nearest, 0.98, method="higher"), LEAST_REACH * usual)
+    measured = {"reach": reach, "least_mean": _means(scaled, reach).min()}
     if sizes is None:
         measured["profiles"] = _profiles(scaled)
     elif sizes.any() and view.metric != "cosine":  # The cosine does not depend on a common unit.
@@ -53,9 +52,14 @@ def trust(ranges: Mapping[str, State], names: Sequence[str], scaled: np.ndarray)
         if known := ranges.get(name):
             with np.errstate(divide="ignore", invalid="ignore"):
                 too_far = layer.min(axis=1) / known["reach"]
-                too_near = known["least_median"] / layer.mean(axis=1)
+                too_near = known["least_mean"] / _means(layer, known["reach"])
             excess = np.fmax(excess, np.fmax(too_far, too_near))
     return np.interp(excess, EXCESSES, TRUSTS)
+
+
+def _means(scaled: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Return each row's mean distance to some references, capped so that no wild one counts."""
+    return np.minimum(scaled[:, spaced(scaled.shape[1])], 4 * reach).mean(axis=1)
 
 
 def sizes_of(vectors: np.ndarray, state: State | None) -> np.ndarray:
@@ -64,7 +68,15 @@ def sizes_of(vectors: np.ndarray, state: State | None) -> np.ndarray:
     return np.linalg.norm(vectors.astype(np.float64) - origin, axis=1)
 
 
-def check_units(view: View, known: State, vectors: np.ndarray, state: State | None) -> None:
+def check_kind(view: View, known: State, values: np.ndarray, state: State | None) -> None:
+    """Refuse new vectors, or distances to the references, whose rows show that they are of another kind."""
+    if view.metric:
+        _check_units(view, known, values, state)
+    else:
+        _check_direction(view, known, values)
+
+
+def _check_units(view: View, known: State, vectors: np.ndarray, state: State | None) -> None:
     """Refuse features of which most rows are much larger, or smaller, than any training row."""
     sizes = sizes_of(vectors, state)
     if "sizes" not in known or not sizes.any():
@@ -77,15 +89,16 @@ def check_units(view: View, known: State, vectors: np.ndarray, state: State | No
     columns = ""
     if state:
         shifts = np.abs(np.median(vectors, axis=0))
-        worst = state["columns"][np.argsort(-shifts)[: min(3, (shifts > shifts.max() / 2).sum())]].tolist()
-        columns = f", above all in the columns {some(view.features[i] if view.features else i + 1 for i in worst)}"
+        worst = state["columns"][shifts >= shifts.max() / 2].tolist()
+        names = [view.features[i] if view.features else i + 1 for i in worst]
+        columns = f", above all in the columns {some(names, 3)}"
     raise InputError(
         f"The new values of {view.name!r} are far {'larger' if size > most else 'smaller'} than those of any "
         f"training item{columns}. Give them in the units, and with the scaling, that training had."
     )
 
 
-def check_direction(view: View, known: State, distances: np.ndarray) -> None:
+def _check_direction(view: View, known: State, distances: np.ndarray) -> None:
     """Refuse rows that match the training items' profiles much better upside down."""
     agreement = _profiles(distances) @ known["profiles"].T
     upright, upturned = 1 - agreement.max(axis=1), 1 + agreement.min(axis=1)

@@ -88,7 +88,8 @@ def make_split(
     test, validation, search = marks == "test", marks == "validation", np.zeros(len(marks), bool)
 
     def draw(choose: Callable[..., np.ndarray], amount: object, *stream: int) -> np.ndarray:
-        (rows,) = np.nonzero(~(test | validation | search))
+        # The copy of a row that is marked for validation is in its group, and stays on its side.
+        (rows,) = np.nonzero(~(test | search | np.isin(groups, groups[validation])))
         random = np.random.default_rng([settings.split_seed, *stream])
         return rows[choose(codes(labels[rows]), unit_codes(groups[rows], identical[rows]), amount, random)]
 

@@ -22,7 +22,7 @@ from gpsim.pairs import between, same_rows
 from gpsim.reading.items import Image, Items
 from gpsim.splits import codes, first_identical, group_codes, unit_codes
 from gpsim.threads import SLAB
-from gpsim.views import View
+from gpsim.views import SCALED, View
 
 if TYPE_CHECKING:
     from descriptors.distances import Vectors
@@ -100,6 +100,10 @@ class Store:
             return hashlib.file_digest(self._stream, "sha256").hexdigest()
 
     @cached_property
+    def labels(self) -> np.ndarray:
+        return np.array(self.items.labels)
+
+    @cached_property
     def twins(self) -> np.ndarray:
         """A code for each item, which identical items, near copies and cases in one scan share."""
         return unit_codes(self.identical, self.copies)
@@ -136,9 +140,12 @@ class Store:
         references: Sequence[int] | np.ndarray,
         names: Sequence[str] | None = None,
     ) -> np.ndarray:
-        """A float32 block (descriptor, query, reference), for rows given by their number."""
+        """A float32 block (descriptor, query, reference), for rows given by their number.
+
+        Imported features are compared as they were given, since only a split can scale them.
+        """
         names = names or list(self.views)
-        if fitted := [view.name for view in self.select(names) if view.fitted]:
+        if fitted := [view.name for view in self.select(names) if view.fitted not in (None, SCALED)]:
             raise InputError(
                 f"{self.path} has no distances for {some(fitted)}, which depend on the training rows. "
                 "Name other descriptors, or compare their vectors yourself."

@@ -14,6 +14,8 @@ from gpsim.names import name_key
 if TYPE_CHECKING:
     from descriptors.distances import Vectors
 
+SCALED = "scaled"  # The method that fits imported features with no metric named.
+
 
 @dataclass(frozen=True)
 class View:
@@ -37,6 +39,11 @@ class View:
     @property
     def is_extracted(self) -> bool:
         return self.source in ("image", "volume")
+
+    @property
+    def allows_gaps(self) -> bool:
+        """Whether NaN stands for a missing value in its vectors."""
+        return self.fitted == "standard"
 
     @property
     def method(self) -> ModuleType:

@@ -6,4 +6,5 @@ Each method is a module with `fit(inputs) -> State`, `transform(state, inputs) -
 
 from descriptors.fitted import standard, tfidf, words
 
-METHODS = {"standard": standard, "tfidf": tfidf, "words": words}
+# `scaled` is for imported features, whose state training chooses: it may leave the columns as they are.
+METHODS = {"standard": standard, "scaled": standard, "tfidf": tfidf, "words": words}

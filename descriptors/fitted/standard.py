@@ -6,6 +6,7 @@ from descriptors.arrays import State
 from descriptors.distances import pairwise
 
 METRIC = "l2"
+FURTHEST = 1e15  # In deviations. The squares of larger values would overflow.
 
 
 def fit(values: np.ndarray) -> State:
@@ -18,7 +19,9 @@ def fit(values: np.ndarray) -> State:
 def transform(state: State, values: np.ndarray) -> np.ndarray:
     """Deviations from the training mean, in the kept columns. A missing value is at that mean."""
     scores = (values[:, state["columns"]] - state["mean"]) / state["deviation"]
-    return np.ascontiguousarray(np.where(np.isfinite(scores), scores, 0), np.float32)
+    return np.ascontiguousarray(
+        np.where(np.isfinite(scores), scores, 0).clip(-FURTHEST, FURTHEST), np.float32
+    )
 
 
 def distances(queries: np.ndarray, references: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ PLANE, DOWN, ACROSS = np.nonzero(_KEPT)
 
 
 def extract(image: np.ndarray) -> np.ndarray:
-    """Return the terms in grey levels: the distance of two sketches is the blurred pictures' RMS difference."""
+    """Return the terms in grey levels. The distance of two sketches is their pictures' RMS difference."""
     height, width, _ = image.shape
     rows = _cosines(height) @ image.reshape(height, -1).astype(np.float32)
     terms = _cosines(width) @ rows.reshape(SIDE, width, 3) @ PLANES.T

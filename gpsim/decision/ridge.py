@@ -17,6 +17,7 @@ from gpsim.threads import SLAB, one_blas_thread, spans
 RIDGE, WIDTH = 0.01, 0.5  # A kernel starts at exp(−WIDTH) for an average pair.
 STEPS = 8  # Of the search for the mix. More fit the held-out rows better, but not new ones.
 PRIOR = 2  # Pulls the mix's logarithms together, which counts where rows are few.
+WILD = 1000  # In times the median distance.
 
 # Rows, columns, and descriptors or None for all → (descriptor, row, column).
 Leaves = Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
@@ -38,6 +39,14 @@ def powered(leaves: np.ndarray, powers: np.ndarray) -> np.ndarray:
     for i in np.flatnonzero(powers == 2):
         terms[i] *= terms[i]
     return terms
+
+
+def ordinary(distances: np.ndarray) -> np.ndarray | bool:
+    """Return a mask of the distances that a mean can be taken over. A code such as 1e9 would swamp it."""
+    sample = distances.ravel()[:: distances.size // 10_000 + 1]
+    if not (sample > 0).any() or distances.max() <= (most := WILD * np.median(sample[sample > 0])):
+        return True
+    return distances <= most
 
 
 def similarity(terms: np.ndarray, mix: np.ndarray) -> np.ndarray:
@@ -134,6 +143,9 @@ class _Ridge:
             result[rows] = np.linalg.solve(inverse[rows[:, :, None], rows[:, None]], values[rows])
         return result
 
+    def error(self, scores: np.ndarray) -> float:
+        return float(np.square(scores - self.centred)[self.judged].sum())
+
     def fit(self, kernel: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
         return self.solve(_factor_at_least(kernel, ridge))
 
@@ -187,16 +199,25 @@ def deal(codes: np.ndarray, count: int) -> np.ndarray:
 
 def _best_power(problem: _Ridge, layer: np.ndarray) -> tuple[int, float, tuple[np.ndarray, np.ndarray]]:
     """Euclidean distances do best squared, and L1 as they are. A matrix does not say which it holds."""
-    kernels = []
+    kernels, counted = [], ordinary(layer)
     for power in (1, 2):
         terms = powered(layer[None], np.array([power]))
-        width = WIDTH / max(float(terms.mean(dtype=np.float64)), 1e-6)
+        width = WIDTH / max(float(terms.mean(dtype=np.float64, where=counted)), 1e-24)
         kernels.append((power, width, similarity(terms, np.array([width], np.float32))))
     # An invalid kernel's larger ridge would win on noisy classes, and then spoil the mixed kernel.
     factors = ((power, width, _factor(kernel, RIDGE)) for power, width, kernel in kernels)
     tries = [(power, width, problem.solve(factor)) for power, width, factor in factors if factor is not None]
     tries = tries or [(power, width, problem.fit(kernel, RIDGE)) for power, width, kernel in kernels]
-    return min(tries, key=lambda found: np.square(found[2][1] - problem.centred)[problem.judged].sum())
+    return min(tries, key=lambda found: problem.error(found[2][1]))
+
+
+def held_out_error(distances: np.ndarray, classes: np.ndarray) -> float:
+    """Return the squared error of a kernel classifier on these distances, with each row left out in turn."""
+    rows = np.arange(len(classes))
+    with one_blas_thread():
+        problem = _Ridge(np.array([classes, rows]), rows)
+        _, _, (_, scores) = _best_power(problem, distances / (distances.mean() or 1))
+    return problem.error(scores)
 
 
 def cross_entropy(scores: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Items that show the same thing: near copies among images, and CT cases in one scan. See docs/training.md."""
+"""Items that show the same thing: near copies among images, and CT cases in one scan."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -68,7 +68,7 @@ def _close_pairs(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # A tree is slow on many equal points, so it holds only the first of them.
     firsts = first_identical(None, [same_rows(points)])
     distinct = np.unique(firsts)
-    keys = _keys(points[distinct])
+    keys = points[:, _IS_COARSE][distinct]
     gaps, places = KDTree(keys).query(keys, CANDIDATES + 1, distance_upper_bound=LIMIT)
     rows, ranks = np.nonzero(np.isfinite(gaps))
     found = np.column_stack([distinct[rows], distinct[places[rows, ranks]]])
@@ -78,10 +78,6 @@ def _close_pairs(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for span in spans(len(pairs), BATCH):
         exact[span] = _gaps(points[pairs[span, 0]], points[pairs[span, 1]])
     return pairs, exact
-
-
-def _keys(points):
-    return points[:, _IS_COARSE]
 
 
 def _gaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:

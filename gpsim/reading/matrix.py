@@ -12,6 +12,8 @@ from gpsim.reading.items import check_ids, locate
 
 ROUNDING = 1e-5  # Of a typical value: as far as rounding may push a distance below zero.
 
+JUDGED = 300  # Rows, at most, that show which way a matrix runs.
+
 
 @dataclass(frozen=True)
 class Matrix:
@@ -105,7 +107,9 @@ class Matrix:
         values = self.finite()
         if values.min() >= 0:
             return values
-        floor = -ROUNDING * np.median(np.abs(values))
+        # The noise in 1 - cosine is that of numbers near 1, however small the distances are.
+        large = float(np.quantile(np.abs(values), 0.9))
+        floor = -max(ROUNDING * large, min(ROUNDING, large / 10))
         self._refuse(values < floor, ". Negative values in data cannot be distances: recompute it.")
         return np.maximum(values, 0)
 
@@ -132,6 +136,31 @@ class Matrix:
                 f". So high a diagonal shows similarities, not distances. {remedy}",
             )
 
+    def check_direction(self, labels: np.ndarray, remedy: str) -> None:
+        """Refuse a square matrix in which nearer items are less often of one class, beyond any chance.
+
+        That shows similarities whose diagonal was set to 0. Rows with an empty label are not judged.
+        """
+        rows = np.argsort(labels, kind="stable")[(labels == "").sum() :]
+        # Runs of four rows, so that even small classes have pairs among them.
+        rows = rows[np.arange(len(rows)) // 4 % (len(rows) // JUDGED + 1) == 0]
+        values = np.asarray(self.values)[np.ix_(rows, rows)]
+        is_apart = labels[rows, None] != labels[rows]
+        is_within = ~is_apart & ~np.eye(len(rows), dtype=bool)
+        if len(rows) < 8 or not is_apart.any() or not is_within.any():
+            return
+        if values[is_within].mean() <= values[is_apart].mean():  # As usual, and quick to see.
+            return
+        ranks = _centred(np.searchsorted(np.sort(values, axis=None), values))
+        apart = _centred(is_apart)
+        # Their correlation, in deviations of what chance gives.
+        spread = np.linalg.norm(ranks) * np.linalg.norm(apart) / np.sqrt(len(rows) * (len(rows) - 3) / 2)
+        if (ranks * apart).sum() < -4 * spread - 1e-6:
+            raise InputError(
+                f"{self.place} seems to hold similarities: the smaller its value, the less often two items "
+                f"are of one class. {remedy}"
+            )
+
     def _refuse(self, wrong: np.ndarray, cause: str) -> None:
         """Name the first wrong value and its place: by id, else by a number that counts from 1."""
         if wrong.any():
@@ -139,6 +168,14 @@ class Matrix:
             value = f"{np.asarray(self.values)[i, j]:g}".replace("nan", "NaN")
             row, column = self.rows[i] if self.rows else i + 1, self.column(j)
             raise InputError(f"{self.place} has {value} in row {row!r}, column {column!r}{cause}")
+
+
+def _centred(matrix: np.ndarray) -> np.ndarray:
+    """Take from a square matrix what each row and each column has in common, and its diagonal."""
+    values, others = matrix.astype(np.float64), ~np.eye(len(matrix), dtype=bool)
+    for axis in (0, 1):
+        values -= values.mean(axis=axis, keepdims=True, where=others)
+    return values * others
 
 
 def is_numbering(names: Sequence[str]) -> bool:

@@ -9,12 +9,13 @@ import numpy as np
 
 from gpsim import limits
 from gpsim.cluster.work import Work
-from gpsim.decision.ridge import Kernels, powered
+from gpsim.decision.ridge import Kernels, ordinary, powered
 from gpsim.decision.stack import fit_stack
 from gpsim.decision.voting import vote
 from gpsim.formulas.formula import Formula
 from gpsim.metrics import compare
 from gpsim.model import Model, leaves
+from gpsim.ranges import spaced
 from gpsim.settings import PRESETS, Settings, make_settings
 from gpsim.threads import SLAB, one_blas_thread, spans
 from gpsim.training.data import SAMPLE, Data
@@ -40,7 +41,8 @@ def rivals(data: Data, settings: Settings, problems: Problems, work: Work) -> li
     """The baselines that need nothing of the model, and so can be fitted while it trains."""
     if not len(test := data.judged(data.split.test)):
         return []
-    found = [*_neighbours(data, test, settings, problems.scales), _svm(data, test, problems.scales)]
+    scales = _robust_scales(data, problems.scales)
+    found = [*_neighbours(data, test, settings, scales), _svm(data, test, scales)]
     if settings.decision != "stack":  # Otherwise the model's own kernels serve.
         found.append(_kernels(data, test, problems.scales, kernels_of(data, problems.scales)))
     if not _is_paper(settings):
@@ -65,6 +67,13 @@ def judge(data: Data, fit: Fit, predicted: np.ndarray, found: list[Baseline]) ->
         {"method": name, "decision": rule, **compare(predicted == truth, theirs == truth, data.groups[test])}
         for (name, rule), theirs in found
     ]
+
+
+def _robust_scales(data: Data, scales: np.ndarray) -> np.ndarray:
+    """Return the mean distances, without any wild ones that would hide a descriptor from a baseline."""
+    rows = data.drawn.train[spaced(len(data.drawn.train))]
+    means = np.array([layer.mean(where=ordinary(layer)) for layer in data.distances(rows, rows)])
+    return np.where((means > 0) & (means < scales / 2), means, scales)
 
 
 def _paper(data: Data, settings: Settings) -> Settings:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from descriptors import InputError
+from descriptors.arrays import State
 from gpsim.cluster.work import Work
 from gpsim.cluster.workers import Shared
 from gpsim.decision.nystrom import fit_low_rank
@@ -16,8 +17,9 @@ from gpsim.decision.stack import VOTES, Stack, fit_stack
 from gpsim.decision.voting import support
 from gpsim.formulas.formula import Formula
 from gpsim.model import Model, landmarks, leaves
+from gpsim.ranges import measure_range, sizes_of, spaced
 from gpsim.settings import Settings
-from gpsim.splits import Split, make_split
+from gpsim.splits import Split, make_split, unit_codes
 from gpsim.threads import SLAB, spans
 from gpsim.training.anatomy import candidates, importance
 from gpsim.training.data import CROSSFITS, Data, check_k
@@ -76,7 +78,18 @@ def train(data: Data, settings: Settings, work: Work, problems: Problems | None 
         states=data.states(),
         signature=data.distances(rows[:1], rows)[:, 0],
     )
-    return fit._replace(model=model, kernels=kernels)
+    return fit._replace(model=replace(model, ranges=_ranges(data, model)), kernels=kernels)
+
+
+def _ranges(data: Data, model: Model) -> dict[str, State]:
+    references, ranges = data.references, {}
+    units, some = unit_codes(data.groups[references], data.identical[references]), spaced(len(references))
+    for layer, view in enumerate(model.views):
+        if view.is_imported:
+            scaled = data.distances(references[some], references, [layer])[0] / model.scales[layer]
+            sizes = sizes_of(model.vectors[view.name], model.states.get(view.name)) if view.metric else None
+            ranges[view.name] = measure_range(view, scaled, units[some, None] == units, sizes)
+    return ranges
 
 
 def kernels_of(data: Data, scales: np.ndarray, layers: Sequence[int] | None = None) -> Kernels:

@@ -19,6 +19,7 @@ from gpsim.layout import (
     HISTORY_FILE,
     METRICS_FILE,
     MODEL_FILE,
+    PATHS_FILE,
     PREDICTIONS_FILE,
     REPORT_FILE,
     RUN_MARKERS,
@@ -49,7 +50,7 @@ HISTORY = "class", "generation", "best", "validation", "mean", "mean_size", "new
 
 def store_data(store: Store, settings: Settings, fold: int | None = None, threads: int | None = 1) -> Data:
     items, views = store.items, store.select(settings.descriptors)
-    labels, groups = np.array(items.labels), store.groups(settings.split)
+    labels, groups = store.labels, store.groups(settings.split)
     split = make_split(labels, groups, store.twins, items.marks(settings.split), settings, fold)
     groups = training_groups(labels, groups, store.twins, split)
     fitted = Fitted(store, views, split.train, threads)
@@ -127,6 +128,7 @@ def write_run(
         model.save(draft / MODEL_FILE)
         for name, text in {
             PREDICTIONS_FILE: predictions.csv(label=truth.tolist()),
+            PATHS_FILE: model.whereabouts.to_json(),
             METRICS_FILE: format_json(metrics),
             DETAILS_FILE: format_json(details(store, data, model, predictions)),
             SETTINGS_FILE: format_yaml(model.settings.model_dump(mode="json")),

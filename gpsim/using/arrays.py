@@ -10,9 +10,10 @@ from descriptors import InputError
 from descriptors.arrays import ragged
 from gpsim.errors import some, unknown
 from gpsim.model import Block, Model
+from gpsim.ranges import check_kind, spaced
 from gpsim.reading.items import locate
 from gpsim.reading.matrix import Matrix, is_numbering
-from gpsim.views import View
+from gpsim.views import SCALED, View
 
 
 def layer(name: str, values: np.ndarray) -> Matrix:
@@ -80,13 +81,16 @@ def block_of(model: Model, X: Any) -> tuple[Block, int]:
     if not isinstance(X, Mapping):
         distances = as_distances(X, model.names)
         columns = columns_of(Matrix("X", distances[..., 0], None, _header(X)))
+        check_kinds(
+            model, dict(zip(model.names, take(distances, spaced(len(distances)), columns), strict=True))
+        )
         return lambda span: take(distances, span, columns), len(distances)
     values = {}
     for view in model.views:
         if view.name not in X:
             raise InputError(f"X lacks the descriptor {view.name!r}. Give all of {', '.join(model.names)}.")
         given = X[view.name]
-        if view.fitted:
+        if view.fitted not in (None, SCALED):
             given = _inputs(model, view, given)
         elif not view.metric:
             distances = as_distances(given, [view.name])[..., 0]
@@ -95,7 +99,17 @@ def block_of(model: Model, X: Any) -> tuple[Block, int]:
             order = view.feature_order(_header(given), "X")
             given = layer(view.name, np.atleast_2d(given)[:, order]).finite()
         values[view.name] = given
-    return block_from(model, values)
+    block, count = block_from(model, values)
+    check_kinds(model, {name: values[name][spaced(count)] for name in model.ranges})
+    return block, count
+
+
+def check_kinds(model: Model, samples: Mapping[str, Any]) -> None:
+    """Refuse imported values that are plainly not what training had, by a sample of the new rows."""
+    for view in model.views:
+        if known := model.ranges.get(view.name):
+            vectors = _vectors(model, view, samples[view.name])
+            check_kind(view, known, vectors, model.states.get(view.name))
 
 
 def _inputs(model: Model, view: View, given: Any) -> np.ndarray:
@@ -132,23 +146,31 @@ def _cut_table(model: Model, X: Any) -> dict[str, Any]:
 
 def vectors_from(model: Model, values: Mapping[str, Any]) -> dict[str, Any]:
     """From each descriptor's vectors, inputs if it is fitted, or distances to the references, which stay."""
-    values = {name: values[name] for name in model.names}
-    for view in model.views:
-        if view.fitted:
-            values[view.name] = view.method.transform(model.states[view.name], values[view.name])
+    values = {view.name: _vectors(model, view, values[view.name]) for view in model.views}
     counts = {name: given.shape[0] for name, given in values.items()}
     if len(set(counts.values())) > 1:
         raise InputError(
             f"The descriptors have different numbers of rows: {counts}. Give each a row per new item."
         )
-    for name, references in model.vectors.items():
-        if values[name].shape[1] != references.shape[1]:
-            raise InputError(
-                f"The descriptor {name!r} has {values[name].shape[1]} values per item here, and "
-                f"{references.shape[1]} in the model. Give the same features as in training, as a 2-D "
-                "table with a row for each item."
-            )
     return values
+
+
+def _vectors(model: Model, view: View, given: Any) -> Any:
+    if view.fitted:
+        state = model.states[view.name]
+        _check_width(view, given, state.get("width"))
+        given = view.method.transform(state, given)
+    if view.name in model.vectors:
+        _check_width(view, given, model.vectors[view.name].shape[1])
+    return given
+
+
+def _check_width(view: View, given: Any, width: Any) -> None:
+    if width is not None and given.shape[1] != width:
+        raise InputError(
+            f"The descriptor {view.name!r} has {given.shape[1]} values per item here, and {width} in the "
+            "model. Give the same features as in training, as a 2-D table with a row for each item."
+        )
 
 
 def block_from(model: Model, values: Mapping[str, Any]) -> tuple[Block, int]:

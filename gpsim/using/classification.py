@@ -14,11 +14,12 @@ from gpsim.cluster.workers import Shared
 from gpsim.indexing.tasks import Task, chunked, describe_chunk, refusal, spread, survey
 from gpsim.model import Model
 from gpsim.progress import Progress
+from gpsim.ranges import spaced
 from gpsim.reading.imports import Import
 from gpsim.threads import SLAB, spans
 from gpsim.using import explanation
-from gpsim.using.arrays import block_from
-from gpsim.using.inputs import Source, open_inputs, read_inputs
+from gpsim.using.arrays import block_from, check_kinds
+from gpsim.using.inputs import Source, open_inputs
 from gpsim.using.predictions import Predictions
 
 
@@ -27,6 +28,7 @@ def classify(model: Model, inputs: Sequence[Path], files: Sequence[Import], clus
     predicted, scores, faults = list[str](), list[float](), list[str]()
     names = {label: str(label) for label in model.formulas}  # One string for all items of a class.
     with open_inputs(model, inputs, files) as source:
+        _check(model, source)
         ids, work = source.items.ids, partial(_decide, Shared(model), source.descriptors)
         progress = Progress(len(ids) * (len(ids) > SLAB))
         with (
@@ -41,6 +43,11 @@ def classify(model: Model, inputs: Sequence[Path], files: Sequence[Import], clus
     if faults:
         raise refusal(faults)
     return Predictions(ids, predicted, scores, model.settings.decision)
+
+
+def _check(model: Model, source: Source) -> None:
+    sample = spaced(len(source.items.ids))
+    check_kinds(model, {name: source.given[name](sample) for name in model.ranges})
 
 
 def _tasks(source: Source) -> Iterator[Task]:
@@ -70,7 +77,9 @@ def _decide(
 def explain(
     model: Model, inputs: Sequence[Path], files: Sequence[Import] = (), workers: int | None = None
 ) -> list[dict[str, Any]]:
-    items = read_inputs(model, inputs, files, workers)
+    with open_inputs(model, inputs, files) as source:
+        _check(model, source)
+        items = source.read(workers)
     block, _ = block_from(model, items.values)
     return [
         {"id": name, **explanation.explain(model, np.asarray(block(slice(row, row + 1))))}

@@ -16,12 +16,13 @@ from gpsim.errors import some
 from gpsim.model import Block, Model, landmarks, leaves
 from gpsim.names import folded
 from gpsim.progress import log
+from gpsim.ranges import spaced
 from gpsim.reading.imports import Import
 from gpsim.reading.items import locate
-from gpsim.splits import codes, group_codes
+from gpsim.splits import codes, group_codes, unit_codes
 from gpsim.store import Store
 from gpsim.threads import in_threads
-from gpsim.using.arrays import block_from, vectors_from
+from gpsim.using.arrays import block_from, check_kinds, vectors_from
 from gpsim.using.inputs import Inputs, from_store, read_inputs
 from gpsim.views import View
 
@@ -97,9 +98,10 @@ def search(
     named = None if label is None else model.label(label)
     with ExitStack() as stack:
         store = stack.enter_context(Store(within)) if within else None
-        items = from_store(model, store).read() if store else _references(model)
+        items = _items_of(model, store) if store else _references(model)
         queries = _read_queries(model, inputs, files, workers, items if store else None)
         block, count = block_from(model, queries.values)
+        check_kinds(model, {name: queries.values[name][spaced(count)] for name in model.ranges})
         among = _distances_in(store, model, queries, items) if store else None
         rank = _Ranker(model, queries, items, k, whole)
         is_store = any(map(hdf5.is_hdf5, inputs))
@@ -158,6 +160,14 @@ def _recogniser(model: Model) -> Callable[[np.ndarray], np.ndarray]:
 
     tree, marks = KDTree(np.nan_to_num(model.fingerprints)), landmarks(len(model.reference_ids))
     return lambda scaled: tree.query(np.nan_to_num(scaled[..., marks].mean(axis=0)), p=np.inf)[0] < COPY / 10
+
+
+def _items_of(model: Model, store: Store) -> Inputs:
+    """Return the store's items, with each set of near copies as one group, which its queries do not meet."""
+    items = from_store(model, store).read()
+    units = unit_codes(group_codes(items.groups), store.copies).tolist()
+    names = {unit: group for unit, group in zip(units, items.groups, strict=True) if group}
+    return items._replace(groups=[names.get(unit, f"copies of {store.path} {unit}") for unit in units])
 
 
 def _references(model: Model) -> Inputs:
