@@ -12,7 +12,7 @@ PREDICTIONS_FILE = "predictions.csv"
 HISTORY_FILE = "history.csv"
 METRICS_FILE = "metrics.json"
 DETAILS_FILE = "details.json"
-IMAGES_FILE = "images.json"
+PATHS_FILE = "paths.json"
 COHORT_FILE = "training-cases.json"
 REPORT_FILE = "report.html"
 CASES_FOLDER = "cases"
@@ -59,7 +59,7 @@ def optional_files(folder: Path) -> set[Path]:
     names = [COHORT_FILE] if (folder / SPLIT_FILE).is_file() else []
     # Only a classifier's run has these. Beside an annotator, a history.csv is the user's.
     if (folder / DETAILS_FILE).is_file() and (folder / HISTORY_FILE).is_file():
-        names += [DETAILS_FILE, HISTORY_FILE, IMAGES_FILE]
+        names += [DETAILS_FILE, HISTORY_FILE, PATHS_FILE]
     return case_pages(folder) | set(map(Path, names))
 
 

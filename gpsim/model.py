@@ -20,11 +20,11 @@ from gpsim.formulas.formula import Formula, Formulas, bind
 from gpsim.layout import model_file
 from gpsim.names import folded
 from gpsim.ranges import trust
-from gpsim.reading.items import Image
+from gpsim.reading.items import Image, portable_id
 from gpsim.settings import Decision, Settings
 from gpsim.threads import SLAB, in_threads, one_blas_thread, spans
 from gpsim.views import View
-from gpsim.whereabouts import Whereabouts, portable_ids, portable_view, read_whereabouts
+from gpsim.whereabouts import Whereabouts, portable_view, read_whereabouts
 
 if TYPE_CHECKING:
     from descriptors.distances import Vectors
@@ -197,7 +197,7 @@ class Model:
         with hdf5.create(Path(path), "model", force) as file:
             file["header"], file["scales"] = hdf5.as_json(header), self.scales
             references = file.create_group("references")
-            hdf5.write_texts(references, "ids", portable_ids(self.reference_ids))
+            hdf5.write_texts(references, "ids", map(portable_id, self.reference_ids))
             file["fingerprints"] = self.fingerprints
             references["classes"], references["signature"] = self.reference_classes, self.signature
             references.create_group("columns").update({str(width): c for width, c in self.columns.items()})

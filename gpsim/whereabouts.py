@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gpsim import hdf5
 from gpsim.files import read_text
 from gpsim.layout import PATHS_FILE
-from gpsim.reading.items import Image
+from gpsim.reading.items import Image, is_absolute, portable_id
 from gpsim.views import View
 
 
@@ -35,28 +35,11 @@ def read_whereabouts(model_file: Path, ids: list[str]) -> Whereabouts | None:
         found = Whereabouts(
             content["ids"], [Image(*image) for image in content["images"]], content["weights"]
         )
-    return found if found.ids == ids or portable_ids(found.ids) == ids else None
-
-
-def portable_ids(ids: list[str]) -> list[str]:
-    """Cut ids that are absolute paths down to the fewest last parts that still tell them apart."""
-    parts = {name: PureWindowsPath(name).parts[1:] for name in ids if _is_absolute(name)}
-    for depth in range(1, max(map(len, parts.values()), default=0) + 1):
-        cut = ["/".join(parts[name][-depth:]) if name in parts else name for name in ids]
-        if len(set(cut)) == len(ids):
-            return cut
-    # Only their drives tell these apart, or a relative id has taken the name.
-    return [
-        f"{row + 1}/{'/'.join(parts[name][-1:])}" if name in parts else name for row, name in enumerate(ids)
-    ]
+    return found if list(map(portable_id, found.ids)) == ids else None
 
 
 def portable_view(view: View) -> View:
     """Name a folder of weights by its last part, so that it is looked for in the current folder."""
-    if view.weights and _is_absolute(view.weights):
+    if view.weights and is_absolute(view.weights):
         return replace(view, weights=f"./{PureWindowsPath(view.weights).name}")
     return view
-
-
-def _is_absolute(name: str) -> bool:
-    return name.startswith(("/", "\\")) or name[1:3] in (":/", ":\\")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ from gpsim.reading import cases
 from gpsim.reading.imports import Import
 from gpsim.reading.items import Items
 from gpsim.store import Contents, Entry, Store, write_store
-from gpsim.views import View, check_names
+from gpsim.views import SCALED, View, check_names
 
 
 def index(
@@ -129,9 +130,7 @@ def _copies(items: Items, sketches: np.ndarray | None) -> np.ndarray:
         return shared_scans(items.cases)
     if sketches is None:
         return np.arange(len(items.ids))
-    # The labels of test rows must have no say in how training rows are grouped.
-    labels = np.where(items.marks() == "test", "", items.labels)
-    return find_copies(sketches, labels.tolist())
+    return find_copies(sketches, items.training_labels().tolist())
 
 
 def _check_memory(items: Items, chosen: list[Descriptor]) -> None:
@@ -150,6 +149,8 @@ def _merge(old: Growth | None, given: list[View]) -> list[View]:
                 raise refusal(old.store.path, f"this would change its descriptor {view.name!r}")
             if view.is_extracted:
                 check_same(known, view, str(old.store.path), "this command")
+            if view.fitted == SCALED and not known.fitted:  # With no metric named, the store's own holds.
+                view = replace(view, fitted=None)
         views[view.name] = view
     order = "image", "volume", "text", "features", "distances", "similarities"
     return sorted(views.values(), key=lambda view: order.index(view.source))

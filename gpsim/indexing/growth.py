@@ -9,7 +9,7 @@ from gpsim.errors import some
 from gpsim.reading.items import Items
 from gpsim.splits import group_codes
 from gpsim.store import Store
-from gpsim.views import View
+from gpsim.views import SCALED, View
 
 
 def refusal(path: Path, reason: str) -> InputError:
@@ -46,6 +46,7 @@ class Growth:
         if old := self.store.views.get(view.name):
             own = values[self.rows] if view.metric else values[np.ix_(self.rows, self.rows)]
             same = (old.source, old.metric, old.features) == (view.source, view.metric, view.features)
+            same &= old.fitted != SCALED or view.fitted is not None
             if not (same and np.array_equal(own, self.values(old), equal_nan=True)):
                 raise refusal(self.store.path, f"this would change its descriptor {view.name!r}")
 

@@ -17,7 +17,7 @@ from gpsim.reading.matrix import ROUNDING, Matrix
 from gpsim.reading.matrix_files import has_parts, has_variables, read_matrix, read_row_notes, read_variables
 from gpsim.reading.roles import Roles
 from gpsim.reading.tables import Table
-from gpsim.views import View
+from gpsim.views import SCALED, View
 
 COUNTED = 20  # In fewer rows, a measurement may run 1, 2, 3, … by chance.
 
@@ -97,24 +97,33 @@ class Import:
                 _check_no_counter(matrix)
                 matrix = matrix.by_rows(self.rows_of(matrix, ids, items.origin), ids)
                 log.info(how)
-                yield _features(name, matrix, self.metric or "l2", items.labels)
+                yield _features(name, matrix, self.metric, items.labels)
             else:
                 matrix = matrix.square(ids)
                 log.info(how)
-                yield (_distances if self.source == "distances" else _similarities)(name, matrix)
+                yield (
+                    _distances(name, matrix, items)
+                    if self.source == "distances"
+                    else _similarities(name, matrix)
+                )
 
 
-def _features(name: str, matrix: Matrix, metric: str, labels: list[str]) -> tuple[View, np.ndarray]:
+def _features(name: str, matrix: Matrix, metric: str | None, labels: list[str]) -> tuple[View, np.ndarray]:
     _check_no_labels(matrix, labels)
     values = matrix.finite(gaps=not any(labels))  # Without labels, it is for annotation.
-    if fitted := "standard" if np.isnan(values).any() else None:
+    fitted = None if metric else SCALED
+    if np.isnan(values).any():
+        fitted = "standard"
         log.warning(f"{name} has missing values. Annotation drops a column that a training case lacks.")
-    return View(name, "features", metric, features=matrix.columns, fitted=fitted), values
+    return View(name, "features", metric or "l2", features=matrix.columns, fitted=fitted), values
 
 
-def _distances(name: str, matrix: Matrix) -> tuple[View, np.ndarray]:
+def _distances(name: str, matrix: Matrix, items: Items) -> tuple[View, np.ndarray]:
     matrix.check_diagonal("Pass it with --similarities.")
-    return View(name, "distances"), matrix.distances()
+    distances = matrix.distances()
+    remedy = "Put the greatest similarity on its diagonal, and pass it with --similarities."
+    matrix.check_direction(items.training_labels(), remedy)
+    return View(name, "distances"), distances
 
 
 def _similarities(name: str, matrix: Matrix) -> tuple[View, np.ndarray]:

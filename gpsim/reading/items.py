@@ -1,10 +1,11 @@
 """Items, and how one file's ids are matched to another's."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,10 @@ class Items:
         marks = splits.get(split) or next(iter(splits.values()))  # Columns may start at split_1.
         return np.array([mark if label else "test" for mark, label in zip(marks, self.labels, strict=True)])
 
+    def training_labels(self) -> np.ndarray:
+        """Return the labels with those of the first split's test rows emptied, so that they have no say."""
+        return np.where(self.marks() == "test", "", self.labels)
+
     def check(self) -> None:
         """Refuse what would give wrong results later."""
         check_ids(self.origin, self.ids)
@@ -100,6 +105,18 @@ def figure_id(name: str) -> str:
     return stem if stem and (dot + suffix).lower() in IMAGE_SUFFIXES else name
 
 
+def is_absolute(name: str) -> bool:
+    """Tell whether a name is an absolute path, on any system."""
+    return name.startswith(("/", "\\")) or name[1:3] in (":/", ":\\")
+
+
+def portable_id(name: str) -> str:
+    """Return an id as a model file holds it: an absolute path has a digest in place of its folder."""
+    if not is_absolute(name):
+        return name
+    return f"{hashlib.sha256(name.encode()).hexdigest()[:12]}/{PureWindowsPath(name).name}"
+
+
 def locate(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
     """Where each wanted id is among those offered, or -1.
 
@@ -110,6 +127,9 @@ def locate(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
     found = np.array([places.get(name, -1) for name in wanted], np.int64)
     if (found >= 0).all():
         return found
+    portable = {portable_id(name): i for i, name in enumerate(offered)}
+    for row in np.flatnonzero(found < 0):
+        found[row] = portable.get(wanted[row], -1)
     ours, theirs = ([folded(name).replace("\\", "/") for name in ids] for ids in (wanted, offered))
     for spell in (str, figure_id, _unpadded):
         keys, candidates = list(map(spell, ours)), {spell(name): i for i, name in enumerate(theirs)}

@@ -129,7 +129,7 @@ def _values_in(model: Trained, view: View, store: Store) -> Given:
     if not view.is_imported:
         check_same(view, own, "The model", store.path)
         return partial(store.vectors, view.name)
-    if own.fitted and not view.fitted:
+    if own.allows_gaps and not view.allows_gaps:
         raise InputError(
             f"{store.path} has missing values in {view.name!r}. Fill them in, and index it again."
         )
@@ -225,7 +225,7 @@ def _imported(
 def _values_from(model: Trained, view: View, matrix: Matrix, ids: list[str], rows: np.ndarray) -> Given:
     if view.metric:
         order = view.feature_order(matrix.columns, matrix.place)
-        return lambda span: matrix.by_rows(rows[span], ids[span]).finite(gaps=bool(view.fitted))[:, order]
+        return lambda span: matrix.by_rows(rows[span], ids[span]).finite(gaps=view.allows_gaps)[:, order]
     references, own = model.reference_ids, view.self_similarity
     columns = reference_columns(references, model.columns, matrix)
     if view.source == "similarities" and own is None:
