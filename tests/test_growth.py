@@ -33,7 +33,7 @@ def test_only_new_images_descriptors_and_pairs_are_computed(gpsim, images, monke
         message = gpsim(f"{GROW} --descriptors las,gch").err
     assert "12 items" in message
     assert "the descriptors 'las'" in message
-    assert described == [(12, ["gch", "jac", "sift"]), (24, ["las"])]
+    assert described == [(12, ["gch", "jac", "sift", "=sketch"]), (24, ["las"])]
     assert compared == [12, 12, 24]
     assert_fresh(gpsim, "--descriptors gch,jac,sift,las")
 

@@ -171,7 +171,7 @@ def test_a_run_of_another_kind_leaves_nothing_of_the_old_one(old_run):
     (old_run / "history.csv").write_text("mine")
     write_run(old_run, "annotator")
     assert runs_in(old_run)["history.csv"] == "mine"
-    write_run(old_run, "classifier", ["history.csv", "details.json", "images.json"])
+    write_run(old_run, "classifier", ["history.csv", "details.json", "paths.json"])
     write_run(old_run, "annotator")
     assert set(runs_in(old_run).values()) == {"annotator", "mine"}
 

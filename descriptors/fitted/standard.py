@@ -6,6 +6,7 @@ from descriptors.arrays import State
 from descriptors.distances import pairwise
 
 METRIC = "l2"
+BATCH = 64  # Rows at a time, as the arithmetic is in float64.
 FURTHEST = 1e15  # In deviations. The squares of larger values would overflow.
 
 
@@ -18,10 +19,12 @@ def fit(values: np.ndarray) -> State:
 
 def transform(state: State, values: np.ndarray) -> np.ndarray:
     """Deviations from the training mean, in the kept columns. A missing value is at that mean."""
-    scores = (values[:, state["columns"]] - state["mean"]) / state["deviation"]
-    return np.ascontiguousarray(
-        np.where(np.isfinite(scores), scores, 0).clip(-FURTHEST, FURTHEST), np.float32
-    )
+    vectors = np.empty((len(values), len(state["columns"])), np.float32)
+    for start in range(0, len(values), BATCH):
+        scores = (values[start : start + BATCH, state["columns"]] - state["mean"]) / state["deviation"]
+        scores[~np.isfinite(scores)] = 0
+        vectors[start : start + BATCH] = scores.clip(-FURTHEST, FURTHEST)
+    return vectors
 
 
 def distances(queries: np.ndarray, references: np.ndarray) -> np.ndarray:

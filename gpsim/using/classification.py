@@ -14,7 +14,7 @@ from gpsim.cluster.workers import Shared
 from gpsim.indexing.tasks import Task, chunked, describe_chunk, refusal, spread, survey
 from gpsim.model import Model
 from gpsim.progress import Progress
-from gpsim.ranges import spaced
+from gpsim.ranges import ROWS
 from gpsim.reading.imports import Import
 from gpsim.threads import SLAB, spans
 from gpsim.using import explanation
@@ -46,8 +46,8 @@ def classify(model: Model, inputs: Sequence[Path], files: Sequence[Import], clus
 
 
 def _check(model: Model, source: Source) -> None:
-    sample = spaced(len(source.items.ids))
-    check_kinds(model, {name: source.given[name](sample) for name in model.ranges})
+    """Only the first rows are read, as some files give no others without all those between."""
+    check_kinds(model, {name: source.given[name](slice(ROWS)) for name in model.ranges})
 
 
 def _tasks(source: Source) -> Iterator[Task]:
