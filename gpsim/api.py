@@ -59,6 +59,7 @@ def index(
 def classify(
     model: "Model | Place",
     *inputs: Place,
+    columns: Columns | None = None,
     workers: int | None = None,
     cluster: Place | None = None,
     scheduler: str | None = None,
@@ -67,14 +68,16 @@ def classify(
     from gpsim.using import classification
 
     place = read_cluster(Path(cluster) if cluster else None, workers, scheduler)
-    return classification.classify(_loaded(model), list(map(Path, inputs)), (), place)
+    return classification.classify(_loaded(model), list(map(Path, inputs)), (), place, check_roles(columns))
 
 
-def explain(model: "Model | Place", *inputs: Place, workers: int | None = None) -> list[dict[str, Any]]:
+def explain(
+    model: "Model | Place", *inputs: Place, columns: Columns | None = None, workers: int | None = None
+) -> list[dict[str, Any]]:
     """What `classify --explain --json` prints."""
     from gpsim.using import classification
 
-    return classification.explain(_loaded(model), list(map(Path, inputs)), (), workers)
+    return classification.explain(_loaded(model), list(map(Path, inputs)), (), workers, check_roles(columns))
 
 
 def search(
@@ -83,13 +86,15 @@ def search(
     within: Place | None = None,
     k: int = 10,
     label: object = None,
+    columns: Columns | None = None,
     workers: int | None = None,
 ) -> "Search":
     """The nearest references, or items of the store `within`. `label` names the class whose formula ranks."""
     from gpsim.using import retrieval
 
     store = Path(within) if within else None
-    return retrieval.search(_loaded(model), list(map(Path, queries)), store, k, label, (), workers)
+    paths, roles = list(map(Path, queries)), check_roles(columns)
+    return retrieval.search(_loaded(model), paths, store, k, label, (), workers, roles=roles)
 
 
 def _loaded(model: "Model | Place") -> "Model":

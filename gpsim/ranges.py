@@ -65,7 +65,8 @@ def _means(scaled: np.ndarray, reach: np.ndarray) -> np.ndarray:
 def sizes_of(vectors: np.ndarray, state: State | None) -> np.ndarray:
     """Return each row's length, as measured from the origin of the user's own units."""
     origin = -state["mean"] / state["deviation"] if state else 0.0
-    return np.linalg.norm(vectors.astype(np.float64) - origin, axis=1)
+    shifted = vectors - np.float32(origin)
+    return np.sqrt(np.einsum("ij,ij->i", shifted, shifted, dtype=np.float64))
 
 
 def check_kind(view: View, known: State, values: np.ndarray, state: State | None) -> None:

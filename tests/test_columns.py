@@ -166,6 +166,22 @@ def test_a_file_of_labels_brings_its_patients_and_columns(gpsim, images):
     assert sorted((path.name, *cells, int(age)) for path, *cells, age in found) == sorted(rows)
 
 
+def test_named_columns_work_in_every_command(gpsim, images):
+    rows = [(path, path.parent.name, "test" if i % 4 == 0 else "train") for i, path in enumerate(images)]
+    toys.write_csv(Path("t.csv"), [("Bild", "Klasse", "Teil"), *rows])
+    named = "--column path=Bild --column label=Klasse --column split=Teil"
+    gpsim(f"index t.csv -o store.h5 --descriptors gch {named}")
+    gpsim(f"train store.h5 -o run {toys.QUICK}")
+    gpsim(f"classify run t.csv -o p.csv {named}")
+    assert Path("p.csv").read_text() == gpsim("classify run store.h5").out
+    assert package.classify("run", "t.csv", columns={"path": "Bild"}).csv() == Path("p.csv").read_text()
+    assert gpsim(f"evaluate p.csv --truth t.csv --json {named}").json["correct"] == 6
+    found, expected = (
+        gpsim(f"search run {queries} --json").json for queries in (f"t.csv {named}", "store.h5")
+    )
+    assert found["map"] == expected["map"] > 0
+
+
 def test_evaluate_reads_the_truth_by_named_columns(gpsim):
     text_file("id,predicted\na,x\nb,x", "p.csv")
     text_file("Bild,Klasse\na,x\nb,y")

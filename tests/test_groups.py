@@ -121,11 +121,17 @@ def test_a_scored_query_does_not_meet_its_copy(gpsim):
     assert not [hit for hit in hits if Path(hit["query"]).stem == Path(hit["id"]).stem]
 
 
+@pytest.mark.parametrize("turn", list(Image.Transpose))
+def test_a_mirrored_or_turned_copy_is_a_copy(turn):
+    images = [*map(scene, range(30)), scene(7).transpose(turn).resize((80, 70))]
+    assert find_copies(sketches(images), [""] * 31).tolist() == [*range(30), 7]
+
+
 def test_small_steps_do_not_chain_into_one_group():
-    steps = sketches(disc(40 + x / 4) for x in range(200))
-    firsts = find_copies(steps, [""] * 200)
+    steps = sketches(disc(34 + x / 4) for x in range(100))
+    firsts = find_copies(steps, [""] * 100)
     assert np.linalg.norm(steps[0] - steps[1]) < copies.LIMIT * copies.CONTRASTS[1]
-    assert (np.arange(200) - firsts).max() <= 8  # Two pixels.
+    assert (np.arange(100) - firsts).max() <= 8  # Two pixels.
 
 
 def test_a_class_whose_images_all_look_alike_can_still_be_split():

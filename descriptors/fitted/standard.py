@@ -6,7 +6,7 @@ from descriptors.arrays import State
 from descriptors.distances import pairwise
 
 METRIC = "l2"
-BATCH = 64  # Rows at a time, as the arithmetic is in float64.
+BATCH = 16  # Rows at a time, as the arithmetic is in float64.
 FURTHEST = 1e15  # In deviations. The squares of larger values would overflow.
 
 

@@ -17,6 +17,7 @@ from gpsim.files import writing
 from gpsim.layout import PAGES_MARKERS
 from gpsim.progress import log
 from gpsim.reading.imports import Import
+from gpsim.reading.roles import UNLABELLED, Roles
 from gpsim.using.inputs import Inputs, read_inputs
 
 FOREIGN = 0.5  # A case with more of its values far outside the training range is of another kind altogether.
@@ -30,9 +31,10 @@ def predict(
     workers: int | None = None,
     reports: Path | None = None,
     thumbnails: bool = True,
+    roles: Roles | None = None,
 ) -> str:
     """The answers as CSV. A page for each case replaces those in the folder `reports`, if one is named."""
-    read = read_inputs(model, inputs, files, workers)
+    read = read_inputs(model, inputs, files, workers, {**(roles or {}), **UNLABELLED})
     families, learned = model.families(read.values), model.learned
     _check_units(read.ids, learned.strays(families))
     annotations, cautions = learned.annotate(families), _cautions(model, read, families)

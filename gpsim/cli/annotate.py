@@ -11,6 +11,7 @@ from descriptors import InputError
 from gpsim.cli.options import (
     Assignments,
     ClusterFile,
+    Columns,
     Config,
     DaskWorkers,
     Features,
@@ -111,6 +112,7 @@ def predict(
     reports: Annotated[
         Path | None, Option(metavar="DIR", help="Also write a page for each case here.")
     ] = None,
+    columns: Columns = None,
     features: Features = None,
     thumbnails: Thumbnails = True,
     workers: Workers = None,
@@ -120,14 +122,17 @@ def predict(
     from gpsim.annotate import prediction, printing
     from gpsim.annotate.model import load_model
     from gpsim.reading.imports import parse_imports
+    from gpsim.reading.roles import parse_roles
 
-    inputs, files = inputs or [], parse_imports(features, None, None)
+    roles = parse_roles(columns)
+    inputs, files = inputs or [], parse_imports(features, None, None, roles)
     check_output(output, force, model, *inputs, *(file.path for file in files))
     if reports:
         if (reports / MODEL_FILE).exists():
             raise InputError(f"{reports} holds a model, whose report would be lost. Choose another folder.")
         check_target(reports, force, PAGES_MARKERS)
-    emit([prediction.predict(load_model(model), inputs, files, workers, reports, thumbnails)], output, force)
+    answers = prediction.predict(load_model(model), inputs, files, workers, reports, thumbnails, roles)
+    emit([answers], output, force)
     if reports:
         log.info(f"The pages start at {reports / REPORT_FILE}. {printing.NOTICE}")
     else:

@@ -57,6 +57,7 @@ def classify(
     ] = None,
     explain: Annotated[bool, Option("--explain", help="Say why, in place of the table.")] = False,
     as_json: Annotated[bool, Option("--json", help="With --explain, print JSON.")] = False,
+    columns: Columns = None,
     features: Features = None,
     distances: Distances = None,
     similarities: Similarities = None,
@@ -68,10 +69,12 @@ def classify(
     """Predict the class of new items."""
     from gpsim import load_model
     from gpsim.reading.imports import parse_imports
+    from gpsim.reading.roles import parse_roles
     from gpsim.report import listings
     from gpsim.using import classification
 
-    inputs, files = inputs or [], parse_imports(features, distances, similarities)
+    roles = parse_roles(columns)
+    inputs, files = inputs or [], parse_imports(features, distances, similarities, roles)
     check_output(output, force, model, *inputs, *(file.path for file in files))
     if (as_json and not explain) or (explain and form is not Format.csv):
         raise InputError("An explanation is text or --json, and predictions have a --format. Ask for one.")
@@ -79,12 +82,15 @@ def classify(
         raise InputError("--explain runs on this machine. Leave out --cluster and --scheduler.")
     arguments = load_model(model).using(decision), inputs, files
     if not explain:
-        predictions = classification.classify(*arguments, cluster_of(cluster, workers, scheduler))
+        predictions = classification.classify(*arguments, cluster_of(cluster, workers, scheduler), roles)
         text = predictions.csv() if form is Format.csv else predictions.imageclef()
     elif as_json or (output and output.suffix.lower() == ".json"):
-        text = printing.format_json(classification.explain(*arguments, workers))
+        text = printing.format_json(classification.explain(*arguments, workers, roles))
     else:
-        text = "\n\n\n".join(map(listings.explanation, classification.explain(*arguments, workers))) + "\n"
+        text = (
+            "\n\n\n".join(map(listings.explanation, classification.explain(*arguments, workers, roles)))
+            + "\n"
+        )
     emit([text], output, force)
 
 
@@ -113,6 +119,7 @@ def search(
     as_json: Json = False,
     qrels: Annotated[Path | None, Option(metavar="FILE", help="Also write TREC's relevance file.")] = None,
     thumbnails: Thumbnails = True,
+    columns: Columns = None,
     features: Features = None,
     distances: Distances = None,
     similarities: Similarities = None,
@@ -122,17 +129,19 @@ def search(
     """List the items nearest to a query, under the formula of its class."""
     from gpsim import load_model
     from gpsim.reading.imports import parse_imports
+    from gpsim.reading.roles import parse_roles
     from gpsim.report import listings
     from gpsim.using import retrieval, trec
 
-    queries, files = queries or [], parse_imports(features, distances, similarities)
+    roles = parse_roles(columns)
+    queries, files = queries or [], parse_imports(features, distances, similarities, roles)
     form = choose(Listing, form, as_json, output)
     for target in (output, qrels):
         check_output(target, force, model, within, *queries, *(file.path for file in files))
     if output and qrels and output.resolve() == qrels.resolve():
         raise InputError(f"{output} is named by both -o and --qrels. Give each a file of its own.")
     found = retrieval.search(
-        load_model(model), queries, within, k, label, files, workers, whole=form is Listing.trec
+        load_model(model), queries, within, k, label, files, workers, whole=form is Listing.trec, roles=roles
     )
     if qrels and not found.scored:
         raise InputError(

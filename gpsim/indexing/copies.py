@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 from descriptors import sha256
 from descriptors.image.sketch import ACROSS, DOWN, PLANE
-from descriptors.volume.case import Case
+from descriptors.volume.case import Case, files_of
 from gpsim.pairs import same_rows
 from gpsim.splits import codes, first_identical
 from gpsim.threads import spans
@@ -25,12 +26,20 @@ BATCH = 2048
 
 _IS_MEAN = (DOWN == 0) & (ACROSS == 0)
 _IS_COARSE = (PLANE == 0) & (DOWN < 4) & (ACROSS < 4)
+_TRANSPOSED = np.lexsort((DOWN, ACROSS, PLANE))  # Each term's place in the sketch of the transposed picture.
+# Mirroring a picture changes the sign of the terms with an odd number of half waves along that axis.
+_MIRRORS = np.column_stack([down**DOWN * across**ACROSS for down in (1, -1) for across in (1, -1)])
 
 
 def shared_scans(cases: Sequence[Case]) -> np.ndarray:
     """Return, for each case, the first row with the same scan, under whatever name."""
-    digest = cache(sha256)
-    scans = (Case(case.id, case.image).files() for case in cases)
+
+    @cache
+    def digest(path: Path) -> str:
+        # Cases with imported features alone need not have their scans at hand.
+        return sha256(path) if path.is_file() else str(path.resolve())
+
+    scans = (files_of(case.image) for case in cases)
     return first_identical(None, [codes(frozenset(map(digest, files)) for files in scans)])
 
 
@@ -68,7 +77,7 @@ def _close_pairs(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # A tree is slow on many equal points, so it holds only the first of them.
     firsts = first_identical(None, [same_rows(points)])
     distinct = np.unique(firsts)
-    keys = points[:, _IS_COARSE][distinct]
+    keys = _keys(points[distinct])
     gaps, places = KDTree(keys).query(keys, CANDIDATES + 1, distance_upper_bound=LIMIT)
     rows, ranks = np.nonzero(np.isfinite(gaps))
     found = np.column_stack([distinct[rows], distinct[places[rows, ranks]]])
@@ -80,8 +89,18 @@ def _close_pairs(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return pairs, exact
 
 
+def _keys(points: np.ndarray) -> np.ndarray:
+    """Return the coarsest terms, in a form that mirroring and turning leave alone. No gap grows by it."""
+    own, transposed = np.abs(points[:, _IS_COARSE]), np.abs(points[:, _TRANSPOSED[_IS_COARSE]])
+    return np.where((DOWN < ACROSS)[_IS_COARSE], np.maximum(own, transposed), np.minimum(own, transposed))
+
+
 def _gaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(a - b, axis=1)
+    """Return the distance of each pair of rows, in the best of the eight ways to mirror and turn one."""
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    products = np.hstack([(a * turned) @ _MIRRORS for turned in (b, b[:, _TRANSPOSED])])
+    squares = np.square(a).sum(axis=1) + np.square(b).sum(axis=1) - 2 * products.max(axis=1)
+    return np.sqrt(squares.clip(min=0))
 
 
 def _linked_sets(pairs: np.ndarray, count: int) -> Iterator[np.ndarray]:

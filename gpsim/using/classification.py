@@ -1,7 +1,7 @@
 """Classifying what `gpsim classify` is given."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from gpsim.model import Model
 from gpsim.progress import Progress
 from gpsim.ranges import ROWS
 from gpsim.reading.imports import Import
+from gpsim.reading.roles import UNLABELLED, Roles
 from gpsim.threads import SLAB, spans
 from gpsim.using import explanation
 from gpsim.using.arrays import block_from, check_kinds
@@ -23,12 +24,17 @@ from gpsim.using.inputs import Source, open_inputs
 from gpsim.using.predictions import Predictions
 
 
-def classify(model: Model, inputs: Sequence[Path], files: Sequence[Import], cluster: Cluster) -> Predictions:
+def classify(
+    model: Model,
+    inputs: Sequence[Path],
+    files: Sequence[Import],
+    cluster: Cluster,
+    roles: Roles | None = None,
+) -> Predictions:
     """Items pass in batches, and only their ids and results stay in memory."""
     predicted, scores, faults = list[str](), list[float](), list[str]()
     names = {label: str(label) for label in model.formulas}  # One string for all items of a class.
-    with open_inputs(model, inputs, files) as source:
-        _check(model, source)
+    with _checked_inputs(model, inputs, files, roles) as source:
         ids, work = source.items.ids, partial(_decide, Shared(model), source.descriptors)
         progress = Progress(len(ids) * (len(ids) > SLAB))
         with (
@@ -45,9 +51,14 @@ def classify(model: Model, inputs: Sequence[Path], files: Sequence[Import], clus
     return Predictions(ids, predicted, scores, model.settings.decision)
 
 
-def _check(model: Model, source: Source) -> None:
-    """Only the first rows are read, as some files give no others without all those between."""
-    check_kinds(model, {name: source.given[name](slice(ROWS)) for name in model.ranges})
+@contextmanager
+def _checked_inputs(
+    model: Model, inputs: Sequence[Path], files: Sequence[Import], roles: Roles | None
+) -> Iterator[Source]:
+    with open_inputs(model, inputs, files, {**(roles or {}), **UNLABELLED}) as source:
+        # The first rows serve as the sample, since some files give no others without all those between.
+        check_kinds(model, {name: source.given[name](slice(ROWS)) for name in model.ranges})
+        yield source
 
 
 def _tasks(source: Source) -> Iterator[Task]:
@@ -75,10 +86,13 @@ def _decide(
 
 
 def explain(
-    model: Model, inputs: Sequence[Path], files: Sequence[Import] = (), workers: int | None = None
+    model: Model,
+    inputs: Sequence[Path],
+    files: Sequence[Import] = (),
+    workers: int | None = None,
+    roles: Roles | None = None,
 ) -> list[dict[str, Any]]:
-    with open_inputs(model, inputs, files) as source:
-        _check(model, source)
+    with _checked_inputs(model, inputs, files, roles) as source:
         items = source.read(workers)
     block, _ = block_from(model, items.values)
     return [

@@ -19,6 +19,7 @@ from gpsim.progress import log
 from gpsim.ranges import spaced
 from gpsim.reading.imports import Import
 from gpsim.reading.items import locate
+from gpsim.reading.roles import Roles
 from gpsim.splits import codes, group_codes, unit_codes
 from gpsim.store import Store
 from gpsim.threads import in_threads
@@ -91,6 +92,7 @@ def search(
     files: Sequence[Import] = (),
     workers: int | None = None,
     whole: bool = False,
+    roles: Roles | None = None,
 ) -> Search:
     """With `whole`, rankings keep the ranks that are scored, in place of the k nearest."""
     if k < 1:
@@ -99,7 +101,7 @@ def search(
     with ExitStack() as stack:
         store = stack.enter_context(Store(within)) if within else None
         items = _items_of(model, store) if store else _references(model)
-        queries = _read_queries(model, inputs, files, workers, items if store else None)
+        queries = _read_queries(model, inputs, files, workers, items if store else None, roles)
         block, count = block_from(model, queries.values)
         check_kinds(model, {name: queries.values[name][spaced(count)] for name in model.ranges})
         among = _distances_in(store, model, queries, items) if store else None
@@ -176,11 +178,16 @@ def _references(model: Model) -> Inputs:
 
 
 def _read_queries(
-    model: Model, inputs: Sequence[Path], files: Sequence[Import], workers: int | None, items: Inputs | None
+    model: Model,
+    inputs: Sequence[Path],
+    files: Sequence[Import],
+    workers: int | None,
+    items: Inputs | None,
+    roles: Roles | None,
 ) -> Inputs:
     """Names that are not files are ids in the store that is searched."""
     if not items or not inputs or any(path.exists() for path in inputs):
-        return read_inputs(model, inputs, files, workers)
+        return read_inputs(model, inputs, files, workers, roles)
     rows = locate([path.as_posix() for path in inputs], items.ids)
     if lost := [path for path, row in zip(inputs, rows, strict=True) if row < 0]:
         raise InputError(f"{some(lost)}: there is no such file, and no such id in the store. Check the name.")
