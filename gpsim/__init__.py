@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from gpsim.model import load_model
     from gpsim.store import Store
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AutoAnnotator",
     "Formula",

@@ -195,18 +195,19 @@ class Model:
             ],
         }
         with hdf5.create(Path(path), "model", force) as file:
-            file["header"], file["scales"] = hdf5.as_json(header), self.scales
+            hdf5.write_arrays(file, {"header": hdf5.as_json(header)})
+            hdf5.write_arrays(file, {"scales": self.scales, "fingerprints": self.fingerprints})
             references = file.create_group("references")
             hdf5.write_texts(references, "ids", map(portable_id, self.reference_ids))
-            file["fingerprints"] = self.fingerprints
-            references["classes"], references["signature"] = self.reference_classes, self.signature
-            references.create_group("columns").update({str(width): c for width, c in self.columns.items()})
+            hdf5.write_arrays(references, {"classes": self.reference_classes, "signature": self.signature})
+            by_width = {str(width): columns for width, columns in self.columns.items()}
+            hdf5.write_arrays(references.create_group("columns"), by_width)
             for name, vectors in self.vectors.items():
                 hdf5.write_vectors(references.require_group("vectors"), name, vectors)
             hdf5.write_states(file, self.states)
             hdf5.write_states(file.create_group("ranges"), self.ranges)
             if self.stack:
-                file.create_group("stack").update(self.stack._asdict())
+                hdf5.write_arrays(file.create_group("stack"), self.stack._asdict())
 
 
 def landmarks(n_references: int) -> np.ndarray:
@@ -228,7 +229,7 @@ def load_model(path: str | Path, vectors: bool = True) -> Model:
     """Read a model file or a run folder. Without `vectors`, it can be read but takes only distances."""
     path = model_file(Path(path))
     with hdf5.open_own(path, "model") as file, hdf5.reading(path):
-        header, references = json.loads(file["header"][()]), file["references"]
+        header, references = json.loads(hdf5.read_value(file["header"])), file["references"]
         model = Model(
             Settings(**header["settings"]),
             [View(**view) for view in header["views"]],

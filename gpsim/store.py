@@ -212,9 +212,8 @@ def write_store(
             hdf5.write_texts(columns, name, getattr(items, name))
         hdf5.write_texts(columns, "paths", (image.absolute() for image in items.paths))
         hdf5.write_texts(columns, "digests", contents.digests)
-        columns["copies"] = contents.copies
         if contents.sketches is not None:
-            columns["sketches"] = contents.sketches.astype(np.float16)
+            hdf5.write_arrays(columns, {"sketches": contents.sketches.astype(np.float16)})
         hdf5.write_texts(columns, "cases", map(Case.to_json, items.cases))
         hdf5.write_texts(columns, "group_sources", items.group_sources)
         # A header may hold a slash, which HDF5 would take for a folder, so the columns go by number.
@@ -232,11 +231,11 @@ def write_store(
             if vectors is not None:
                 hdf5.write_vectors(entry, "vectors", vectors)
             if distances is not None:
-                entry["distances"] = distances
+                hdf5.write_arrays(entry, {"distances": distances})
                 zero = distances == 0 if zero is None else zero & (distances == 0)
             elif vectors is not None:
                 keys.append(same_rows(vectors))
         if items.texts and not contents.digests:  # One image under two captions is still one image.
             texts = (text or (row if len(entries) == 1 else "") for row, text in enumerate(items.texts))
             keys.append(codes(texts))
-        columns["identical"] = first_identical(zero, keys)
+        hdf5.write_arrays(columns, {"identical": first_identical(zero, keys), "copies": contents.copies})

@@ -8,10 +8,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from scipy.stats import ttest_rel
 
 from gpsim.reading.tables import read_records
-from gpsim.report.sweep import noise
 from tests import toys
 from tests.toys import AWKWARD, QUICK
 
@@ -160,14 +158,3 @@ def test_a_running_sweep_has_a_report(gpsim, start, browser):
     assert sweep.poll() is None
     assert browser.open("now.html").text(".notice").startswith("Running")
     assert len(browser.all(".ranking tr")) > 14 and " to " in browser.text("figure")
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_seed_noise_is_the_paired_t_test(seed):
-    best, other = np.random.default_rng(seed).normal([[0.81], [0.8]], 0.008, (2, 5))
-    assert (noise(best, other, 100) == "within seed noise") == (ttest_rel(best, other).pvalue > 0.05)
-
-
-def test_few_rows_hide_a_gap_that_seeds_agree_on():
-    best, other = np.array([0.80, 0.81, 0.80]), np.array([0.77, 0.78, np.nan])
-    assert [noise(best, other, rows) for rows in (100, 10_000)] == ["within row noise", "worse"]

@@ -331,7 +331,7 @@ def test_a_fit_works_where_no_cache_can_be_written(tmp_path):
     environment = {k: v for k, v in os.environ.items() if k not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
     result = toys.python(FIT, cwd=tmp_path, env=environment | {"HOME": str(tmp_path / "home")})
     assert result.stdout == f"{tmp_path}/gpsim/__init__.py (30,)\n", result.stderr
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 def test_a_second_process_compiles_nothing(gpsim, images):

@@ -46,8 +46,9 @@ class Cohort:
     @cached_property
     def twins(self) -> np.ndarray:
         """Codes for the cases that are identical, or lie in one scan."""
+        # A store of format 1 knows its scans only by their paths.
         scans = codes(case.image.resolve() for case in self.store.items.cases)
-        return unit_codes(self.store.identical, scans) if len(scans) else self.store.identical
+        return unit_codes(self.store.twins, scans) if len(scans) else self.store.twins
 
     @cached_property
     def units(self) -> np.ndarray:

@@ -19,8 +19,10 @@ from gpsim.annotate.settings import Settings
 from gpsim.files import read_text
 from gpsim.layout import COHORT_FILE, MODEL_FILE, model_file
 from gpsim.names import cell_key
+from gpsim.reading.items import portable_id
 from gpsim.threads import one_blas_thread
 from gpsim.views import View
+from gpsim.whereabouts import portable_view
 
 KIND = "annotator"
 
@@ -101,7 +103,7 @@ class Model:
         learned = self.learned
         header = {
             "settings": learned.settings.model_dump(),
-            "views": list(map(asdict, self.views)),
+            "views": [asdict(portable_view(view)) for view in self.views],
             "widths": self.widths,
             "note": self.note,
             "window": self.window,
@@ -110,7 +112,7 @@ class Model:
         with hdf5.create(path, KIND, force=False) as file:
             hdf5.write_arrays(file, {"header": hdf5.as_json(header)})
             references = file.create_group("references")
-            hdf5.write_texts(references, "ids", self.reference_ids)
+            hdf5.write_texts(references, "ids", map(portable_id, self.reference_ids))
             hdf5.write_texts(references, "answers", learned.answers.ravel())
             hdf5.write_arrays(references.create_group("vectors"), learned.references)
             hdf5.write_states(file, self.codebooks)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpsim.annotate import jobs, validation
 from gpsim.annotate.answers import format_answers
-from gpsim.annotate.cohort import Cohort
+from gpsim.annotate.cohort import WORDS, Cohort
 from gpsim.annotate.model import Model, patient_keys
 from gpsim.annotate.pictures import cut_pictures
 from gpsim.annotate.report import Cases, write_reports
@@ -112,7 +112,8 @@ def _train(cohort: Cohort, settings: Settings, work: Work) -> tuple[Model, Outco
             parts.append((job.held, result))
     parts.append((test, learned.annotate(jobs.rows_of(families, test)).among(train)))
     # Every table is cleaned, so a new case may lack values in an imported one too.
-    views = [replace(v, fitted=v.fitted or "standard") for v in views if v.name in learned.cleaning]
+    views = [view for view in views if view.name in learned.cleaning]
+    views = [view if view.fitted == WORDS else replace(view, fitted="standard") for view in views]
     widths = [families[view.name].shape[1] for view in views]
     ids = [cohort.store.items.ids[row] for row in train]
     return Model(learned, views, widths, codebooks, ids, []), validation.judge(cohort, settings, parts)

@@ -1,6 +1,5 @@
 """Annotation's part of `gpsim sweep`: its plan, its trial, and the test of the chosen settings."""
 
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -12,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from descriptors import InputError
+from descriptors.jit import clock
 from gpsim.annotate import jobs, runs, validation
 from gpsim.annotate.cohort import Cohort, read_cohort
 from gpsim.annotate.printing import FIGURES, NOTICE
@@ -94,7 +94,7 @@ class Trial:
         return self.holdout.reads
 
     def __call__(self, work: Work) -> list[dict[str, Any]]:
-        (questions, truth, baseline), start = self.scoring, time.perf_counter()
+        (questions, truth, baseline), start = self.scoring, clock()
         annotations = self.holdout(work)
         figures = measure(questions, truth, annotations.answers, baseline, annotations.tied)
         return [
@@ -104,7 +104,7 @@ class Trial:
                 "search_rows": len(truth),
                 "commonest": figures["commonest"]["accuracy"],
                 "tie_share": figures["tie_share"],
-                "seconds": round(time.perf_counter() - start, 6),
+                "seconds": round(clock() - start, 6),
             }
         ]
 
@@ -187,8 +187,8 @@ def probe(plan: Plan) -> tuple[float, dict[str, Any]]:
             families = cohort.families(cohort.views(settings), cohort.train)
             job = jobs.training(cohort, settings, families, cohort.train)
             job.learn()
-            start = time.perf_counter()
+            start = clock()
             job.learn()
-            spent[settings.method] = (time.perf_counter() - start) / job.seconds
+            spent[settings.method] = (clock() - start) / job.seconds
         measured += estimate * spent[settings.method]
     return measured / sum(estimates.values()), {}

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from descriptors import InputError
-from gpsim import __version__
 from gpsim.layout import CHECKPOINT_FILE, LOCK_FILE
 from gpsim.progress import log
 from gpsim.threads import repeating
@@ -18,7 +17,7 @@ from gpsim.threads import repeating
 if TYPE_CHECKING:
     from filelock import SoftFileLease
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # Raise it when saved work would no longer give what a fresh start gives.
 LEASE_SECONDS = 20  # A lock from another host that stays untouched for this long has a dead owner.
 COMMIT_SECONDS = 1
 # How long an owner looks for its lock. A network file system may hide a file, or fail to read it, for a time.
@@ -130,7 +129,7 @@ def _loss_of(lease: "SoftFileLease") -> InputError | None:
 @contextmanager
 def open_checkpoints(folder: Path, facts: Mapping[str, Any], force: bool) -> Iterator[Checkpoints]:
     """Lock the folder. Its saved work must agree with the `facts`, unless `force` drops it."""
-    path, facts = folder / CHECKPOINT_FILE, json.loads(json.dumps({**facts, "gpsim": __version__}))
+    path, facts = folder / CHECKPOINT_FILE, json.loads(json.dumps(dict(facts)))
     with _locked(folder) as lease:
         if force:
             discard(folder)

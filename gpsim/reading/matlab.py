@@ -52,7 +52,7 @@ def _read_hdf5(path: Path) -> dict[str, OnDisk]:
 
         @lru_cache(1)
         def bands(first: int, last: int) -> np.ndarray:
-            with hdf5.reading(path), h5py.File(path, locking=False) as file:
+            with hdf5.reading(path), hdf5.open_file(path) as file:
                 return file[name][:, first * band : (last + 1) * band].T
 
         def read(rows: np.ndarray) -> np.ndarray:

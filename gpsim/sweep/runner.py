@@ -130,6 +130,7 @@ class Sweep:
 
 
 def run(plan: Grid, folder: Path, cluster: Cluster, force: bool) -> None:
+    check_target(folder, True, [layout.STATUS_FILE])  # Before any wait for workers.
     # In this order, a scheduler that cannot be reached leaves the folder as it was.
     with cluster.connect(total_seconds(plan)) as workers, opened(plan, folder, force) as sweep:
         sweep.run(workers)

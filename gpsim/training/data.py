@@ -94,7 +94,8 @@ class Data:
         if is_one_group_each(self.labels[train], self.groups[train]):
             raise InputError(
                 "Each class's training rows are all of one group, and a query never meets its own group, so "
-                "every formula would score 0. Let a group be one patient or source, not a whole class. "
+                "every formula would score 0. Let a group be one patient or source, not a whole class: "
+                "'gpsim index --column group=HEADER' chooses the column, and an empty HEADER means none. "
                 "If there are very few, add groups, or keep all for training with --set test=0."
             )
         return classes

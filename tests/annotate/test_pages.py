@@ -80,7 +80,7 @@ def test_cases_with_a_liver_get_the_liver_window(gpsim):
 
 
 def test_a_model_file_holds_no_picture_no_path_and_no_patient(gpsim, tmp_path):
-    ids = [f"n{i}" for i in range(6)]
+    ids = [str(tmp_path / f"n{i}") for i in range(6)]
     write_cohort(gpsim, ids)
     gpsim(f"{TRAIN} -o run")
     values = []
