@@ -177,7 +177,7 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
             fitted = Fitted(given.content, given.views, split.train, self._workers())
             data = Data(*parts, fitted.distances, fitted.vectors, lambda: fitted.states)
         else:
-            data = Data(*parts, partial(take, given.content), {}.get)
+            data = Data(*parts, partial(take, given.content), lambda name: None)
             # The columns of a frame of distances name the items.
             data = replace(data, ids=list(getattr(self, "feature_names_in_", data.ids)))
         data = replace(data, threads=self._workers())

@@ -128,7 +128,7 @@ def locate(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
     if (found >= 0).all():
         return found
     portable = {portable_id(name): i for i, name in enumerate(offered)}
-    for row in np.flatnonzero(found < 0):
+    for row in np.flatnonzero(found < 0).tolist():
         found[row] = portable.get(wanted[row], -1)
     ours, theirs = ([folded(name).replace("\\", "/") for name in ids] for ids in (wanted, offered))
     for spell in (str, figure_id, _unpadded):
