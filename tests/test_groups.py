@@ -9,11 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy.stats import binomtest
 
 from descriptors.image import sketch
 from gpsim import GPSimClassifier, Store, load_model
 from gpsim.indexing import copies
 from gpsim.indexing.copies import find_copies
+from gpsim.metrics import accuracy_interval, wilson
 from tests import toys
 
 SMALL = "--set population=20 --set generations=3"
@@ -198,3 +200,22 @@ def test_cases_that_share_a_scan_are_one_group_whatever_its_file_is_called(gpsim
     gpsim("index cases.csv -o store.h5 --descriptors lesion_intensity")
     assert "24 cases in another's scan" in gpsim(f"train store.h5 -o run {SMALL}").err
     assert len({(name.partition("-")[0], side) for name, side in parts().items()}) == 12
+
+
+def test_intervals_count_a_group_that_is_right_or_wrong_together_as_one_item():
+    right = np.arange(40) % 4 > 0
+    expected = binomtest(30, 40).proportion_ci(method="wilson")
+    assert accuracy_interval(right, np.arange(40)) == pytest.approx(expected)
+    assert accuracy_interval(right.repeat(5), np.arange(40).repeat(5)) == pytest.approx(expected)
+
+
+def test_a_run_and_its_evaluations_give_the_same_wider_interval(gpsim):
+    write_pairs(40)
+    gpsim(INDEX)
+    gpsim(f"train store.h5 -o run {SMALL} --set test=0.5")
+    low, high = interval = metrics()["accuracy_interval"]
+    assert high - low > 1.2 * np.ptp(wilson(metrics()["correct"], metrics()["scored"]))
+    for truth in ("run", "store.h5", "images"):
+        assert gpsim(f"evaluate run --truth {truth} --json").json["accuracy_interval"] == pytest.approx(
+            interval
+        )

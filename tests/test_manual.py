@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from gpsim.annotate.demo import write_cohort
@@ -36,8 +37,14 @@ def write_images(gpsim):
             shutil.copy(path, folder)
     for name in "scan.png", "new-image.jpg":
         shutil.copy(paths[0], name)
+    rows = [(path, path.parent.name, f"p{i // 2}", f"f{i // 4}") for i, path in enumerate(paths)]
     for name in "table.csv", "labels.csv":
-        toys.write_csv(Path(name), [("path", "label"), *((path, path.parent.name) for path in paths)])
+        toys.write_csv(Path(name), [("path", "label", "MRN", "family"), *rows])
+    toys.write_csv(Path("scans.csv"), [("Bild", "Grad", "MRN", "family"), *rows])
+    table, labels = toys.features()
+    pd.DataFrame(table, toys.IDS).add_prefix("f").assign(Target=labels).to_csv(
+        "radiomics.csv.gz", index_label="ID"
+    )
     Path("labels.txt").write_text("".join(f"{path.stem} {path.parent.name}\n" for path in paths[::2]))
     shutil.copytree(ROOT / "experiments", "experiments")
     gpsim("index images -o store.h5 --descriptors bic,lbp,hog,las,htd")

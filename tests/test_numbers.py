@@ -189,3 +189,11 @@ def test_rounding_noise_in_cosine_distances_is_accepted_everywhere(gpsim):
     assert len(toys.read_csv(gpsim("classify run --distances d=d.npy").out)) == len(labels)
     with pytest.raises(InputError, match="Negative"):
         quick(metric="precomputed").fit(1e-6 * (distances - 0.01), labels)
+
+
+def test_a_header_that_names_other_items_is_not_taken_by_position(gpsim, matrices):
+    header = [f"Scan {name}.png" for name in toys.IDS[::-1]]
+    toys.write_csv(Path("d.csv"), [header, *matrices[0][::-1, ::-1, 0]])
+    gpsim("index items.csv -o other.h5 --distances a=d.csv", fails=["d.csv", "names none of the items"])
+    gpsim(f"train store.h5 -o run {SMALL} --set descriptors=a")
+    gpsim("classify run --distances a=d.csv", fails=["d.csv", "names none of the items"])

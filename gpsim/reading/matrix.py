@@ -1,5 +1,6 @@
 """A user's 2-D array: putting it in the items' order, and checking its values."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -56,6 +57,17 @@ class Matrix:
         """Whether the header holds ids, and not labels such as V1, V2, …"""
         return bool((locate(ids, self.columns or ()) >= 0).any())
 
+    def check_header_counts(self, ids: Sequence[str]) -> None:
+        """Refuse to take columns by position under a header that names other items."""
+        if not self.columns or all(re.fullmatch(r"row\d+", name) for name in ids):  # Such items have no ids.
+            return
+        prefix = self.columns[0].rstrip("0123456789")
+        if not is_numbering([name.removeprefix(prefix) for name in self.columns]):
+            raise InputError(
+                f"{self.place} has the header {some(self.columns, 3)}, which names none of the items "
+                f"{some(ids, 3)}. Write their ids there, or remove the header if the order is theirs."
+            )
+
     def describe(self, ids: Sequence[str]) -> str:
         """How it was read, so that a user can see a mistake."""
         names = self.rows or self.columns or ()
@@ -77,6 +89,8 @@ class Matrix:
         """Both axes in the order of `ids`. Ids on one axis alone hold for both."""
         height, width = self.values.shape
         header = self.columns if self.names_items(ids) else None
+        if not (header or self.rows):
+            self.check_header_counts(ids)
         if height != width or (height != len(ids) and not (self.rows or header)):
             raise InputError(
                 f"{self.place} is {height} × {width}, but there are {len(ids)} items. "

@@ -177,8 +177,11 @@ class Data:
 
     def measure(self, predicted: Sequence[str] | np.ndarray) -> dict[str, Any]:
         """The figures of predictions for the test rows, over those that have a label."""
-        truth = self.labels[self.split.test]
-        return measure(truth[truth != ""].tolist(), np.asarray(predicted)[truth != ""].tolist())
+        is_labelled = self.labels[self.split.test] != ""
+        rows = self.split.test[is_labelled]
+        return measure(
+            self.labels[rows].tolist(), np.asarray(predicted)[is_labelled].tolist(), self.groups[rows]
+        )
 
 
 def check_k(settings: Settings, n_references: int) -> None:

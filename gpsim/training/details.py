@@ -27,6 +27,7 @@ def details(store: Store, data: Data, model: Model, predictions: Predictions) ->
         "versions": {"gpsim": __version__, "python": platform.python_version()}
         | {name: version(name) for name in LIBRARIES},
         "mistakes": _mistakes(data, model, predictions),
+        "groups": {data.ids[row]: int(data.groups[row]) for row in data.split.test},
         "images": {data.ids[row]: data.images[row] for row in data.split.test if data.images},
     }
 

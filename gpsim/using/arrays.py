@@ -58,6 +58,7 @@ def reference_columns(references: list[str], by_width: dict[int, np.ndarray], ma
                 "positions. Remove it, and put the columns in the order of the items that training was given."
             )
         return columns
+    matrix.check_header_counts(references)
     if width not in by_width:
         raise InputError(
             f"{matrix.place} has {width} columns, but needs {' or '.join(map(str, sorted(by_width)))}: "

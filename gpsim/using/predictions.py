@@ -1,6 +1,8 @@
 """Files of predictions: gpsim's CSV and the ImageCLEF run format."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,13 +11,15 @@ import numpy as np
 from descriptors import InputError
 from gpsim import hdf5
 from gpsim.errors import some
-from gpsim.layout import PREDICTIONS_FILE, SPLIT_FILE, run_folder
+from gpsim.files import read_text
+from gpsim.layout import DETAILS_FILE, PREDICTIONS_FILE, SPLIT_FILE, run_folder
 from gpsim.metrics import measure
 from gpsim.progress import log
 from gpsim.reading.items import Items, check_ids, figure_id, label_key, locate
 from gpsim.reading.roles import Roles
 from gpsim.reading.sources import LABEL_LINES, from_folder, from_table
 from gpsim.reading.tables import format_csv, read_table
+from gpsim.splits import group_codes
 from gpsim.store import Store
 
 COLUMNS = "id", "predicted", "score"
@@ -46,14 +50,14 @@ def _read_truth(path: Path, split: str, run: Path | None, roles: Roles) -> tuple
     """The ids and labels to score: the rows marked test, else those the run drew, else all with a label."""
     if _is_run(run_folder(path)):
         path = run_folder(path) / SPLIT_FILE
-    roles = {**roles, "group": ()}  # Groups do not enter the scores.
     if hdf5.is_hdf5(path):
         with Store(path) as store:
-            items = store.items
+            items = replace(store.items, groups=list(map(str, store.groups(split))))
     else:
         items = from_folder(path, roles) if path.is_dir() else from_table(path, LABEL_LINES, roles)
         check_ids(path, items.ids)
         items.check_labels()
+        items = _with_groups_of(path.parent if path.name == SPLIT_FILE else run, items)
     labelled = np.array(items.labels) != ""
     if not labelled.any():
         raise InputError(
@@ -73,6 +77,15 @@ def _read_truth(path: Path, split: str, run: Path | None, roles: Roles) -> tuple
     if not (rows := np.flatnonzero(test & labelled).tolist()):
         raise InputError(f"{path} labels none of the test rows of {run}. Give a file with their labels.")
     return [items.ids[row] for row in rows], [items.labels[row] for row in rows], items
+
+
+def _with_groups_of(run: Path | None, items: Items) -> Items:
+    """Give the test rows the groups that a run found for them, unless the truth has groups of its own."""
+    if not run or any(items.groups) or not (run / DETAILS_FILE).is_file():
+        return items
+    with hdf5.reading(run / DETAILS_FILE):
+        groups = json.loads(read_text(run / DETAILS_FILE)).get("groups", {})
+    return replace(items, groups=[str(groups.get(name, "")) for name in items.ids])
 
 
 def _is_run(folder: Path) -> bool:
@@ -118,4 +131,5 @@ def evaluate(path: Path, truth: Path, split: str = "split", roles: Roles | None 
     if strange := sorted(set(answers) - {"", *items.labels}):
         log.warning(f"{path} predicts classes that {truth} does not have: {some(strange)}.")
     decision = ", ".join(sorted(set(columns.get("decision", [])))) or None
-    return {"file": str(path), "decision": decision, **measure(labels, answers)}
+    groups = group_codes(items.groups)[locate(ids, items.ids)]
+    return {"file": str(path), "decision": decision, **measure(labels, answers, groups)}
