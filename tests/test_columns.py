@@ -305,13 +305,6 @@ def test_what_follows_a_fenced_table_is_no_item(ending):
     assert (items.ids, items.texts) == (["a", "b"], ["x\n```\ny", "z"])
 
 
-def test_answers_may_not_know_of_patients_that_the_store_does_not():
-    sheet = read_sheet(text_file("id,Patient,margin\na,7,sharp\nb,7,ill\nc,NA,ill\nd,NA,ill", "answers.csv"))
-    sheet.check_groups(read("id,MRN a,1 b,1 c,2 d,3"))
-    with pytest.raises(InputError, match="the Patient '7'"):
-        sheet.check_groups(read("id a b c d"))
-
-
 def test_patients_and_marks_are_no_questions():
     sheet = read_sheet(text_file("id,MRN,set,margin\na,7,train,sharp\nb,8,test,ill"))
     assert [question.name for question in sheet.questions([], range(2))] == ["margin"]

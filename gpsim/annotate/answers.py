@@ -11,15 +11,13 @@ import numpy as np
 from descriptors import InputError
 from gpsim.annotate.questions import MOST_RATINGS, SEPARATOR, Question
 from gpsim.errors import some
-from gpsim.names import cell_key, folded, name_key
+from gpsim.names import folded, name_key
 from gpsim.progress import log
 from gpsim.reading.columns import is_index
-from gpsim.reading.groups import column_links, grouped
-from gpsim.reading.items import Items, check_ids, locate
+from gpsim.reading.items import check_ids
 from gpsim.reading.numerals import is_number
-from gpsim.reading.roles import holds_marks, is_patient, is_person
+from gpsim.reading.roles import holds_marks, is_patient
 from gpsim.reading.tables import format_csv, read_table
-from gpsim.splits import group_codes
 
 CONFIDENCE = ":confidence"  # Ends the name of a question's second column in gpsim's own answers.
 
@@ -83,24 +81,6 @@ class Sheet(NamedTuple):
                     f"{self.path} has the column {question.name!r}, and none for the question "
                     f"{unanswered[close[0]].name!r}. Spell them alike, or list both in the question file."
                 )
-
-    def check_groups(self, items: Items) -> None:
-        """Refuse a column of patients that joins cases which the store keeps apart, and so would split."""
-        rows, groups = locate(self.ids, items.ids), group_codes(items.groups)
-        known = np.flatnonzero(rows >= 0).tolist()
-        columns = [(self.names[name], [cells[i] for i in known]) for name, cells in self.columns.items()]
-        # A question may be called 'group' or 'study', so only a header that names a person counts.
-        for link in column_links([column for column in columns if is_person(column[0])], {}):
-            blank = [""] * len(known)
-            patients = grouped(Items(self.path, blank, blank, blank), [link]).groups
-            homes: dict[str, int] = {}
-            for patient, row in zip(map(cell_key, patients), rows[known].tolist(), strict=True):
-                if patient and homes.setdefault(patient, groups[row]) != groups[row]:
-                    raise InputError(
-                        f"{self.path} gives several cases the {link.name} {patient!r}, but {items.origin} "
-                        "does not hold them as one group, so they could both train and be scored. "
-                        "Add that column to the table of cases, and index it again."
-                    )
 
     def spelled(self, questions: Sequence[Question], strict: bool = True) -> np.ndarray:
         """(case, question), checked. A question without a column has no answers."""

@@ -150,7 +150,6 @@ def dense(vectors: Any) -> np.ndarray:
 
 def read_cohort(store: Store, answers: Path, questions: Path | None, split: str = "split") -> Cohort:
     sheet, items = read_sheet(answers), store.items
-    sheet.check_groups(items)
     places = locate(sheet.ids, items.ids)
     filled = np.array([any(cells[row] for cells in sheet.columns.values()) for row in range(len(places))])
     if lost := [sheet.ids[row] for row in np.flatnonzero(filled & (places < 0))]:

@@ -17,7 +17,7 @@ from gpsim.files import writing
 from gpsim.layout import PAGES_MARKERS
 from gpsim.progress import log
 from gpsim.reading.imports import Import
-from gpsim.reading.roles import UNLABELLED, Roles
+from gpsim.reading.roles import Roles
 from gpsim.using.inputs import Inputs, read_inputs
 
 FOREIGN = 0.5  # A case with more of its values far outside the training range is of another kind altogether.
@@ -34,7 +34,8 @@ def predict(
     roles: Roles | None = None,
 ) -> str:
     """The answers as CSV. A page for each case replaces those in the folder `reports`, if one is named."""
-    read = read_inputs(model, inputs, files, workers, {**(roles or {}), **UNLABELLED})
+    # Groups are read, as they tell whether a case is of a training patient.
+    read = read_inputs(model, inputs, files, workers, {**(roles or {}), "label": (), "split": ()})
     families, learned = model.families(read.values), model.learned
     _check_units(read.ids, learned.strays(families))
     annotations, cautions = learned.annotate(families), _cautions(model, read, families)

@@ -36,7 +36,9 @@ def take_cases(path: Path, table: Table) -> tuple[list[Case], Table]:
     if len(columns) < len(own):
         raise InputError(f"{path} repeats one of the columns {some(columns, 11)}. Rename or remove one.")
     if "id" not in table.columns:
-        raise InputError(f"{path} has no id column. Add one that names each case.")
+        raise InputError(
+            f"{path} has no id column. Add one that names each case, or pass --column id=HEADER."
+        )
     cases, files = [], _find_masks(path, [cell for name, cells in own if name in ROLES for cell in cells])
     for row, (line, name) in enumerate(zip(table.lines, table.columns["id"], strict=True)):
         try:
