@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import threading
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -59,6 +60,7 @@ class Store:
             # A large store computes the other descriptors' distances from their vectors.
             self.matrices = {name for name, node in file["descriptors"].items() if "distances" in node}
         self._vectors: dict[str, Vectors] = {}
+        self._unverified: dict[str, dict[int, int]] = {}
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
@@ -165,13 +167,24 @@ class Store:
 
     def _read(self, name: str, queries: np.ndarray, references: np.ndarray, layer: np.ndarray) -> None:
         with self._reading():
-            matrix = self._file["descriptors"][name]["distances"]
+            matrix, unverified = self._file["descriptors"][name]["distances"], self._checksums(name)
             for slab in np.unique(queries // SLAB):
                 (wanted,) = np.nonzero(queries // SLAB == slab)
-                first, last = queries[wanted].min(), queries[wanted].max()
+                first, last = int(queries[wanted].min()), int(queries[wanted].max())
                 held = matrix[first : last + 1]
                 for i, row in zip(wanted.tolist(), (queries[wanted] - first).tolist(), strict=True):
+                    checksum = unverified.get(first + row)
+                    if checksum is not None and checksum != zlib.crc32(held[row]):
+                        raise ValueError(f"the checksum of {matrix.name} is wrong")
+                    unverified.pop(first + row, None)
                     held[row].take(references, out=layer[i], mode="clip")  # Other modes copy twice.
+
+    def _checksums(self, name: str) -> dict[int, int]:
+        """Return, by row, the checksums of a matrix that have not been verified yet."""
+        if name not in self._unverified:
+            checksums = self._file["descriptors"][name].get("checksums", np.empty(0))[()]
+            self._unverified[name] = dict(enumerate(checksums.tolist()))
+        return self._unverified[name]
 
     def vectors(self, name: str, rows: slice = slice(None)) -> "Vectors":
         """A row for each item. For a fitted descriptor, that is its text, keypoints or unscaled values."""
@@ -231,7 +244,9 @@ def write_store(
             if vectors is not None:
                 hdf5.write_vectors(entry, "vectors", vectors)
             if distances is not None:
-                hdf5.write_arrays(entry, {"distances": distances})
+                # HDF5 would verify its own checksums on every read, and training reads each row many times.
+                entry["distances"] = distances = np.ascontiguousarray(distances)
+                hdf5.write_arrays(entry, {"checksums": np.fromiter(map(zlib.crc32, distances), np.uint32)})
                 zero = distances == 0 if zero is None else zero & (distances == 0)
             elif vectors is not None:
                 keys.append(same_rows(vectors))

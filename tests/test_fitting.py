@@ -32,7 +32,7 @@ def test_the_store_holds_nothing_fitted(gpsim, table):
     gpsim(INDEX)
     with h5py.File("store.h5") as file:
         assert {name: set(node) for name, node in file["descriptors"].items()} == {
-            "gch": {"distances", "vectors"},
+            "gch": {"distances", "checksums", "vectors"},
             "sift": {"vectors"},
             "text": set(),
         }

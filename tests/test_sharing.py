@@ -99,3 +99,9 @@ def test_a_sweep_saves_nothing_from_a_store_that_changes_under_it(gpsim, other, 
     shutil.copyfile("backup.h5", "store.h5")
     gpsim("sweep e.yaml -o sweep --workers 1")
     assert toys.contents("sweep") == toys.contents("whole")
+
+
+def test_a_changed_distance_is_noticed(gpsim, matrices):
+    with h5py.File("store.h5", "r+") as file:
+        file["descriptors/a/distances"][1, 2] += 1
+    gpsim(f"train store.h5 -o run {toys.QUICK}", fails=["store.h5", "damaged", "checksum"])
