@@ -21,6 +21,8 @@ LIMIT = 0.15
 CONTRASTS = 1, 40
 BRIGHTNESS = 150  # What stands for the contrast in the terms that hold a picture's mean colour.
 CANDIDATES = 8  # For each image: those nearest in the coarsest terms, which are then compared in all.
+# Copies differ mostly in the finer terms, so the tree may skip its cells beyond a third of the limit.
+SLACK = 2
 HALVINGS = 8  # Of the limit, for a set of images that are alike but no copies.
 BATCH = 2048
 
@@ -78,7 +80,7 @@ def _close_pairs(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     firsts = first_identical(None, [same_rows(points)])
     distinct = np.unique(firsts)
     keys = _keys(points[distinct])
-    gaps, places = KDTree(keys).query(keys, CANDIDATES + 1, distance_upper_bound=LIMIT)
+    gaps, places = KDTree(keys).query(keys, CANDIDATES + 1, eps=SLACK, distance_upper_bound=LIMIT)
     rows, ranks = np.nonzero(np.isfinite(gaps))
     found = np.column_stack([distinct[rows], distinct[places[rows, ranks]]])
     pairs = np.vstack([found, np.column_stack([np.arange(len(points)), firsts])])
