@@ -48,6 +48,6 @@ oldest: install
 	touch $@
 
 # numba notices a change to a function's own file, but not to another file compiled into it.
-.venv/kernel: .venv/installed descriptors/jit.py descriptors/simd.py gpsim/formulas/operators.py $(wildcard gpsim/kernel/*.py)
+.venv/kernel: .venv/installed descriptors/jit.py descriptors/simd.py gpsim/formulas/operators.py $(wildcard gpsim/formulas/kernel/*.py)
 	find gpsim descriptors -name '*.nb[ci]' -delete
 	touch $@

@@ -25,15 +25,15 @@ from threadpoolctl import threadpool_limits
 from gpsim import Store
 from gpsim.cluster.work import Work
 from gpsim.cluster.workers import HERE
-from gpsim.decision.stack import fit_stack
-from gpsim.metrics import calibration_error
-from gpsim.progress import Progress
+from gpsim.core.progress import Progress
+from gpsim.data.splits import make_split
+from gpsim.data.views import View
+from gpsim.model.decision.stack import fit_stack
+from gpsim.model.metrics import calibration_error
+from gpsim.model.settings import Settings, read_settings
 from gpsim.report.printing import table
-from gpsim.settings import Settings, read_settings
-from gpsim.splits import make_split
 from gpsim.training.learning import train
 from gpsim.training.runs import store_data
-from gpsim.views import View
 
 
 def with_noise(data):

@@ -29,9 +29,10 @@ from gpsim.annotate.cohort import read_cohort
 from gpsim.annotate.scores import commonest, measure
 from gpsim.annotate.settings import Settings
 from gpsim.cluster.settings import Cluster
-from gpsim.reading.cases import BOX
-from gpsim.reading.sources import read_source
-from gpsim.reading.tables import write_csv
+from gpsim.cluster.starting import start_workers
+from gpsim.data.reading.cases import BOX
+from gpsim.data.reading.sources import read_source
+from gpsim.data.reading.tables import write_csv
 from gpsim.report.printing import table
 
 PAPER = "svm-linear", "svm-rbf", "retrieval", "retrieval-select"
@@ -150,7 +151,10 @@ def accuracy(arguments):
                 source = write_boxes(source, Path(scratch, "boxes.csv"))
             if not (path := Path(scratch, f"{source.stem}.h5")).exists():
                 gpsim.index(source, path, workers=arguments.workers)
-            with gpsim.Store(path) as store, Cluster(workers=arguments.workers).connect(1e3) as workers:
+            with (
+                gpsim.Store(path) as store,
+                start_workers(Cluster(workers=arguments.workers), 1e3) as workers,
+            ):
                 cohort = read_cohort(store, folder / "answers.csv", folder / "questions.csv")
                 rounds = [
                     cross_validate(

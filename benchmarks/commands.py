@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 import psutil
 
-from gpsim.reading.sources import from_table
+from gpsim.data.reading.sources import from_table
 from gpsim.report.printing import table
 
 GRID = Path(__file__).parents[1] / "experiments/grid.yaml"

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 import gpsim
 from descriptors.image import sketch
 from descriptors.loading import load_image
-from gpsim.indexing.copies import find_copies
+from gpsim.data.indexing.copies import find_copies
 from gpsim.report.printing import table
 
 # For each kind of copy: its size, and its JPEG quality.

@@ -13,7 +13,7 @@ import numpy as np
 
 from descriptors.loading import load_image
 from descriptors.registry import DESCRIPTORS, SETS
-from gpsim.threads import blas
+from gpsim.core.threads import blas
 from tests.descriptors.references import REFERENCES
 
 

@@ -17,17 +17,18 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.commands import measure
-from gpsim import Store, limits
+from gpsim import Store
 from gpsim.cluster.work import Work
 from gpsim.cluster.workers import HERE
-from gpsim.progress import Progress
-from gpsim.reading.sources import from_table
-from gpsim.reading.tables import write_csv
+from gpsim.core import limits
+from gpsim.core.progress import Progress
+from gpsim.data.reading.sources import from_table
+from gpsim.data.reading.tables import write_csv
+from gpsim.model.settings import make_settings
+from gpsim.report.inspection import inspect
 from gpsim.report.printing import table
-from gpsim.settings import make_settings
 from gpsim.training.learning import train
 from gpsim.training.runs import store_data
-from gpsim.using.inspection import inspect
 
 WIDTHS = 64, 128, 128, 256, 540, 256, 40, 48, 288
 CLASSES, MODES, LATENT = 20, 5, 6

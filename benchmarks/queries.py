@@ -14,7 +14,7 @@ from statistics import median
 import gpsim
 from descriptors.extraction import describe
 from descriptors.loading import load_image
-from gpsim.indexing.recipes import descriptor_of
+from gpsim.data.indexing.recipes import descriptor_of
 from gpsim.report.printing import table
 
 

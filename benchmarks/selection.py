@@ -17,12 +17,12 @@ from descriptors.distances import pairwise
 from descriptors.extraction import describe
 from descriptors.loading import load_image
 from descriptors.registry import DESCRIPTORS
-from gpsim.decision.ridge import Kernels, cross_entropy, fit_kernels, judged
-from gpsim.decision.stack import evidence, fit_stack
-from gpsim.reading.sources import read_source
+from gpsim.data.reading.sources import read_source
+from gpsim.data.splits import codes, group_codes, make_split
+from gpsim.model.decision.ridge import Kernels, cross_entropy, fit_kernels, judged
+from gpsim.model.decision.stack import evidence, fit_stack
+from gpsim.model.settings import Settings
 from gpsim.report.printing import table
-from gpsim.settings import Settings
-from gpsim.splits import codes, group_codes, make_split
 
 OVERHEAD, STEPS = 0.5, 12
 

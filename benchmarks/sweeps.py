@@ -22,8 +22,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks import plain_gp
 from benchmarks.training import run_plain, stored, synthetic, with_split
 from gpsim import Store
-from gpsim.reading.tables import write_csv
-from gpsim.settings import Settings
+from gpsim.data.reading.tables import write_csv
+from gpsim.model.settings import Settings
 from gpsim.training.runs import store_data
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"

@@ -16,15 +16,16 @@ import psutil
 
 from gpsim.cluster.checkpoints import Checkpoints, open_checkpoints
 from gpsim.cluster.settings import Cluster
+from gpsim.cluster.starting import start_workers
 from gpsim.cluster.work import Work
 from gpsim.cluster.workers import HERE, Shared
-from gpsim.progress import Progress
+from gpsim.core.progress import Progress
+from gpsim.data.store import Store
 from gpsim.report.printing import table
-from gpsim.store import Store
-from gpsim.sweep import trials
-from gpsim.sweep.experiment import Experiment
-from gpsim.sweep.plan import Plan
-from gpsim.sweep.results import Results
+from gpsim.sweeps import trials
+from gpsim.sweeps.experiment import Experiment
+from gpsim.sweeps.plan import Plan
+from gpsim.sweeps.results import Results
 
 EFFICIENCY = 0.8
 
@@ -73,7 +74,7 @@ def main():
     parser.add_argument("--tasks", type=int, default=10_000)
     options = parser.parse_args()
     count = options.tasks
-    with Store(options.store) as store, Cluster(workers=2).connect(0) as pool:
+    with Store(options.store) as store, start_workers(Cluster(workers=2), 0) as pool:
         plan = Plan(
             Experiment(store=options.store, preset="paper", grid={"k": [1, 3, 5]}, seeds=range(count)), store
         )

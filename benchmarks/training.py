@@ -17,9 +17,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import plain_gp
 from gpsim import GPSimClassifier, Store
+from gpsim.data.splits import make_split
+from gpsim.model.settings import Settings
 from gpsim.report.printing import table
-from gpsim.settings import Settings
-from gpsim.splits import make_split
 
 POPULATION, GENERATIONS, K = 200, 20, 3
 

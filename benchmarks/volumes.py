@@ -22,7 +22,7 @@ import SimpleITK as sitk
 from descriptors.volume.case import Case
 from descriptors.volume.intensity import BIN_WIDTH
 from descriptors.volume.scan import load_scan
-from gpsim.reading.sources import from_table
+from gpsim.data.reading.sources import from_table
 from tests.volumes.scans import ball, features, itk, write
 
 LARGE, LARGE_SPACING = (588, 387, 308), (0.4, 0.7, 0.7)

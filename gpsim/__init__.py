@@ -3,17 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gpsim.core.version import __version__
+
 if TYPE_CHECKING:
     from descriptors import InputError
     from gpsim.annotate.estimators import AutoAnnotator, GPAnnotator, RetrievalAnnotator, SVMAnnotator
     from gpsim.annotate.questions import Question, read_questions
     from gpsim.api import classify, explain, index, search
+    from gpsim.data.store import Store
     from gpsim.estimator import GPSimClassifier
     from gpsim.formulas.formula import Formula
-    from gpsim.model import load_model
-    from gpsim.store import Store
+    from gpsim.model.model import load_model
 
-__version__ = "0.2.0"
 __all__ = [
     "AutoAnnotator",
     "Formula",
@@ -24,6 +25,7 @@ __all__ = [
     "RetrievalAnnotator",
     "SVMAnnotator",
     "Store",
+    "__version__",
     "classify",
     "explain",
     "index",
@@ -40,12 +42,12 @@ _HOMES = {
     "Formula": "gpsim.formulas.formula",
     "GPSimClassifier": "gpsim.estimator",
     "InputError": "descriptors",
-    "Store": "gpsim.store",
+    "Store": "gpsim.data.store",
     "classify": "gpsim.api",
     "explain": "gpsim.api",
     "search": "gpsim.api",
     "index": "gpsim.api",
-    "load_model": "gpsim.model",
+    "load_model": "gpsim.model.model",
 }
 
 

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 from descriptors.registry import TEXT
 from gpsim.cluster.settings import read_cluster
-from gpsim.files import check_not_input
-from gpsim.indexing import build
-from gpsim.reading.imports import parse_imports
-from gpsim.reading.roles import check_roles
-from gpsim.reading.sources import read_source
+from gpsim.core.files import check_not_input
+from gpsim.data.indexing import build
+from gpsim.data.reading.imports import parse_imports
+from gpsim.data.reading.roles import check_roles
+from gpsim.data.reading.sources import read_source
 
 if TYPE_CHECKING:
-    from gpsim.model import Model
-    from gpsim.using.predictions import Predictions
-    from gpsim.using.retrieval import Search
+    from gpsim.model.model import Model
+    from gpsim.model.predictions import Predictions
+    from gpsim.model.retrieval import Search
 
 Place = str | Path
 Columns = Mapping[str, str | Sequence[str] | None]  # For each role its header or headers, or None for none.
@@ -65,7 +65,7 @@ def classify(
     scheduler: str | None = None,
 ) -> "Predictions":
     """The predictions for images, folders, tables or a store."""
-    from gpsim.using import classification
+    from gpsim.model import classification
 
     place = read_cluster(Path(cluster) if cluster else None, workers, scheduler)
     return classification.classify(_loaded(model), list(map(Path, inputs)), (), place, check_roles(columns))
@@ -75,7 +75,7 @@ def explain(
     model: "Model | Place", *inputs: Place, columns: Columns | None = None, workers: int | None = None
 ) -> list[dict[str, Any]]:
     """What `classify --explain --json` prints."""
-    from gpsim.using import classification
+    from gpsim.model import classification
 
     return classification.explain(_loaded(model), list(map(Path, inputs)), (), workers, check_roles(columns))
 
@@ -90,7 +90,7 @@ def search(
     workers: int | None = None,
 ) -> "Search":
     """The nearest references, or items of the store `within`. `label` names the class whose formula ranks."""
-    from gpsim.using import retrieval
+    from gpsim.model import retrieval
 
     store = Path(within) if within else None
     paths, roles = list(map(Path, queries)), check_roles(columns)

@@ -18,21 +18,22 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from descriptors import InputError
 from descriptors.distances import metric_name
-from gpsim import limits
 from gpsim.cluster.settings import Cluster
+from gpsim.cluster.starting import start_workers
 from gpsim.cluster.work import Work
+from gpsim.core import limits
+from gpsim.core.progress import Progress
+from gpsim.core.threads import cores
+from gpsim.data.pairs import all_pairs, between, same_rows
+from gpsim.data.reading.items import row_numbers
+from gpsim.data.splits import check_groups, first_identical, group_codes, make_split, training_groups
+from gpsim.data.views import SCALED, View, check_names
 from gpsim.formulas.formula import Formulas
-from gpsim.pairs import all_pairs, between, same_rows
-from gpsim.progress import Progress
-from gpsim.reading.items import row_numbers
-from gpsim.settings import PRESETS, Settings, make_settings
-from gpsim.splits import check_groups, first_identical, group_codes, make_split, training_groups
-from gpsim.threads import cores
+from gpsim.model.arrays import as_distances, layer, positions, take
+from gpsim.model.settings import PRESETS, Settings, make_settings
 from gpsim.training.data import Data
 from gpsim.training.fitting import Fitted
 from gpsim.training.learning import train
-from gpsim.using.arrays import as_distances, layer, positions, take
-from gpsim.views import SCALED, View, check_names
 
 # A third axis is checked later, by code that knows the mode.
 ARRAY_RULES = {"allow_nd": True, "dtype": [np.float32, np.float64]}
@@ -182,7 +183,7 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
             data = replace(data, ids=list(getattr(self, "feature_names_in_", data.ids)))
         data = replace(data, threads=self._workers())
         data.require_memory(settings)
-        with Cluster(workers=self._workers(), client=self.client).connect(0) as workers:
+        with start_workers(Cluster(workers=self._workers(), client=self.client), 0) as workers:
             work = Work(workers, None, Progress(data.size.seconds(settings)))
             self.model_, outcomes, *_ = train(data, settings, work)
         trained = sorted(outcomes)

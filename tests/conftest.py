@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from gpsim.cli import main
-from gpsim.progress import log
+from gpsim.core.progress import log
 from tests import toys
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -61,8 +61,8 @@ def images(gpsim, tmp_path):
 @pytest.fixture
 def processes(monkeypatch):
     """Has even a few images described by Dask workers, in several chunks, unless --workers is 1."""
-    monkeypatch.setattr("gpsim.indexing.tasks.SECONDS_PER_IMAGE", 10)
-    monkeypatch.setattr("gpsim.indexing.tasks.CHUNK", 7)
+    monkeypatch.setattr("gpsim.data.indexing.tasks.SECONDS_PER_IMAGE", 10)
+    monkeypatch.setattr("gpsim.data.indexing.tasks.CHUNK", 7)
     monkeypatch.setattr("gpsim.cluster.settings.cores", lambda: 2)
 
 

@@ -98,8 +98,8 @@ def tables(folder):
 
     from gpsim.annotate.answers import read_sheet
     from gpsim.annotate.questions import read_questions
-    from gpsim.reading.sources import read_source
-    from gpsim.using.predictions import evaluate
+    from gpsim.data.reading.sources import read_source
+    from gpsim.model.predictions import evaluate
 
     def read_answers(path):
         sheet = read_sheet(path)
@@ -132,8 +132,8 @@ def matrices(folder):
     import pandas as pd
     from scipy.io import savemat
 
-    from gpsim.reading.imports import Import
-    from gpsim.reading.items import Items
+    from gpsim.data.reading.imports import Import
+    from gpsim.data.reading.items import Items
     from tests.test_imports import save_mat73
 
     ids, values = toys.IDS[:4], toys.distances(4)[0][..., 0].round(2)
@@ -157,8 +157,8 @@ def matrices(folder):
 
 def settings(folder):
     from gpsim.cluster.settings import read_cluster
-    from gpsim.settings import read_settings
-    from gpsim.sweep.experiment import read_experiment
+    from gpsim.model.settings import read_settings
+    from gpsim.sweeps.experiment import read_experiment
 
     files = {
         "preset: paper\nk: 3\ncrossover: 0.7\ndescriptors: [a, b]\n": lambda p: read_settings(None, p, []),
@@ -191,9 +191,9 @@ def stores(folder):
     """And models."""
     from gpsim import GPSimClassifier, Store, load_model
     from gpsim.cluster.settings import Cluster
-    from gpsim.indexing.build import index
-    from gpsim.reading.imports import Import
-    from gpsim.reading.sources import read_source
+    from gpsim.data.indexing.build import index
+    from gpsim.data.reading.imports import Import
+    from gpsim.data.reading.sources import read_source
 
     def read_store(path):
         with Store(path) as store:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpsim import cgroups, limits, threads
+from gpsim.core import cgroups, limits, threads
 
 UNLIMITED = 9223372036854771712
 LAYOUTS = {

@@ -22,6 +22,7 @@ import descriptors
 import gpsim as package
 from gpsim import InputError
 from gpsim.cluster.settings import Cluster, read_cluster
+from gpsim.cluster.starting import start_workers
 from gpsim.cluster.workers import Shared
 from tests import toys
 from tests.test_training import quick
@@ -31,7 +32,7 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.fixture(scope="module")
 def pool():
-    with Cluster(workers=2).connect(0) as pool:
+    with start_workers(Cluster(workers=2), 0) as pool:
         yield pool
 
 
@@ -98,7 +99,7 @@ def test_indexing_on_workers_equals_indexing_alone(gpsim, tmp_path, monkeypatch)
     toys.write_images(tmp_path / "images", 30)
     gpsim("index images -o alone.h5 --workers 1")
     environment = dict(os.environ)
-    monkeypatch.setattr("gpsim.indexing.tasks.SECONDS_PER_IMAGE", 1)
+    monkeypatch.setattr("gpsim.data.indexing.tasks.SECONDS_PER_IMAGE", 1)
     gpsim("index images -o spread.h5")
     assert (tmp_path / "alone.h5").read_bytes() == (tmp_path / "spread.h5").read_bytes()
     assert os.environ == environment
@@ -214,14 +215,14 @@ def test_a_worker_that_cannot_see_the_files_indexes_and_trains(gpsim, site, imag
 
 def test_a_task_has_one_thread_whatever_its_worker_allows(site):
     site.add_worker(env={**os.environ, "OPENBLAS_NUM_THREADS": "2", "OMP_NUM_THREADS": "2"})
-    with read_cluster(Path("site.yaml"), None, None).connect(0) as pool:
+    with start_workers(read_cluster(Path("site.yaml"), None, None), 0) as pool:
         assert {library["num_threads"] for library in pool.call(threadpoolctl.threadpool_info)} == {1}
 
 
 def test_another_version_on_a_worker_is_refused(gpsim, site, matrices, tmp_path):
     for module in (package, descriptors):
         shutil.copytree(Path(module.__file__).parent, tmp_path / "other" / module.__name__)
-    with (tmp_path / "other/gpsim/__init__.py").open("a") as file:
+    with (tmp_path / "other/gpsim/core/version.py").open("a") as file:
         file.write('__version__ = "0.0.9"\n')
     site.add_worker(cwd=tmp_path / "other")
     gpsim("train store.h5 -o run --cluster site.yaml", fails=["0.0.9", package.__version__, "same gpsim"])

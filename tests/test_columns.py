@@ -12,10 +12,10 @@ from scipy import sparse
 import gpsim as package
 from gpsim import InputError, Store
 from gpsim.annotate.answers import read_sheet
-from gpsim.reading.columns import Expected
-from gpsim.reading.matrix_files import read_matrix
-from gpsim.reading.roles import parse_roles
-from gpsim.reading.sources import read_source
+from gpsim.data.reading.columns import Expected
+from gpsim.data.reading.matrix_files import read_matrix
+from gpsim.data.reading.roles import parse_roles
+from gpsim.data.reading.sources import read_source
 from tests import toys
 from tests.test_tables import features, text_file
 from tests.toys import IDS
@@ -277,7 +277,7 @@ def test_npz_files(gpsim):
 
 
 def test_parquet_with_vectors_ranges_and_gaps(monkeypatch):
-    monkeypatch.setattr("gpsim.reading.parquet.CELLS", 4)
+    monkeypatch.setattr("gpsim.data.reading.parquet.CELLS", 4)
     frame = pd.DataFrame({"v": [[1.5, 2], [3, 4], [5, 6]], "400": [7, 8, None]})
     frame.set_axis(pd.RangeIndex(30, 0, -10, name="id")).to_parquet("f.parquet")
     matrix = features("f.parquet", ["10", "20", "30"])

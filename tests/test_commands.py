@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from gpsim import __version__
-from gpsim.metrics import measure
+from gpsim.model.metrics import measure
 from tests import plain, toys
 from tests.toys import IDS, QUICK
 

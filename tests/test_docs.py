@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from gpsim.cluster.settings import Cluster, read_cluster
-from gpsim.settings import Settings, read_settings
-from gpsim.sweep.experiment import Experiment, read_experiment
+from gpsim.model.settings import Settings, read_settings
+from gpsim.sweeps.experiment import Experiment, read_experiment
 from tests import toys
 
 ROOT = Path(__file__).parents[1]

@@ -14,7 +14,7 @@ from PIL import Image
 from descriptors import InputError, embeddings, weights
 from descriptors.registry import resolve
 from gpsim import Store, load_model
-from gpsim.indexing.recipes import descriptor_of
+from gpsim.data.indexing.recipes import descriptor_of
 from tests import toys
 
 IMAGE = np.random.default_rng(0).integers(256, size=(20, 50, 3), dtype=np.uint8)

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpsim import GPSimClassifier, InputError, load_model
-from gpsim.settings import Settings
+from gpsim.model.settings import Settings
 from tests import toys
 from tests.test_training import quick
 

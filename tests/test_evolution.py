@@ -7,7 +7,7 @@ import pytest
 from deap import gp
 
 from benchmarks import plain_gp
-from gpsim.settings import Settings
+from gpsim.model.settings import Settings
 from gpsim.training import evolution
 from gpsim.training.fitness import Problem
 from tests import plain, toys

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpsim.formulas.kernel.program import compile_trees, flatten, heights
+from gpsim.formulas.kernel.ranking import nearest
 from gpsim.formulas.operators import pack
-from gpsim.kernel.program import compile_trees, flatten, heights
-from gpsim.kernel.ranking import nearest
 from gpsim.training.fitness import Problem, ffp4, hits
 from tests import plain, toys
 

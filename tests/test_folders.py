@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from gpsim import InputError
-from gpsim.reading.roles import UNLABELLED
-from gpsim.reading.sources import from_folder, read_source
+from gpsim.data.reading.roles import UNLABELLED
+from gpsim.data.reading.sources import from_folder, read_source
 
 
 @pytest.fixture(autouse=True)

@@ -13,9 +13,9 @@ from scipy.stats import binomtest
 
 from descriptors.image import sketch
 from gpsim import GPSimClassifier, Store, load_model
-from gpsim.indexing import copies
-from gpsim.indexing.copies import find_copies
-from gpsim.metrics import accuracy_interval, wilson
+from gpsim.data.indexing import copies
+from gpsim.data.indexing.copies import find_copies
+from gpsim.model.metrics import accuracy_interval, wilson
 from tests import toys
 
 SMALL = "--set population=20 --set generations=3"

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpsim.indexing import build, tasks
-from gpsim.views import View
+from gpsim.data.indexing import build, tasks
+from gpsim.data.views import View
 from tests import toys
 
 GROW = "index t.csv -o store.h5"

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from descriptors.loading import load_image
 from descriptors.registry import DESCRIPTORS
 from gpsim import InputError, Store
-from gpsim.reading.sources import read_source
+from gpsim.data.reading.sources import read_source
 from tests import toys
 from tests.descriptors.test_dicom import write_dicom
 from tests.descriptors.test_loading import GREY

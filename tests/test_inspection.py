@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from gpsim import Formula, Store, load_model
-from gpsim.model import leaves
-from gpsim.report.notation import latex
+from gpsim.formulas.notation import latex
+from gpsim.model.model import leaves
 from tests import toys
 from tests.toys import AWKWARD, QUICK
 

@@ -15,11 +15,12 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Ridge
 
 import gpsim as package
-from gpsim import GPSimClassifier, Store, limits, load_model
-from gpsim.decision.nystrom import FOLDS, add_doubtful, fit_low_rank
-from gpsim.decision.ridge import deal
-from gpsim.pairs import same_rows
-from gpsim.splits import stratified
+from gpsim import GPSimClassifier, Store, load_model
+from gpsim.core import limits
+from gpsim.data.pairs import same_rows
+from gpsim.data.splits import stratified
+from gpsim.model.decision.nystrom import FOLDS, add_doubtful, fit_low_rank
+from gpsim.model.decision.ridge import deal
 from tests import toys
 
 SHORT = "--set population=20 --set generations=3"
@@ -45,7 +46,7 @@ def test_a_large_store_keeps_no_matrix_and_gives_the_same_distances(gpsim, image
     images[1].write_bytes(images[0].read_bytes())
     gpsim("index images -o small.h5 --descriptors gch,jac,hog")
     monkeypatch.setattr(limits, "LARGE", 23)
-    monkeypatch.setattr("gpsim.pairs.GATHERED", 5)
+    monkeypatch.setattr("gpsim.data.pairs.GATHERED", 5)
     gpsim("index images -o large.h5 --descriptors gch,jac")
     gpsim("index images -o large.h5 --descriptors hog")
     with Store("small.h5") as small, Store("large.h5") as large:
@@ -70,7 +71,7 @@ def test_a_sample_is_in_proportion_and_has_every_class(counts, size):
 
 
 def test_low_rank_kernels_match_scikit_learn(monkeypatch):
-    monkeypatch.setattr("gpsim.decision.nystrom.BATCH", 70)
+    monkeypatch.setattr("gpsim.model.decision.nystrom.BATCH", 70)
     table, _ = toys.features(300)
     distances, classes = cdist(table, table).astype(np.float32)[None] / 8, np.arange(300) % 3
     references, sample = np.arange(0, 300, 5), np.arange(100, 180)

@@ -12,12 +12,12 @@ from scipy.io import savemat
 
 from descriptors.loading import load_image
 from gpsim import Formula
-from gpsim.config import read_yaml
+from gpsim.core.config import read_yaml
+from gpsim.data.reading.matlab import read_matlab
+from gpsim.data.reading.matrix_files import read_matrix
+from gpsim.data.reading.tables import read_table
 from gpsim.formulas.formula import MAX_NODES
-from gpsim.reading.matlab import read_matlab
-from gpsim.reading.matrix_files import read_matrix
-from gpsim.reading.tables import read_table
-from gpsim.settings import Settings
+from gpsim.model.settings import Settings
 from tests import toys
 from tests.descriptors.test_dicom import write_dicom
 from tests.descriptors.test_loading import GREY, png

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
-from gpsim.sweep.noise import TOO_FEW, Noise
+from gpsim.sweeps.noise import TOO_FEW, Noise
 from tests import toys
 
 CERTAINTY = {TOO_FEW: 0, "within seed noise": 0, "within row noise": 1, "worse": 2}

@@ -15,7 +15,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.preprocessing import StandardScaler, normalize
 
 from gpsim import GPSimClassifier, InputError, Store, load_model
-from gpsim.reading.matrix import Matrix
+from gpsim.data.reading.matrix import Matrix
 from gpsim.training.scaling import fit_scaling
 from tests import toys
 

@@ -13,7 +13,7 @@ from gpsim.cluster import batch, directives, queues, scripts, submitting
 from gpsim.cluster.queues import BatchJob, Queue
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.workers import ClusterError
-from gpsim.sweep import submission
+from gpsim.sweeps import submission
 from tests import toys
 from tests.queues import BANNER, COMMANDS, STRANGER, MockQueue
 
@@ -406,7 +406,7 @@ def test_a_chain_of_jobs_outlasts_refusals_and_queueing_workers_but_not_wait(gps
     assert mock.ours() == {"102"}
     assert "$((3600 + SECONDS))" in mock.scripts()["102"]
     assert "Submitted batch job 102" in gpsim("inspect out").out
-    command = [sys.executable, "-m", "gpsim.sweep.submission", "out", str(24 * 3600)]
+    command = [sys.executable, "-m", "gpsim.sweeps.submission", "out", str(24 * 3600)]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, result.stderr[:37]) == (2, "Error: No work was finished in 24.0 h")
     assert "No work was finished" in gpsim("inspect out").out

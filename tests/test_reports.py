@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from gpsim.reading.tables import read_records
+from gpsim.data.reading.tables import read_records
 from tests import toys
 from tests.toys import AWKWARD, QUICK
 

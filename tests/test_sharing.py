@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from gpsim import InputError, Store, load_model
-from gpsim.reading.items import portable_id
+from gpsim.data.reading.items import portable_id
 from gpsim.training import runs
 from tests import toys
 
@@ -93,7 +93,7 @@ def test_a_sweep_saves_nothing_from_a_store_that_changes_under_it(gpsim, other, 
         return runs.store_data(plan.store, plan.settings(0), fold.number)
 
     with monkeypatch.context() as patch:
-        patch.setattr("gpsim.sweep.plan.Plan.data", overwriting)
+        patch.setattr("gpsim.sweeps.plan.Plan.data", overwriting)
         gpsim("sweep e.yaml -o sweep --workers 1", fails="store.h5 was changed while")
     assert json.loads(Path("sweep/status.json").read_text())["done"] == 2
     shutil.copyfile("backup.h5", "store.h5")

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpsim.settings import Settings
-from gpsim.splits import group_codes, make_split
+from gpsim.data.splits import group_codes, make_split
+from gpsim.model.settings import Settings
 
 
 def split(labels, groups=None, identical=None, marks=None, **changes):

@@ -17,10 +17,10 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.svm import SVC
 
 from gpsim import GPSimClassifier, InputError, Store, load_model
-from gpsim.decision import ridge
-from gpsim.metrics import calibration_error, compare
-from gpsim.settings import Settings
-from gpsim.threads import blas, one_blas_thread
+from gpsim.core.threads import blas, one_blas_thread
+from gpsim.model.decision import ridge
+from gpsim.model.metrics import calibration_error, compare
+from gpsim.model.settings import Settings
 from gpsim.training import learning
 from gpsim.training.runs import store_data
 from tests import toys

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 import gpsim as package
-from gpsim import Store, files, hdf5, load_model
-from gpsim.layout import RUN_MARKERS
+from gpsim import Store, load_model
+from gpsim.core import files, hdf5
+from gpsim.core.layout import RUN_MARKERS
 from tests import toys
 
 INDEX = "index items.csv -o store.h5 --distances a=b.npy --force"
@@ -35,7 +36,7 @@ def test_a_writer_killed_mid_save_leaves_the_old_file_and_a_rerun_completes(line
     gpsim(TRAIN)
     old = snapshot(tmp_path)
     killed = command(
-        line, "import os, gpsim.hdf5; gpsim.hdf5.write_texts = lambda *_: os.kill(os.getpid(), 9)"
+        line, "import os, gpsim.core.hdf5; gpsim.core.hdf5.write_texts = lambda *_: os.kill(os.getpid(), 9)"
     )
     assert killed.returncode == -9
     assert old.items() <= snapshot(tmp_path).items()
@@ -180,15 +181,15 @@ def test_a_run_of_another_kind_leaves_nothing_of_the_old_one(old_run):
 @pytest.mark.parametrize(
     ("line", "work"),
     [
-        ("index items.csv --distances a.npy -o", "gpsim.indexing.build._write"),
+        ("index items.csv --distances a.npy -o", "gpsim.data.indexing.build._write"),
         ("train store.h5 -o", "gpsim.training.runs.store_data"),
-        ("sweep e.yaml -o", "gpsim.sweep.runner.Sweep"),
-        ("demo -o", "gpsim.demo._write_tiles"),
-        ("classify run store.h5 -o", "gpsim.using.classification.classify"),
-        ("search run store.h5 -o", "gpsim.using.retrieval.search"),
-        ("search run store.h5 --qrels", "gpsim.using.retrieval.search"),
+        ("sweep e.yaml -o", "gpsim.sweeps.runner.Sweep"),
+        ("demo -o", "gpsim.cli.demo._write_tiles"),
+        ("classify run store.h5 -o", "gpsim.model.classification.classify"),
+        ("search run store.h5 -o", "gpsim.model.retrieval.search"),
+        ("search run store.h5 --qrels", "gpsim.model.retrieval.search"),
         ("edit run --formula c0=a -o", "gpsim.training.editing.edit"),
-        ("inspect run --json -o", "gpsim.using.inspection.inspect"),
+        ("inspect run --json -o", "gpsim.report.inspection.inspect"),
         ("annotate demo -o", "gpsim.annotate.demo.write_cohort"),
     ],
 )
@@ -251,7 +252,7 @@ def test_readers_take_no_lock_and_need_none(matrices):
 
 
 def test_blocks_come_in_the_order_asked(matrices, monkeypatch):
-    monkeypatch.setattr("gpsim.store.SLAB", 7)
+    monkeypatch.setattr("gpsim.data.store.SLAB", 7)
     rows, columns = [59, 3, 3, 20, 0], [5, 1, 58]
     with Store("store.h5") as store:
         block = store.distances(rows, columns, ["b", "a"])

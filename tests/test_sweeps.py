@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsClassifier
 
 from gpsim import Store, load_model
-from gpsim.settings import Settings
-from gpsim.splits import make_split
-from gpsim.sweep import protocol
-from gpsim.sweep.experiment import Experiment
+from gpsim.data.splits import make_split
+from gpsim.model.predictions import Predictions
+from gpsim.model.settings import Settings
+from gpsim.sweeps import protocol
+from gpsim.sweeps.experiment import Experiment
 from gpsim.training import evolution
 from gpsim.training.runs import store_data
-from gpsim.using.predictions import Predictions
 from tests import toys
 from tests.test_training import quick
 
@@ -131,9 +131,9 @@ def test_the_stack_of_a_subset_is_the_same_on_workers_and_as_its_own_store(sweep
 
 
 def test_no_generation_is_run_twice(sweep, generations, monkeypatch):
-    monkeypatch.setattr("gpsim.sweep.finals.finish", lambda *_: {})
+    monkeypatch.setattr("gpsim.sweeps.finals.finish", lambda *_: {})
     monkeypatch.setattr(
-        "gpsim.using.inspection.inspect", lambda _: {"kind": "sweep", "state": "", "done": 0, "runs": 0}
+        "gpsim.report.inspection.inspect", lambda _: {"kind": "sweep", "state": "", "done": 0, "runs": 0}
     )
     sweep(grid=GRID)
     assert generations == {10: 3 * 4, 20: 3 * 4}

@@ -12,12 +12,12 @@ from numpy.testing import assert_array_equal
 
 from gpsim import InputError, Question, Store, read_questions
 from gpsim.annotate.answers import read_sheet
-from gpsim.config import read_yaml
-from gpsim.reading.columns import Expected
-from gpsim.reading.items import locate
-from gpsim.reading.matrix_files import read_matrix
-from gpsim.reading.sources import read_source
-from gpsim.reading.tables import read_table
+from gpsim.core.config import read_yaml
+from gpsim.data.reading.columns import Expected
+from gpsim.data.reading.items import locate
+from gpsim.data.reading.matrix_files import read_matrix
+from gpsim.data.reading.sources import read_source
+from gpsim.data.reading.tables import read_table
 from tests import toys
 
 
@@ -278,7 +278,7 @@ def test_thousands_in_the_first_row_do_not_make_it_a_header():
 
 @pytest.mark.parametrize("block", range(24, 80, 5))
 def test_a_quoted_cell_may_run_from_one_block_into_the_next(block, monkeypatch):
-    monkeypatch.setattr("gpsim.files.BLOCK", block)
+    monkeypatch.setattr("gpsim.core.files.BLOCK", block)
     ids, values = [f"i{i}" for i in range(200)], np.arange(400).reshape(200, 2) / 4
     notes = ['5" disk', "two\n7,8,9\nlines", "plain", "a, b"] * 50
     pd.DataFrame({"id": ids, "x": values[:, 0], "note": notes, "y": values[:, 1]}).to_csv(
@@ -289,7 +289,7 @@ def test_a_quoted_cell_may_run_from_one_block_into_the_next(block, monkeypatch):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_full_temporary_folder_is_named(monkeypatch):
-    monkeypatch.setattr("gpsim.reading.disk.TemporaryFile", lambda: Path("/dev/full").open("w+b"))  # noqa: SIM115
+    monkeypatch.setattr("gpsim.data.reading.disk.TemporaryFile", lambda: Path("/dev/full").open("w+b"))  # noqa: SIM115
     with pytest.raises(InputError, match=r"t\.csv to .* No space left .* TMPDIR"):
         features(text_file("1.5,2\n3,4"), "ab")
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpsim import Formula, GPSimClassifier, InputError
-from gpsim.decision.voting import vote
+from gpsim.data.splits import codes
 from gpsim.formulas.formula import bind
-from gpsim.splits import codes
+from gpsim.model.decision.voting import vote
 from tests import plain, toys
 
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.annotate.questions import MOST_RATINGS, SEPARATOR, Question
-from gpsim.errors import some
-from gpsim.names import folded, name_key
-from gpsim.progress import log
-from gpsim.reading.columns import is_index
-from gpsim.reading.items import check_ids
-from gpsim.reading.numerals import is_number
-from gpsim.reading.roles import holds_marks, is_patient
-from gpsim.reading.tables import format_csv, read_table
+from gpsim.core.errors import some
+from gpsim.core.names import folded, name_key
+from gpsim.core.progress import log
+from gpsim.data.reading.columns import is_index
+from gpsim.data.reading.items import check_ids
+from gpsim.data.reading.numerals import is_number
+from gpsim.data.reading.roles import holds_marks, is_patient
+from gpsim.data.reading.tables import format_csv, read_table
 
 CONFIDENCE = ":confidence"  # Ends the name of a question's second column in gpsim's own answers.
 

@@ -16,7 +16,7 @@ from gpsim.annotate.folds import draw_folds
 from gpsim.annotate.forest import neighbourhoods
 from gpsim.annotate.method import Pairs, Target, Verdict
 from gpsim.annotate.settings import Settings
-from gpsim.decision.ridge import cross_entropy
+from gpsim.model.decision.ridge import cross_entropy
 
 INNER_FOLDS = 5
 FEW = 100  # With fewer cases, the inner cross-validation is done twice.

@@ -17,17 +17,17 @@ from gpsim.annotate.method import Target
 from gpsim.annotate.questions import Question, read_questions
 from gpsim.annotate.scores import commonest
 from gpsim.annotate.settings import FOLDS, Settings
-from gpsim.config import Conflict
-from gpsim.errors import some
-from gpsim.names import name_key
-from gpsim.progress import log
-from gpsim.reading.groups import NAMED, Link, column_links, grouped
-from gpsim.reading.items import Items, locate
-from gpsim.splits import codes, group_codes, unit_codes
-from gpsim.store import Store
-from gpsim.threads import one_blas_thread
+from gpsim.core.config import Conflict
+from gpsim.core.errors import some
+from gpsim.core.names import name_key
+from gpsim.core.progress import log
+from gpsim.core.threads import one_blas_thread
+from gpsim.data.reading.groups import NAMED, Link, column_links, grouped
+from gpsim.data.reading.items import Items, locate
+from gpsim.data.splits import codes, group_codes, unit_codes
+from gpsim.data.store import Store
+from gpsim.data.views import View
 from gpsim.training.fitting import Fitted
-from gpsim.views import View
 
 WORDS = "words"
 FEWEST_FOLDS = 3

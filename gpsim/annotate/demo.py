@@ -10,12 +10,12 @@ from gpsim.annotate import runs
 from gpsim.annotate.cohort import read_cohort
 from gpsim.annotate.settings import Settings
 from gpsim.cluster.settings import Cluster
-from gpsim.files import check_target
-from gpsim.indexing import build
-from gpsim.progress import log
-from gpsim.reading.sources import read_source
-from gpsim.reading.tables import write_csv
-from gpsim.store import Store
+from gpsim.core.files import check_target
+from gpsim.core.progress import log
+from gpsim.data.indexing import build
+from gpsim.data.reading.sources import read_source
+from gpsim.data.reading.tables import write_csv
+from gpsim.data.store import Store
 
 STORE_FILE = "demo.h5"
 CASES, TEST_CASES = 60, 10  # As in the task.

@@ -15,11 +15,11 @@ from gpsim.annotate.learning import Annotations, learn
 from gpsim.annotate.questions import Question
 from gpsim.annotate.scores import measure
 from gpsim.annotate.settings import Settings, make_settings
-from gpsim.errors import some, unknown
+from gpsim.core.errors import some, unknown
+from gpsim.core.names import name_key
+from gpsim.data.splits import group_codes, is_blank
 from gpsim.formulas.formula import Formula
-from gpsim.names import name_key
-from gpsim.splits import group_codes, is_blank
-from gpsim.using.arrays import positions
+from gpsim.model.arrays import positions
 
 Questions = Sequence[Question] | None
 Columns = Mapping[str, Any] | None

@@ -8,16 +8,16 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.annotate.answers import CAUTION, TRAINED, Sheet, read_sheet
-from gpsim.annotate.printing import RELATED
 from gpsim.annotate.questions import Question, read_questions
 from gpsim.annotate.scores import commonest, measure
-from gpsim.errors import some
-from gpsim.hdf5 import is_hdf5
-from gpsim.layout import MODEL_FILE, PREDICTIONS_FILE, SPLIT_FILE, run_folder
-from gpsim.names import name_key
-from gpsim.progress import log
-from gpsim.reading.items import locate
-from gpsim.reading.sources import MARKS
+from gpsim.core.errors import some
+from gpsim.core.hdf5 import is_hdf5
+from gpsim.core.layout import MODEL_FILE, PREDICTIONS_FILE, SPLIT_FILE, run_folder
+from gpsim.core.names import name_key
+from gpsim.core.progress import log
+from gpsim.data.reading.items import locate
+from gpsim.data.reading.sources import MARKS
+from gpsim.report.annotation_text import RELATED
 
 CLASSES = {"predicted", "label", "class"}  # A table with such a column, and no other in common, classifies.
 USUAL = {"path", "group", "split", "text", "score", "decision", *CLASSES}

@@ -8,11 +8,11 @@ from descriptors.arrays import State
 from gpsim.annotate.method import Pairs, Target, Verdict
 from gpsim.annotate.settings import Settings
 from gpsim.annotate.voting import vote
+from gpsim.data.splits import codes
 from gpsim.formulas.formula import Formula
 from gpsim.formulas.operators import Tree, pack, unpack
-from gpsim.model import leaves
-from gpsim.settings import Settings as Evolution
-from gpsim.splits import codes
+from gpsim.model.model import leaves
+from gpsim.model.settings import Settings as Evolution
 from gpsim.training.fitness import Problem, ffp4, hits
 
 BINS = 4  # Numbers count as alike within each of this many equally full ranges.

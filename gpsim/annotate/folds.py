@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpsim.splits import codes
+from gpsim.data.splits import codes
 
 
 def draw_folds(answers: np.ndarray, units: np.ndarray, count: int, *stream: int) -> np.ndarray:

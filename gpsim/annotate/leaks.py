@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpsim.annotate.method import Target
-from gpsim.names import name_key
-from gpsim.splits import codes
+from gpsim.core.names import name_key
+from gpsim.data.splits import codes
 
 FALSE_ALARMS = 0.01  # At most this share of cohorts is refused for a match by chance.
 TYPOS = 0.05  # Of the cases without a code's commonest value, this many may disagree with their answers.

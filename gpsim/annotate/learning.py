@@ -17,9 +17,9 @@ from gpsim.annotate.answers import TRAINED
 from gpsim.annotate.method import Pairs, Target, Verdict
 from gpsim.annotate.questions import SEPARATOR, Question, format_number
 from gpsim.annotate.settings import Settings
+from gpsim.core.limits import require_memory
+from gpsim.core.threads import one_blas_thread, spans
 from gpsim.formulas.formula import Formula
-from gpsim.limits import require_memory
-from gpsim.threads import one_blas_thread, spans
 
 METHODS = {"auto": blend, "gp": evolved, "retrieval": retrieval, "svm": svm}
 SIMILAR = 3  # Supporting cases for each answer.

@@ -11,18 +11,18 @@ import numpy as np
 from descriptors import InputError, sha256
 from descriptors.arrays import State
 from descriptors.volume.case import Case
-from gpsim import hdf5
 from gpsim.annotate.cohort import WORDS, dense
 from gpsim.annotate.learning import Learned
 from gpsim.annotate.questions import Question
 from gpsim.annotate.settings import Settings
-from gpsim.files import read_text
-from gpsim.layout import COHORT_FILE, MODEL_FILE, model_file
-from gpsim.names import cell_key
-from gpsim.reading.items import portable_id
-from gpsim.threads import one_blas_thread
-from gpsim.views import View
-from gpsim.whereabouts import portable_view
+from gpsim.core import hdf5
+from gpsim.core.files import read_text
+from gpsim.core.layout import COHORT_FILE, MODEL_FILE, model_file
+from gpsim.core.names import cell_key
+from gpsim.core.threads import one_blas_thread
+from gpsim.data.reading.items import portable_id
+from gpsim.data.views import View
+from gpsim.model.whereabouts import portable_view
 
 KIND = "annotator"
 

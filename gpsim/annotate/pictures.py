@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from descriptors import InputError
 from descriptors.volume.case import Case
-from gpsim.errors import some
-from gpsim.progress import log
+from gpsim.core.errors import some
+from gpsim.core.progress import log
+from gpsim.core.threads import in_threads
 from gpsim.report.page import picture
-from gpsim.threads import in_threads
 
 SIDE = 256  # Of a case's own slice. Supporting cases get thumbnails.
 

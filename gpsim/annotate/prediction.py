@@ -10,15 +10,15 @@ from gpsim.annotate.answers import CAUTION, TRAINED, format_answers
 from gpsim.annotate.learning import Families
 from gpsim.annotate.model import Model, patient_keys
 from gpsim.annotate.pictures import cut_pictures
-from gpsim.annotate.printing import RELATED
-from gpsim.annotate.report import Cases, write_reports
-from gpsim.errors import some
-from gpsim.files import writing
-from gpsim.layout import PAGES_MARKERS
-from gpsim.progress import log
-from gpsim.reading.imports import Import
-from gpsim.reading.roles import Roles
-from gpsim.using.inputs import Inputs, read_inputs
+from gpsim.core.errors import some
+from gpsim.core.files import writing
+from gpsim.core.layout import PAGES_MARKERS
+from gpsim.core.progress import log
+from gpsim.data.reading.imports import Import
+from gpsim.data.reading.roles import Roles
+from gpsim.model.inputs import Inputs, read_inputs
+from gpsim.report.annotation import Cases, write_reports
+from gpsim.report.annotation_text import RELATED
 
 FOREIGN = 0.5  # A case with more of its values far outside the training range is of another kind altogether.
 FEWEST_FOREIGN = 3  # Fewer may be outliers, which get a caution.

@@ -11,12 +11,12 @@ from typing import Literal, Self, cast
 import numpy as np
 
 from descriptors import InputError
-from gpsim.errors import some
-from gpsim.names import folded, name_key
-from gpsim.progress import log
-from gpsim.reading.items import label_key
-from gpsim.reading.numerals import is_number, is_quantity, is_thousands
-from gpsim.reading.tables import SPREADSHEET_ERRORS, read_table
+from gpsim.core.errors import some
+from gpsim.core.names import folded, name_key
+from gpsim.core.progress import log
+from gpsim.data.reading.items import label_key
+from gpsim.data.reading.numerals import is_number, is_quantity, is_thousands
+from gpsim.data.reading.tables import SPREADSHEET_ERRORS, read_table
 
 Kind = Literal["single", "multiple", "number"]
 

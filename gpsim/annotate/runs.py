@@ -12,19 +12,19 @@ from gpsim.annotate.answers import format_answers
 from gpsim.annotate.cohort import WORDS, Cohort
 from gpsim.annotate.model import Model, patient_keys
 from gpsim.annotate.pictures import cut_pictures
-from gpsim.annotate.report import Cases, write_reports
 from gpsim.annotate.settings import Settings
 from gpsim.annotate.validation import Outcome
 from gpsim.cluster.resuming import resuming
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.work import Work
-from gpsim.config import format_yaml
-from gpsim.files import check_target, writing
-from gpsim.layout import METRICS_FILE, PREDICTIONS_FILE, RUN_MARKERS, SETTINGS_FILE, SPLIT_FILE
-from gpsim.progress import log
-from gpsim.reading.tables import format_csv
-from gpsim.report.printing import format_json
-from gpsim.threads import cores
+from gpsim.core.config import format_yaml
+from gpsim.core.files import check_target, writing
+from gpsim.core.layout import METRICS_FILE, PREDICTIONS_FILE, RUN_MARKERS, SETTINGS_FILE, SPLIT_FILE
+from gpsim.core.progress import log
+from gpsim.core.text import format_json
+from gpsim.core.threads import cores
+from gpsim.data.reading.tables import format_csv
+from gpsim.report.annotation import Cases, write_reports
 
 
 def seconds(cohort: Cohort, settings: Settings) -> float:

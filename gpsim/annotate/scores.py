@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpsim.annotate.questions import Question
-from gpsim.metrics import compare
+from gpsim.model.metrics import compare
 
 
 def commonest(questions: Sequence[Question], answers: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from gpsim.config import Lower, build, read_assignments, read_yaml, separated
+from gpsim.core.config import Lower, build, read_assignments, read_yaml, separated
 
 FOLDS = 10
 

@@ -14,21 +14,21 @@ from descriptors import InputError
 from descriptors.jit import clock
 from gpsim.annotate import jobs, runs, validation
 from gpsim.annotate.cohort import Cohort, read_cohort
-from gpsim.annotate.printing import FIGURES, NOTICE
 from gpsim.annotate.scores import measure
 from gpsim.annotate.settings import FOLDS, Settings, make_settings
 from gpsim.cluster.checkpoints import Checkpoints
 from gpsim.cluster.work import Work
 from gpsim.cluster.workers import Workers
-from gpsim.files import write_text
-from gpsim.layout import BEST_FOLDER, RUNS_FOLDER, TEST_FILE
-from gpsim.progress import Progress
-from gpsim.reading.tables import write_csv
-from gpsim.report.printing import assignments
-from gpsim.store import Store
-from gpsim.sweep.experiment import Experiment
-from gpsim.sweep.grid import Grid, Run, Wanted
-from gpsim.sweep.results import Results
+from gpsim.core.files import write_text
+from gpsim.core.layout import BEST_FOLDER, RUNS_FOLDER, TEST_FILE
+from gpsim.core.progress import Progress
+from gpsim.core.text import assignments
+from gpsim.data.reading.tables import write_csv
+from gpsim.data.store import Store
+from gpsim.report.annotation_text import FIGURES, NOTICE
+from gpsim.sweeps.experiment import Experiment
+from gpsim.sweeps.grid import Grid, Run, Wanted
+from gpsim.sweeps.results import Results
 
 PROBED = 2  # Questions that a dry run times.
 

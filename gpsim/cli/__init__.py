@@ -11,9 +11,9 @@ import typer
 from typer import Option
 
 from descriptors import InputError
-from gpsim import __version__
 from gpsim.cli import annotate, building, using
-from gpsim.progress import log
+from gpsim.core.progress import log
+from gpsim.core.version import __version__
 
 app = typer.Typer(
     add_completion=False,

@@ -28,9 +28,9 @@ from gpsim.cli.options import (
     with_flags,
 )
 from gpsim.cli.outputs import check_output, emit
-from gpsim.files import check_target
-from gpsim.layout import MODEL_FILE, PAGES_MARKERS, REPORT_FILE
-from gpsim.progress import log
+from gpsim.core.files import check_target
+from gpsim.core.layout import MODEL_FILE, PAGES_MARKERS, REPORT_FILE
+from gpsim.core.progress import log
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -50,7 +50,8 @@ def demo(
     force: Force = False,
 ) -> None:
     """Run the whole job on synthetic volumes."""
-    from gpsim.annotate import demo, printing
+    from gpsim.annotate import demo
+    from gpsim.report import annotation_text as printing
 
     print(f"{printing.summary(demo.run(output, cluster_of(None, workers, None), force))}\n\n{demo.ADVICE}")
 
@@ -91,8 +92,9 @@ def train(
     settings = read_settings(config, with_flags(assignments, method=method, seed=seed))
     # Only now, so that a wrong setting is refused at once.
     from gpsim import Store
-    from gpsim.annotate import printing, runs
+    from gpsim.annotate import runs
     from gpsim.annotate.cohort import read_cohort
+    from gpsim.report import annotation_text as printing
 
     place = cluster_of(cluster, workers, scheduler)
     with Store(store) as opened:
@@ -119,10 +121,11 @@ def predict(
     force: Force = False,
 ) -> None:
     """Answer the questions for new cases."""
-    from gpsim.annotate import prediction, printing
+    from gpsim.annotate import prediction
     from gpsim.annotate.model import load_model
-    from gpsim.reading.imports import parse_imports
-    from gpsim.reading.roles import parse_roles
+    from gpsim.data.reading.imports import parse_imports
+    from gpsim.data.reading.roles import parse_roles
+    from gpsim.report import annotation_text as printing
 
     roles = parse_roles(columns)
     inputs, files = inputs or [], parse_imports(features, None, None, roles)

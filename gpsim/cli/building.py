@@ -28,12 +28,12 @@ from gpsim.cli.options import (
     with_flags,
 )
 from gpsim.cli.outputs import show
-from gpsim.layout import REPORT_FILE
-from gpsim.progress import log
+from gpsim.core.layout import REPORT_FILE
+from gpsim.core.progress import log
 from gpsim.report import printing
 
 if TYPE_CHECKING:
-    from gpsim.model import Model
+    from gpsim.model.model import Model
 
 app = typer.Typer()
 
@@ -47,7 +47,7 @@ def demo(
     force: Force = False,
 ) -> None:
     """Run the whole job on a toy collection, with no network."""
-    from gpsim import demo
+    from gpsim.cli import demo
 
     _print_run(*demo.run(output, cluster_of(None, workers, None), force))
     print(f"\n{demo.ADVICE}")
@@ -80,7 +80,7 @@ def index(
 ) -> None:
     """Describe items and save their vectors and distances in a store."""
     from gpsim import api
-    from gpsim.reading.roles import parse_roles
+    from gpsim.data.reading.roles import parse_roles
 
     api.index(
         source,
@@ -122,7 +122,7 @@ def train(
     force: Force = False,
 ) -> None:
     """Evolve a formula for each class, and classify the test rows."""
-    from gpsim.settings import read_settings
+    from gpsim.model.settings import read_settings
 
     settings = read_settings(preset, config, with_flags(assignments, seed=seed))
     # Only now, so that a wrong setting is refused at once.
@@ -157,8 +157,8 @@ def sweep(
     force: Annotated[bool, Option("--force", help="Discard the folder's saved work.")] = False,
 ) -> None:
     """Try many settings, rank them on held-out rows, and test the best."""
-    from gpsim.sweep import probe, runner
-    from gpsim.using import inspection
+    from gpsim.report import inspection
+    from gpsim.sweeps import probe, runner
 
     if submit and not cluster and Path("cluster.yaml").exists():
         cluster = Path("cluster.yaml")
@@ -169,7 +169,7 @@ def sweep(
         elif not output:
             raise InputError("The sweep has no folder to write. Name one with -o DIR.")
         elif submit:
-            from gpsim.sweep import submission
+            from gpsim.sweeps import submission
 
             print(submission.submit(plan, output, place, force))
         else:
@@ -179,6 +179,6 @@ def sweep(
 
 
 def _print_run(model: "Model", metrics: dict[str, Any]) -> None:
-    from gpsim.using.inspection import describe_model
+    from gpsim.report.inspection import describe_model
 
     print(printing.summary({**describe_model(model), "metrics": metrics}))

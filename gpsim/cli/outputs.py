@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from descriptors import InputError
-from gpsim.files import check_not_input, check_target, writing
-from gpsim.layout import DETAILS_FILE, MODEL_FILE, is_sweep, run_folder
-from gpsim.progress import log
+from gpsim.core.files import check_not_input, check_target, writing
+from gpsim.core.layout import DETAILS_FILE, MODEL_FILE, is_sweep, run_folder
+from gpsim.core.progress import log
+from gpsim.core.text import format_json
 from gpsim.report import printing
 
 if TYPE_CHECKING:
-    from gpsim.using.retrieval import Search
+    from gpsim.model.retrieval import Search
 
 F = TypeVar("F", bound=StrEnum)
 
@@ -58,19 +59,18 @@ def emit(texts: Iterable[str], output: Path | None, force: bool) -> None:
 
 
 def show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
-    print(printing.format_json(result) if as_json else as_text(result) + "\n", end="")
+    print(format_json(result) if as_json else as_text(result) + "\n", end="")
 
 
 def inspected(path: Path, form: Export, labels: list[str], exact: bool, thumbnails: bool) -> str:
-    from gpsim.report import listings
-    from gpsim.using import inspection
+    from gpsim.report import inspection, listings
 
     facts = inspection.inspect(path, labels)
     has_classes = "simplified" in facts
     if labels and not has_classes:
         raise _no_formulas(path)
     if form is Export.json:
-        return printing.format_json(facts)
+        return format_json(facts)
     if form is Export.html:
         if labels or exact:
             raise InputError(
@@ -122,8 +122,8 @@ def _report(path: Path, thumbnails: bool) -> str:
 
 
 def searched(search: "Search", form: Listing, thumbnails: bool, workers: int | None) -> Iterable[str]:
-    from gpsim.reading import tables
-    from gpsim.using import trec
+    from gpsim.data.reading import tables
+    from gpsim.model import trec
 
     if form is Listing.trec:
         return trec.run_lines(search)
@@ -133,7 +133,7 @@ def searched(search: "Search", form: Listing, thumbnails: bool, workers: int | N
         return [sheet(search, thumbnails, workers)]
     hits = search.hits
     if form is Listing.json:
-        return [printing.format_json(search.metrics | {"hits": hits})]
+        return [format_json(search.metrics | {"hits": hits})]
     header, rows = ("query", "formula", "rank", "id", "label", "value"), map(dict.values, hits)
     if form is Listing.csv:
         return [tables.format_csv(header, rows)]

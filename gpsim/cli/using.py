@@ -31,7 +31,8 @@ from gpsim.cli.options import (
     cluster_of,
 )
 from gpsim.cli.outputs import Export, Listing, check_output, choose, emit, inspected, searched, show
-from gpsim.progress import log
+from gpsim.core.progress import log
+from gpsim.core.text import format_json
 from gpsim.report import printing
 
 app = typer.Typer()
@@ -68,10 +69,10 @@ def classify(
 ) -> None:
     """Predict the class of new items."""
     from gpsim import load_model
-    from gpsim.reading.imports import parse_imports
-    from gpsim.reading.roles import parse_roles
+    from gpsim.data.reading.imports import parse_imports
+    from gpsim.data.reading.roles import parse_roles
+    from gpsim.model import classification
     from gpsim.report import listings
-    from gpsim.using import classification
 
     roles = parse_roles(columns)
     inputs, files = inputs or [], parse_imports(features, distances, similarities, roles)
@@ -85,7 +86,7 @@ def classify(
         predictions = classification.classify(*arguments, cluster_of(cluster, workers, scheduler), roles)
         text = predictions.csv() if form is Format.csv else predictions.imageclef()
     elif as_json or (output and output.suffix.lower() == ".json"):
-        text = printing.format_json(classification.explain(*arguments, workers, roles))
+        text = format_json(classification.explain(*arguments, workers, roles))
     else:
         text = (
             "\n\n\n".join(map(listings.explanation, classification.explain(*arguments, workers, roles)))
@@ -128,10 +129,10 @@ def search(
 ) -> None:
     """List the items nearest to a query, under the formula of its class."""
     from gpsim import load_model
-    from gpsim.reading.imports import parse_imports
-    from gpsim.reading.roles import parse_roles
+    from gpsim.data.reading.imports import parse_imports
+    from gpsim.data.reading.roles import parse_roles
+    from gpsim.model import retrieval, trec
     from gpsim.report import listings
-    from gpsim.using import retrieval, trec
 
     roles = parse_roles(columns)
     queries, files = queries or [], parse_imports(features, distances, similarities, roles)
@@ -173,8 +174,8 @@ def evaluate(
     A missing prediction is wrong, and a missing answer lowers the completeness.
     """
     from gpsim.annotate import evaluation
-    from gpsim.reading.roles import parse_roles
-    from gpsim.using.predictions import evaluate
+    from gpsim.data.reading.roles import parse_roles
+    from gpsim.model.predictions import evaluate
 
     roles = parse_roles(columns)
     if roles and questions:
@@ -186,7 +187,7 @@ def evaluate(
         for path in predictions
     ]
     if as_json:
-        print(printing.format_json(results if len(results) > 1 else results[0]), end="")
+        print(format_json(results if len(results) > 1 else results[0]), end="")
     else:
         print("\n\n".join(map(printing.evaluation, results)))
 
@@ -205,7 +206,7 @@ def score(
     It uses the training and validation rows that 'train' would.
     """
     from gpsim import Formula, Store
-    from gpsim.settings import read_settings
+    from gpsim.model.settings import read_settings
     from gpsim.training import runs
 
     parsed, settings = Formula.parse(formula), read_settings(preset, config, assignments or [])
@@ -256,9 +257,8 @@ def edit(
 ) -> None:
     """Make a model with other formulas for some classes."""
     from gpsim import load_model
-    from gpsim.report import listings
+    from gpsim.report import inspection, listings
     from gpsim.training import editing
-    from gpsim.using import inspection
 
     store = store or editing.training_store(model)
     check_output(output, force, model, store)

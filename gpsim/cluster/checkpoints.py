@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from descriptors import InputError
-from gpsim.layout import CHECKPOINT_FILE, LOCK_FILE
-from gpsim.progress import log
-from gpsim.threads import repeating
+from gpsim.core.layout import CHECKPOINT_FILE, LOCK_FILE
+from gpsim.core.progress import log
+from gpsim.core.threads import repeating
 
 if TYPE_CHECKING:
     from filelock import SoftFileLease

@@ -16,7 +16,7 @@ from gpsim.cluster.local import LOOPBACK, Processes
 from gpsim.cluster.pool import POLL_SECONDS, Pool
 from gpsim.cluster.settings import Cluster, Tls
 from gpsim.cluster.workers import ClusterError
-from gpsim.threads import repeating
+from gpsim.core.threads import repeating
 
 CONNECT_SECONDS = 10
 CONFIG = {

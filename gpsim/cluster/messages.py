@@ -14,9 +14,9 @@ from typing import Any
 import cloudpickle
 
 import descriptors
-import gpsim
 from gpsim.cluster.workers import Shared
-from gpsim.threads import one_blas_thread
+from gpsim.core.threads import one_blas_thread
+from gpsim.core.version import __version__
 
 
 class _Packer(cloudpickle.Pickler):
@@ -62,10 +62,10 @@ def unpack(reply: bytes) -> tuple[Any, Exception | None]:
 def version() -> str:
     """With a digest of the source, because two checkouts can share a version number."""
     digest = hashlib.sha256()
-    for package in (descriptors, gpsim):
-        for path in sorted(Path(str(package.__file__)).parent.rglob("*.py")):
+    for package in (Path(descriptors.__file__).parent, Path(__file__).parents[1]):
+        for path in sorted(package.rglob("*.py")):
             digest.update(path.read_bytes())
-    return f"{gpsim.__version__} ({digest.hexdigest()[:8]})"
+    return f"{__version__} ({digest.hexdigest()[:8]})"
 
 
 def introduce(dask_worker: Any) -> tuple[str, str]:

@@ -22,7 +22,7 @@ from distributed import Client
 from descriptors import InputError
 from gpsim.cluster import messages
 from gpsim.cluster.workers import ClusterError, Shared, Workers
-from gpsim.progress import QUIET_SECONDS, duration, log
+from gpsim.core.progress import QUIET_SECONDS, duration, log
 
 R = TypeVar("R")
 

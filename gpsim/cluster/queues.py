@@ -20,7 +20,7 @@ from typing import NamedTuple
 from gpsim.cluster import directives
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.workers import ClusterError
-from gpsim.progress import duration
+from gpsim.core.progress import duration
 
 # How long one command may take: as long as `wait`, within these bounds.
 LEAST_SECONDS, MOST_SECONDS = 10, 60

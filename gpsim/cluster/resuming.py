@@ -7,9 +7,10 @@ from typing import Any
 
 from gpsim.cluster.checkpoints import discard, open_checkpoints
 from gpsim.cluster.settings import Cluster
+from gpsim.cluster.starting import start_workers
 from gpsim.cluster.work import STEP_SECONDS, Work
-from gpsim.layout import parts_folder
-from gpsim.progress import Progress
+from gpsim.core.layout import parts_folder
+from gpsim.core.progress import Progress
 
 
 @contextmanager
@@ -23,7 +24,7 @@ def resuming(
             saved = None
             if seconds > STEP_SECONDS or parts.exists():  # A short run is quicker to repeat.
                 saved = stack.enter_context(open_checkpoints(parts, facts(), force))
-            with cluster.connect(seconds) as workers, progress.shown(lambda: "Training"):
+            with start_workers(cluster, seconds) as workers, progress.shown(lambda: "Training"):
                 yield Work(workers, saved, progress)
         discard(parts)
     finally:

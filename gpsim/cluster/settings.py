@@ -1,17 +1,14 @@
 """Where work runs: the command line's flags and `cluster.yaml`. See docs/clusters.md."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FilePath, PlainSerializer
 
 from descriptors import InputError
-from gpsim.cluster.workers import HERE, Workers
-from gpsim.config import Lower, build, listed, naming, read_yaml
-from gpsim.threads import cores
+from gpsim.core.config import Lower, build, listed, naming, read_yaml
+from gpsim.core.threads import cores
 
 SECONDS_TO_START = 3  # Roughly: a worker has to import the libraries and load the kernels.
 PATIENCE, QUEUE_PATIENCE = 15 * 60, 24 * 3600
@@ -102,17 +99,6 @@ class Cluster(BaseModel):
     def processes(self, seconds: float) -> int:
         """Unless told otherwise, as many local workers as a job of about this length repays."""
         return self.workers or max(1, min(cores(), int(seconds / SECONDS_TO_START)))
-
-    @contextmanager
-    def connect(self, seconds: float) -> Iterator[Workers]:
-        """Workers for a job that would take one core about this long. One local worker is this process."""
-        if self.is_local and self.processes(seconds) == 1:
-            yield HERE
-        else:
-            from gpsim.cluster.connection import connect
-
-            with connect(self, self.processes(seconds)) as pool:
-                yield pool
 
 
 def read_cluster(path: Path | None, workers: int | None, scheduler: str | None) -> Cluster:

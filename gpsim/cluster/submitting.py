@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from gpsim.cluster.queues import BatchJob, Queue, Refusal
 from gpsim.cluster.workers import ClusterError
-from gpsim.progress import duration, log
+from gpsim.core.progress import duration, log
 
 FIRST_PAUSE, LONGEST_PAUSE = 1, 60  # Seconds between tries. Each pause is twice the last.
 # A queue that has taken no job yet most likely objects to the cluster file. Unless that sets `wait`,

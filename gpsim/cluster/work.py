@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from gpsim.cluster.checkpoints import Checkpoints
 from gpsim.cluster.workers import HERE, Workers
-from gpsim.progress import Progress
-from gpsim.threads import in_threads
+from gpsim.core.progress import Progress
+from gpsim.core.threads import in_threads
 
 # What one task holds is also what a lost worker costs. Batches are what limits the number of workers.
 STEP_SECONDS, BATCH_SECONDS = 5, 10

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from descriptors import InputError
-from gpsim.threads import cores, in_order
+from gpsim.core.threads import cores, in_order
 
 T = TypeVar("T")
 R = TypeVar("R")

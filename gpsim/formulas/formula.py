@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from descriptors import InputError
-from gpsim.errors import unknown
+from gpsim.core.errors import unknown
 from gpsim.formulas.operators import DIVIDE, OPERATORS, Operator, Tree, pack, unpack
 
 T = TypeVar("T")
@@ -72,12 +72,12 @@ class Formula:
         return type(self).parse, (str(self),)  # For joblib and copy.
 
     def _repr_latex_(self) -> str:
-        from gpsim.report.notation import latex
+        from gpsim.formulas.notation import latex
 
         return f"${latex(self)}$"
 
     def _repr_html_(self) -> str:
-        from gpsim.report.trees import formula_html
+        from gpsim.formulas.drawing import formula_html
 
         return formula_html(self)
 
@@ -120,7 +120,7 @@ class Formulas(dict[Any, Formula]):
     """By class. A notebook shows them as maths and trees."""
 
     def _repr_html_(self) -> str:
-        from gpsim.report.trees import formulas_html
+        from gpsim.formulas.drawing import formulas_html
 
         return formulas_html(self)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from gpsim.report.svg import BLUE, FAINT, INK, LINE, ORANGE, drawing, short, tag, text, width_of
+from gpsim.core.svg import BLUE, FAINT, INK, LINE, ORANGE, drawing, short, tag, text, width_of
 
 Point = tuple[float, float]
 Dot = tuple[float, float, str]  # With its tooltip.

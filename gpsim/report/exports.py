@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from gpsim.core.text import shown
+from gpsim.formulas.drawing import forest
 from gpsim.formulas.formula import Formula, node_name
+from gpsim.formulas.notation import latex, latex_text
 from gpsim.formulas.operators import OPERATORS, Operator
-from gpsim.report.notation import latex, latex_text
-from gpsim.report.printing import shown
-from gpsim.report.trees import forest
 
 PYTHON = '''"""Formulas evolved by gpsim. This file needs only NumPy."""
 

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from gpsim.decision.stack import VOTES
+from gpsim.core.text import shown
 from gpsim.formulas.formula import READABLE, Formula, node_name
-from gpsim.report.printing import shown, table
+from gpsim.model.decision.stack import VOTES
+from gpsim.report.printing import table
 
 
 def tree(formula: Formula) -> str:

@@ -12,9 +12,9 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from descriptors import InputError, sha256
-from gpsim import __version__
-from gpsim.reading.items import Image
-from gpsim.threads import in_threads
+from gpsim.core.threads import in_threads
+from gpsim.core.version import __version__
+from gpsim.data.reading.items import Image
 
 SIDE = 96  # Of a thumbnail, in pixels.
 

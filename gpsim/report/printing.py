@@ -1,18 +1,14 @@
 """Results as text for a terminal."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from operator import call
 from typing import Any
 
-from gpsim.progress import duration
+from gpsim.core.progress import duration
+from gpsim.core.text import assignments, shown, spread
 
 MOST_TWINS = 10
 WIDEST_CONFUSION = 20  # Classes. Past that a matrix is unreadable, and its largest cells are listed.
-
-
-def format_json(content: object) -> str:
-    return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
 
 
 def table(header: Sequence[str], rows: Iterable[Iterable[object]], left: Sequence[int] = (0,)) -> str:
@@ -21,13 +17,6 @@ def table(header: Sequence[str], rows: Iterable[Iterable[object]], left: Sequenc
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     pads = [str.ljust if i in left else str.rjust for i in range(len(widths))]
     return "\n".join("  ".join(map(call, pads, line, widths)).rstrip() for line in lines)
-
-
-def shown(value: object) -> str:
-    if value is None:
-        return "-"
-    text = f"{value:.3f}" if isinstance(value, float) else str(value)
-    return text if text.isprintable() else repr(text)  # A label must not steer the terminal.
 
 
 def verdict(metrics: dict[str, Any], noun: str = "test items") -> str:
@@ -81,7 +70,7 @@ def fitness(scores: dict[str, Any]) -> str:
 def summary(facts: dict[str, Any], exact: bool = True) -> str:
     """Of whatever `inspection.inspect` describes."""
     if "questions" in facts:
-        from gpsim.annotate import printing
+        from gpsim.report import annotation_text as printing
 
         return printing.summary(facts)
     if facts["kind"] == "model":
@@ -162,15 +151,6 @@ def _store(facts: dict[str, Any]) -> str:
     if facts["classes"]:
         tables.append(table(("class", "items"), facts["classes"].items()))
     return "\n\n".join(["\n".join(lines), *tables])
-
-
-def assignments(values: dict[str, Any]) -> str:
-    return " ".join(f"{key}={value}" for key, value in values.items()) or "the fixed settings"
-
-
-def spread(row: dict[str, Any]) -> str:
-    """A mean accuracy in %, with its standard deviation if it has one."""
-    return f"{100 * row['mean']:.1f}" + ("" if row["sd"] is None else f" ± {100 * row['sd']:.1f}")
 
 
 def sweep_state(facts: dict[str, Any]) -> str:

@@ -10,16 +10,16 @@ from typing import Any
 
 from markupsafe import Markup
 
-from gpsim import hdf5, layout
-from gpsim.files import read_text
-from gpsim.model import Model, load_model
-from gpsim.reading.items import Image
-from gpsim.reading.tables import read_records
+from gpsim.core import hdf5, layout
+from gpsim.core.files import read_text
+from gpsim.core.svg import BLUE, ORANGE
+from gpsim.data.reading.items import Image
+from gpsim.data.reading.tables import read_records
+from gpsim.formulas.drawing import tree
+from gpsim.formulas.notation import mathml
+from gpsim.model.model import Model, load_model
 from gpsim.report import page, printing
 from gpsim.report.charts import Cell, Plot, heat_map
-from gpsim.report.notation import mathml
-from gpsim.report.svg import BLUE, ORANGE
-from gpsim.report.trees import tree
 
 # These keep a report of any run at a few megabytes.
 MOST_PICTURES, MOST_LISTED, MOST_POINTS = 1500, 200, 200

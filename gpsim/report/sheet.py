@@ -1,8 +1,8 @@
 """A search as a contact sheet."""
 
+from gpsim.model.retrieval import Search
 from gpsim.report import page
 from gpsim.report.listings import search_verdict
-from gpsim.using.retrieval import Search
 
 MOST_CARDS = 2000
 

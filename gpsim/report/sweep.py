@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from gpsim import hdf5, layout
-from gpsim.reading.tables import read_records
+from gpsim.core import hdf5, layout
+from gpsim.core.svg import BLUE, FAINT, ORANGE
+from gpsim.core.text import assignments, spread
+from gpsim.data.reading.tables import read_records
 from gpsim.report import page, printing
 from gpsim.report.charts import Dot, Plot
-from gpsim.report.svg import BLUE, FAINT, ORANGE
-from gpsim.sweep import noise
-from gpsim.sweep.grid import SCORE
-from gpsim.sweep.status import read_status
+from gpsim.sweeps import noise
+from gpsim.sweeps.grid import SCORE
+from gpsim.sweeps.status import read_status
 
 MOST_ROWS, MOST_POINTS, MOST_VALUES = 200, 2000, 12
 
@@ -40,7 +41,7 @@ def report(folder: Path) -> str:
         with hdf5.reading(folder):
             splits = list(_splits(folder, status.get("round", 1)))
     state = printing.sweep_state(status)
-    return page.render("sweep.html", status=status, state=state, splits=splits, spread=printing.spread)
+    return page.render("sweep.html", status=status, state=state, splits=splits, spread=spread)
 
 
 def _splits(folder: Path, folds: int) -> Iterator[dict[str, Any]]:
@@ -148,7 +149,7 @@ def _cost(scores: Column, seconds: dict[Setting, float]) -> Markup:
     points: list[Dot] = []
     for setting, mean in zip(scores.settings, 100 * np.nanmean(scores.values, axis=1), strict=True):
         if setting in seconds:
-            name = printing.assignments(dict(zip(scores.keys, setting, strict=True)))
+            name = assignments(dict(zip(scores.keys, setting, strict=True)))
             points.append((seconds[setting], mean, f"{name}: {mean:.1f}%"))
     front: list[Dot] = []
     for point in sorted(points, key=lambda point: (point[0], -point[1])):

@@ -6,7 +6,7 @@ from typing import Any
 
 from gpsim.formulas.formula import Formula, bind
 from gpsim.formulas.operators import pack
-from gpsim.model import Candidate
+from gpsim.model.model import Candidate
 from gpsim.training.problems import Problems, Queries
 from gpsim.training.records import Outcome
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from gpsim import limits
 from gpsim.cluster.work import Work
-from gpsim.decision.ridge import Kernels, ordinary, powered
-from gpsim.decision.stack import fit_stack
-from gpsim.decision.voting import vote
+from gpsim.core import limits
+from gpsim.core.threads import SLAB, one_blas_thread, spans
 from gpsim.formulas.formula import Formula
-from gpsim.metrics import compare
-from gpsim.model import Model, leaves
-from gpsim.ranges import spaced
-from gpsim.settings import PRESETS, Settings, make_settings
-from gpsim.threads import SLAB, one_blas_thread, spans
+from gpsim.model.decision.ridge import Kernels, ordinary, powered
+from gpsim.model.decision.stack import fit_stack
+from gpsim.model.decision.voting import vote
+from gpsim.model.metrics import compare
+from gpsim.model.model import Model, leaves
+from gpsim.model.ranges import spaced
+from gpsim.model.settings import PRESETS, Settings, make_settings
 from gpsim.training.data import SAMPLE, Data
 from gpsim.training.learning import Fit, fit_variants, kernels_of
 from gpsim.training.problems import Problems

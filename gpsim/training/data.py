@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from descriptors import InputError
-from gpsim import limits
-from gpsim.config import Conflict
-from gpsim.decision.nystrom import add_doubtful
-from gpsim.decision.ridge import Leaves
-from gpsim.errors import some
-from gpsim.metrics import measure
-from gpsim.model import Model, leaves
-from gpsim.reading.items import Image
-from gpsim.settings import Settings
-from gpsim.splits import Split, is_one_group_each, stratified, unit_codes
-from gpsim.threads import SLAB
-from gpsim.views import View
+from gpsim.core import limits
+from gpsim.core.config import Conflict
+from gpsim.core.errors import some
+from gpsim.core.threads import SLAB
+from gpsim.data.reading.items import Image
+from gpsim.data.splits import Split, is_one_group_each, stratified, unit_codes
+from gpsim.data.views import View
+from gpsim.model.decision.nystrom import add_doubtful
+from gpsim.model.decision.ridge import Leaves
+from gpsim.model.metrics import measure
+from gpsim.model.model import Model, leaves
+from gpsim.model.settings import Settings
 
 SAMPLE = 2000  # Rows, at most, on which the stack's kernels are tuned and its weights fitted.
 CROSSFITS = 3

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gpsim import __version__
-from gpsim.model import Model, leaves
-from gpsim.settings import PRESETS, Settings, make_settings
-from gpsim.store import Store
+from gpsim.core.version import __version__
+from gpsim.data.store import Store
+from gpsim.model.model import Model, leaves
+from gpsim.model.predictions import Predictions
+from gpsim.model.settings import PRESETS, Settings, make_settings
 from gpsim.training.data import Data
-from gpsim.using.predictions import Predictions
 
 LIBRARIES = "numpy", "scipy", "numba", "deap", "scikit-learn"
 MISTAKES, NEIGHBOURS = 12, 3

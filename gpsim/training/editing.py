@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from descriptors import InputError
-from gpsim import hdf5
-from gpsim.files import read_text
+from gpsim.core import hdf5
+from gpsim.core.files import read_text
+from gpsim.core.layout import DETAILS_FILE, run_folder
+from gpsim.core.progress import log
+from gpsim.data.store import Store
 from gpsim.formulas.formula import Formula, bind
-from gpsim.layout import DETAILS_FILE, run_folder
-from gpsim.model import Model
-from gpsim.progress import log
-from gpsim.store import Store
+from gpsim.model.model import Model
 from gpsim.training.anatomy import importance
 from gpsim.training.problems import Problems
 from gpsim.training.runs import store_data

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, Self
 from deap import gp
 from deap.tools import selection
 
+from gpsim.formulas.kernel.program import flatten, heights
 from gpsim.formulas.operators import OPERATORS, Tree, pack
-from gpsim.kernel.program import flatten, heights
-from gpsim.settings import Settings
+from gpsim.model.settings import Settings
 
 FIRST_HEIGHTS = 2, 5
 MUTATION_HEIGHTS = 0, 3

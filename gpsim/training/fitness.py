@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from gpsim.formulas.kernel.program import compile_trees
+from gpsim.formulas.kernel.ranking import count_hits
 from gpsim.formulas.operators import Tree
-from gpsim.kernel.program import compile_trees
-from gpsim.kernel.ranking import count_hits
 
 
 @dataclass(frozen=True)

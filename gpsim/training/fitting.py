@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 
 from descriptors.arrays import State
-from gpsim.pairs import all_pairs, between, fill
+from gpsim.data.pairs import all_pairs, between, fill
+from gpsim.data.views import SCALED, View
 from gpsim.training.scaling import fit_scaling
-from gpsim.views import SCALED, View
 
 if TYPE_CHECKING:
     from descriptors.distances import Vectors

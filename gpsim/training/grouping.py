@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gpsim.errors import some
-from gpsim.progress import log
-from gpsim.splits import Split, unit_codes
-from gpsim.store import Store
+from gpsim.core.errors import some
+from gpsim.core.progress import log
+from gpsim.data.splits import Split, unit_codes
+from gpsim.data.store import Store
 
 
 def describe_groups(store: Store, split_name: str, split: Split) -> dict[str, Any]:

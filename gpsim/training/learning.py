@@ -11,16 +11,16 @@ from descriptors import InputError
 from descriptors.arrays import State
 from gpsim.cluster.work import Work
 from gpsim.cluster.workers import Shared
-from gpsim.decision.nystrom import fit_low_rank
-from gpsim.decision.ridge import Kernels, fit_kernels
-from gpsim.decision.stack import VOTES, Stack, fit_stack
-from gpsim.decision.voting import support
+from gpsim.core.threads import SLAB, spans
+from gpsim.data.splits import Split, make_split, unit_codes
 from gpsim.formulas.formula import Formula
-from gpsim.model import Model, landmarks, leaves
-from gpsim.ranges import measure_range, sizes_of, spaced
-from gpsim.settings import Settings
-from gpsim.splits import Split, make_split, unit_codes
-from gpsim.threads import SLAB, spans
+from gpsim.model.decision.nystrom import fit_low_rank
+from gpsim.model.decision.ridge import Kernels, fit_kernels
+from gpsim.model.decision.stack import VOTES, Stack, fit_stack
+from gpsim.model.decision.voting import support
+from gpsim.model.model import Model, landmarks, leaves
+from gpsim.model.ranges import measure_range, sizes_of, spaced
+from gpsim.model.settings import Settings
 from gpsim.training.anatomy import candidates, importance
 from gpsim.training.data import CROSSFITS, Data, check_k
 from gpsim.training.problems import Problems

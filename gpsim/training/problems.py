@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gpsim.cluster.workers import HERE, Shared, Workers
-from gpsim.errors import some
+from gpsim.core.errors import some
+from gpsim.core.progress import log
+from gpsim.core.threads import SLAB, spans
 from gpsim.formulas.formula import Formula, bind
 from gpsim.formulas.operators import Tree, pack
-from gpsim.model import leaves
-from gpsim.progress import log
-from gpsim.settings import Settings
-from gpsim.threads import SLAB, spans
+from gpsim.model.model import leaves
+from gpsim.model.settings import Settings
 from gpsim.training.data import Data
 from gpsim.training.fitness import Problem, ffp4, hits
 

@@ -14,7 +14,7 @@ from descriptors.jit import clock
 from gpsim.cluster.work import STEP_SECONDS, Work, run_jobs
 from gpsim.cluster.workers import HERE, Workers
 from gpsim.formulas.operators import Tree, pack
-from gpsim.settings import EVOLUTION, Settings
+from gpsim.model.settings import EVOLUTION, Settings
 from gpsim.training import evolution
 from gpsim.training.data import generation_seconds
 from gpsim.training.evolution import Generation, State

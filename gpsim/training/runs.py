@@ -10,11 +10,10 @@ import numpy as np
 from gpsim.cluster.resuming import resuming
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.work import Work
-from gpsim.config import format_yaml
-from gpsim.errors import some
-from gpsim.files import check_target, writing
-from gpsim.formulas.formula import Formula, bind
-from gpsim.layout import (
+from gpsim.core.config import format_yaml
+from gpsim.core.errors import some
+from gpsim.core.files import check_target, writing
+from gpsim.core.layout import (
     DETAILS_FILE,
     HISTORY_FILE,
     METRICS_FILE,
@@ -26,15 +25,17 @@ from gpsim.layout import (
     SETTINGS_FILE,
     SPLIT_FILE,
 )
-from gpsim.metrics import calibration_error
-from gpsim.model import Model
-from gpsim.progress import log
-from gpsim.reading.tables import format_csv
-from gpsim.report.printing import format_json
+from gpsim.core.progress import log
+from gpsim.core.text import format_json
+from gpsim.data.reading.tables import format_csv
+from gpsim.data.splits import make_split, training_groups
+from gpsim.data.store import Store
+from gpsim.formulas.formula import Formula, bind
+from gpsim.model.metrics import calibration_error
+from gpsim.model.model import Model
+from gpsim.model.predictions import Predictions
+from gpsim.model.settings import Settings
 from gpsim.report.run import report
-from gpsim.settings import Settings
-from gpsim.splits import make_split, training_groups
-from gpsim.store import Store
 from gpsim.training import baselines
 from gpsim.training.data import Data
 from gpsim.training.details import details
@@ -43,7 +44,6 @@ from gpsim.training.grouping import count_twins_across, describe_groups
 from gpsim.training.learning import train
 from gpsim.training.problems import Problems
 from gpsim.training.records import Outcome
-from gpsim.using.predictions import Predictions
 
 HISTORY = "class", "generation", "best", "validation", "mean", "mean_size", "new", "formula"
 

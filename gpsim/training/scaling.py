@@ -4,8 +4,8 @@ import numpy as np
 
 from descriptors.arrays import State
 from descriptors.fitted import standard
-from gpsim.decision.ridge import held_out_error
-from gpsim.splits import codes, stratified
+from gpsim.data.splits import codes, stratified
+from gpsim.model.decision.ridge import held_out_error
 
 WIDE = 16  # Columns. Embeddings and histograms have at least as many.
 ONE_UNIT = 100  # Columns in one unit deviate by no more than this, in times the median deviation.

@@ -466,7 +466,7 @@ def test_a_frames_columns_meet_their_questions_by_name(table):
 
 
 def test_too_many_cases_for_the_memory_are_refused(monkeypatch):
-    monkeypatch.setattr("gpsim.limits.memory", lambda: 10**9)
+    monkeypatch.setattr("gpsim.core.limits.memory", lambda: 10**9)
     with pytest.raises(InputError, match=r"auto, on 10,000 cases, needs at least 1\.6 GB"):
         AutoAnnotator().fit(np.arange(10_000)[:, None], np.arange(10_000) % 2)
 

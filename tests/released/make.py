@@ -18,13 +18,13 @@ from unittest import mock
 
 import numpy as np
 import SimpleITK as sitk
+from gpsim.progress import log
 from PIL import Image
 from scipy.spatial.distance import cdist
 
 from gpsim import GPSimClassifier, load_model
 from gpsim.annotate import jobs
 from gpsim.cli import main
-from gpsim.progress import log
 from gpsim.training import evolution
 
 HERE = Path(__file__).resolve().parent

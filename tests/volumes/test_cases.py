@@ -9,9 +9,9 @@ from descriptors.registry import SETS, VOLUME
 from descriptors.volume.scan import load_scan
 from gpsim import Store, load_model
 from gpsim.cluster.workers import HERE
-from gpsim.indexing import tasks
-from gpsim.reading.sources import from_table
-from gpsim.using.inputs import read_inputs
+from gpsim.data.indexing import tasks
+from gpsim.data.reading.sources import from_table
+from gpsim.model.inputs import read_inputs
 from tests.volumes.scans import abdomen, write
 
 HEADER = "id,image,lesion,liver,vessels,X0,Y0,Z0,X1,Y1,Z1,label"

@@ -13,10 +13,10 @@ from descriptors import InputError, sha256
 from descriptors.registry import VOLUME
 from descriptors.volume.case import Case, Mask
 from descriptors.volume.scan import load_scan, load_sent
-from gpsim.indexing.extraction import digests
-from gpsim.reading.cases import check_new_cases
-from gpsim.reading.sources import from_table
-from gpsim.reading.tables import write_csv
+from gpsim.data.indexing.extraction import digests
+from gpsim.data.reading.cases import check_new_cases
+from gpsim.data.reading.sources import from_table
+from gpsim.data.reading.tables import write_csv
 from tests.volumes.scans import abdomen, ball, features, itk, refused, whole, write
 
 IMAGE, _, LIVER, _ = abdomen().values()

@@ -1,0 +1,1 @@
+"""Errors, files, limits and progress: what every other layer builds on."""

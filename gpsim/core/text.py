@@ -1,0 +1,27 @@
+"""Small pieces of text that messages, files and reports all write in the same way."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+
+def format_json(content: object) -> str:
+    return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+
+
+def shown(value: object) -> str:
+    """Return a value as a table shows it. A label must not be able to steer the terminal."""
+    if value is None:
+        return "-"
+    text = f"{value:.3f}" if isinstance(value, float) else str(value)
+    return text if text.isprintable() else repr(text)
+
+
+def assignments(values: Mapping[str, Any]) -> str:
+    """Return settings as `--set` spells them."""
+    return " ".join(f"{key}={value}" for key, value in values.items()) or "the fixed settings"
+
+
+def spread(row: Mapping[str, Any]) -> str:
+    """Return a row's mean accuracy in %, with its standard deviation if it has one."""
+    return f"{100 * row['mean']:.1f}" + ("" if row["sd"] is None else f" ± {100 * row['sd']:.1f}")

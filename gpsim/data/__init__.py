@@ -1,0 +1,1 @@
+"""Reading users' files, indexing, the store, distances and splits."""

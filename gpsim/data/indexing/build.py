@@ -1,0 +1,223 @@
+"""From items and imported files to a store, new or grown."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from descriptors import InputError
+from descriptors.contract import Descriptor
+from descriptors.distances import Vectors
+from descriptors.extraction import join
+from descriptors.image.sketch import DESCRIPTOR as SKETCH
+from descriptors.registry import TEXT, resolve
+from gpsim.cluster.settings import Cluster
+from gpsim.core import limits
+from gpsim.core.errors import some
+from gpsim.core.files import check_target
+from gpsim.core.layout import parts_folder
+from gpsim.core.progress import log
+from gpsim.data.indexing.copies import find_copies, shared_scans
+from gpsim.data.indexing.extraction import digests, discard, extract
+from gpsim.data.indexing.growth import Growth, refusal
+from gpsim.data.indexing.recipes import TEXT_VIEW, check_same, descriptor_of, view_of
+from gpsim.data.pairs import all_pairs
+from gpsim.data.reading import cases
+from gpsim.data.reading.imports import Import
+from gpsim.data.reading.items import Items
+from gpsim.data.store import Contents, Entry, Store, write_store
+from gpsim.data.views import SCALED, View, check_names
+
+
+def index(
+    items: Items,
+    path: Path,
+    cluster: Cluster,
+    descriptors: Sequence[str] | None = None,
+    files: Sequence[Import] = (),
+    force: bool = False,
+) -> None:
+    """Write a store or, without `force`, add to the one at `path`.
+
+    For a new store of images or CT cases, `descriptors` defaults to the default set.
+    """
+    check_target(path, force=True)
+    matrices = any(file.source != "features" for file in files)
+    if len(items.ids) > (most := limits.MOST_MATRIX_ITEMS if matrices else limits.MOST_ITEMS):
+        raise InputError(
+            f"{items.origin} has {len(items.ids):,} items, and a store {'with imported matrices ' * matrices}"
+            f"holds at most {most:,}. Index a sample{', or pass vectors with --features' * matrices}."
+        )
+    with ExitStack() as stack:
+        old = None
+        if not force and path.exists() and path.stat().st_size:
+            old = Growth(stack.enter_context(_open(path)), items)
+        if descriptors is None:
+            descriptors = ["default"] if items.subjects and not old else []
+        _write(items, path, cluster, _choose(items, descriptors), files, old, force)
+    discard(parts_folder(path))
+    with Store(path) as store:
+        _report(store)
+
+
+def _open(path: Path) -> Store:
+    try:
+        return Store(path)
+    except InputError as error:
+        raise refusal(path, f"cannot be added to ({str(error).partition('. ')[0]})") from None
+
+
+def _choose(items: Items, names: Sequence[str]) -> list[Descriptor]:
+    """Those to extract. Text needs no naming, but naming it alone leaves the images out."""
+    others = [name for name in names if name.strip().lower() != TEXT]
+    if len(others) < len(names) and not items.texts:
+        raise InputError(f"{items.origin} has no text. Give a table with a text column.")
+    if items.cases:  # The liver paper's larger set is the default too.
+        others = ["ct2" if name.strip().lower() in ("default", "paper") else name for name in others]
+    chosen = resolve(others)
+    if wrong := [d.name for d in chosen if (d.source == "volume") != bool(items.cases)]:
+        remedy = "Choose from ct1, ct2 and their members" if items.cases else f"Give {cases.TABLE}"
+        raise InputError(f"The descriptors {some(wrong)} are not for the items of {items.origin}. {remedy}.")
+    return cases.suited(chosen, items.cases, items.origin) if items.cases else chosen
+
+
+def _write(
+    items: Items,
+    path: Path,
+    cluster: Cluster,
+    chosen: list[Descriptor],
+    files: Sequence[Import],
+    old: Growth | None,
+    force: bool,
+) -> None:
+    if not (items.subjects if chosen else files or items.texts or old):
+        raise InputError(
+            f"{items.origin} gives nothing to compare items by. Name descriptors and give it a path column, "
+            "give it a text column, or pass --features, --distances or --similarities. "
+            f"For CT, give {cases.TABLE}."
+        )
+    _check_memory(items, chosen)
+    # Imports go first, so that a wrong one stops the job before the slow part.
+    imported = [entry for file in files for entry in file.load(items)]
+    given = [*map(view_of, chosen), *([TEXT_VIEW] if items.texts else []), *(view for view, _ in imported)]
+    check_names([view.name for view in given])
+    views = _merge(old, given)
+    values: dict[str, Vectors] = {view.name: array for view, array in imported}
+    file_digests = digests(items.subjects) if any(view.is_extracted for view in views) else []
+    if old:
+        old.check_images(file_digests)
+        for view, array in imported:
+            old.check_import(view, array)
+        values |= {v.name: old.kept_import(v) for v in views if v.is_imported and v.name not in values}
+        added = old.additions([view.name for view in views])
+        values |= _extend(old, items, chosen, cluster)
+    if any(view.source == "image" for view in views):
+        chosen = [*chosen, SKETCH]
+    if new := [d for d in chosen if d.name not in values]:
+        values |= extract(items.subjects, new, cluster, parts_folder(path))
+    sketches = values.pop(SKETCH.name, None)
+    contents = Contents(file_digests, _copies(items, sketches), sketches)
+    entries = _entries(views, values, old, cluster.threads, len(items.ids) > limits.LARGE)
+    write_store(path, items, contents, entries, force or bool(old))
+    if old:
+        log.info(f"Added to {path}: {added}.")
+
+
+def _copies(items: Items, sketches: np.ndarray | None) -> np.ndarray:
+    if items.cases:
+        return shared_scans(items.cases)
+    if sketches is None:
+        return np.arange(len(items.ids))
+    return find_copies(sketches, items.training_labels().tolist())
+
+
+def _check_memory(items: Items, chosen: list[Descriptor]) -> None:
+    count = len(items.ids)
+    vectors = 4 * count * sum(d.n_features for d in chosen if not (d.sparse or d.fitted))
+    matrix = 10 * count**2 * (count <= limits.LARGE and any(not d.fitted for d in chosen))
+    limits.require_memory(vectors + matrix, f"Indexing {items.origin}", "Name fewer descriptors")
+
+
+def _merge(old: Growth | None, given: list[View]) -> list[View]:
+    """Old and new, in the order of a fresh store: images, text, and imports as the options sort them."""
+    views = dict(old.store.views) if old else {}
+    for view in given:
+        if old and (known := views.get(view.name)):
+            if known.source != view.source:
+                raise refusal(old.store.path, f"this would change its descriptor {view.name!r}")
+            if view.is_extracted:
+                check_same(known, view, str(old.store.path), "this command")
+            if view.fitted == SCALED and not known.fitted:  # With no metric named, the store's own holds.
+                view = replace(view, fitted=None)
+        views[view.name] = view
+    order = "image", "volume", "text", "features", "distances", "similarities"
+    return sorted(views.values(), key=lambda view: order.index(view.source))
+
+
+def _extend(old: Growth, items: Items, chosen: list[Descriptor], cluster: Cluster) -> dict[str, Vectors]:
+    """The vectors of the old extracted descriptors, for which only new items are described."""
+    path, named = old.store.path, {d.name: d for d in chosen}
+    views = [view for view in old.store.views.values() if view.is_extracted]
+    blocks = {view.name: [old.values(view)] for view in views}
+    if (sketches := old.store.sketches()) is not None:
+        blocks[SKETCH.name] = [sketches]
+    if views and len(old.new_rows):
+        descriptors = [named.get(view.name) or descriptor_of(view, str(path)) for view in views]
+        if sketches is not None:
+            descriptors.append(SKETCH)
+        for d in descriptors:
+            if not d.fitted and blocks[d.name][0].shape[1] != d.n_features:
+                raise refusal(path, f"its vectors of {d.name!r} do not have {d.n_features} values")
+        subjects = [items.subjects[row] for row in old.new_rows.tolist()]
+        for name, vectors in extract(subjects, descriptors, cluster, parts_folder(path)).items():
+            blocks[name].append(vectors)
+    order = np.argsort(np.concatenate([old.rows, old.new_rows]))
+    return {name: join(blocks.pop(name))[order] for name in list(blocks)}
+
+
+def _entries(
+    views: list[View], values: dict[str, Vectors], old: Growth | None, threads: int | None, is_large: bool
+) -> Iterator[Entry]:
+    for view in views:
+        own = values.get(view.name)
+        if view.fitted or (view.metric and is_large):
+            yield view, own, None
+        elif view.metric:
+            known = (old.rows, old.matrix(view)) if old and view.name in old.store.views else None
+            yield view, own, all_pairs(own, view, threads, known)
+        else:
+            yield view, None, own
+    if old:
+        old.check_untouched()  # As late as can be: the draft is about to replace it.
+
+
+def _report(store: Store) -> None:
+    ids, labels = store.items.ids, store.items.labels
+    clashes = [
+        f"{ids[first]} ({labels[first]}) = {ids[row]} ({labels[row]})"
+        for row, first in enumerate(store.identical)
+        if labels[row] and labels[first] and labels[row] != labels[first]
+    ]
+    if clashes:
+        log.warning(
+            f"Items that no descriptor tells apart have different labels: {some(clashes)}. "
+            "Check those labels, or add descriptors."
+        )
+    if copied := np.flatnonzero(store.copies != np.arange(len(store))).tolist():
+        kind = "cases share the scan of another" if store.items.cases else "images are near copies of others"
+        examples = some((f"{ids[row]} of {ids[store.copies[row]]}" for row in copied), 3)
+        log.info(f"{len(copied)} {kind}, and no drawn split will part them: {examples}.")
+    if not (store.items.paths or any(labels)):  # Answers come in a file of their own.
+        log.info(f"Wrote {store.path}: {len(ids)} items without class labels, with {', '.join(store.views)}.")
+        return
+    if unlabelled := [name for name, label in zip(ids, labels, strict=True) if not label]:
+        log.warning(
+            f"{len(unlabelled)} items have no label, so they will be classified but not scored: "
+            f"{some(unlabelled, 3)}."
+        )
+    log.info(
+        f"Wrote {store.path}: {len(ids)} items in {len(set(labels) - {''})} classes, "
+        f"with {', '.join(store.views)}."
+    )

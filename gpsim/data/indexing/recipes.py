@@ -1,0 +1,65 @@
+"""Between a descriptor and the view that records it, so that only like vectors are ever compared."""
+
+from descriptors import InputError, plugins
+from descriptors.contract import Descriptor
+from descriptors.embeddings import embedding, is_plain
+from descriptors.registry import OWN_NAMES, TEXT, resolve
+from gpsim.data.views import View
+
+TEXT_VIEW = View(TEXT, "text", "l2", fitted="tfidf")
+
+
+def view_of(d: Descriptor) -> View:
+    features = list(d.features) if d.features else None
+    return View(
+        d.name, d.source, d.metric, features=features, fitted=d.fitted, weights=d.weights, version=d.version
+    )
+
+
+def descriptor_of(view: View, owner: str) -> Descriptor:
+    """The descriptor that made the vectors of `owner`, which is a store or a model."""
+    if view.weights:
+        descriptor = embedding(view.name, view.weights, like=view.version)
+    elif view.name in OWN_NAMES or view.name in plugins.names():
+        (descriptor,) = resolve([view.name])
+    else:
+        raise InputError(
+            f"{owner} needs the plug-in descriptor {view.name!r}, which is not installed. "
+            "Install its package, or call descriptors.register first in the same Python process."
+        )
+    check_same(view, view_of(descriptor), owner, "this machine")
+    return descriptor
+
+
+def check_same(view: View, other: View, owner: str, place: object) -> None:
+    """Weights may have moved, as long as their digest is the same."""
+    if _differ_in_recipe(view, other):
+        earlier = owner if is_plain(str(view.version)) else place
+        raise InputError(
+            f"{owner} and {place} have {view.name!r} from the same weights, but {earlier} has it as an "
+            "earlier gpsim made it, without the model's own image processor or with its register tokens. "
+            "To go on in that way, give the images themselves, and do not name the descriptor again. "
+            "To mend it, index with --force and train again."
+        )
+    if (view.metric, view.fitted, view.version) != (other.metric, other.fitted, other.version):
+        raise InputError(
+            f"{owner} has {view.name!r} with {_made_with(view)}, but {place} has it with "
+            f"{_made_with(other)}. Use the former, or index with --force and train again."
+        )
+    if view.features != other.features:
+        raise InputError(
+            f"{owner} has other values in {view.name!r} than {place}. Index with --force and train again."
+        )
+
+
+def _differ_in_recipe(view: View, other: View) -> bool:
+    """Tell whether two embeddings have the same files, and only one has the plain recipe."""
+    shorter, longer = sorted([str(view.version), str(other.version)], key=len)
+    return bool(view.weights and other.weights) and longer.startswith(f"{shorter}+")
+
+
+def _made_with(view: View) -> str:
+    if view.weights:
+        digests = [part[:12] for part in str(view.version).split("+")]
+        return f"the weights {view.weights} (digest {'+'.join(digests)})"
+    return f"the metric {view.metric} and " + (f"version {view.version}" if view.version else "no version")

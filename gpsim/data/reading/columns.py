@@ -1,0 +1,155 @@
+"""What each column of a table of numbers is for: ids, data, or neither."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from gpsim.data.reading.items import locate
+from gpsim.data.reading.matrix import is_numbering
+from gpsim.data.reading.numerals import integer, is_number, is_quantity
+from gpsim.data.reading.roles import (
+    USUAL,
+    Roles,
+    find_header,
+    header_key,
+    is_inverse_difference,
+    is_patient,
+    split_mark,
+)
+from gpsim.data.reading.tables import column_names
+
+ID_NAMES = "id", "path"
+
+# Columns that would leak as features: the class, and row numbers, which often follow it.
+is_index = re.compile(
+    r"|id|path|index|no\.|nr\.|#|(row|image|(number_)?object)_?number|level_\d|unnamed:[ _]\d+|.+[_.]id"
+).fullmatch
+_is_camel_id = re.compile(r".*[a-z]I[Dd]").fullmatch  # PatientID, but not centroid.
+# The last are pyradiomics' and CellProfiler's notes on their own runs, of which a few are numbers.
+is_annotation = re.compile(
+    r"label|group|split(_\d+)?|text|(diagnostics|general_info|metadata)[_.].+|group_(index|number|length)"
+).fullmatch
+
+
+class Expected(NamedTuple):
+    """What is known beforehand, which tells ids that are numbers from data."""
+
+    ids: Collection[str]
+    height: int | None
+    widths: Collection[int]  # Empty for a feature table.
+    roles: Roles | None = None
+    features: Collection[
+        str
+    ] = ()  # The headers that a model was trained on, which are data whatever they say.
+
+
+class Columns:
+    """Those of one table, by number. `typical` is a row of its data, padded to the full width."""
+
+    def __init__(self, header: Sequence[str], typical: Sequence[str], expected: Expected) -> None:
+        self.header, self.typical, self.expected = header, typical, expected
+        self._roles = expected.roles or {}
+        self.names = names = column_names(header)
+        # An item may be called 'label' or 'index', and then heads a column of a matrix.
+        self._headings = headings = {
+            i: name
+            for i, name in enumerate(names)
+            if header[i] not in expected.ids and header[i] not in expected.features
+        }
+        self.indexes = {i for i, name in headings.items() if is_index(name) or _is_camel_id(header[i])}
+        self.annotations = {i for i, name in headings.items() if is_annotation(name)}
+        self.annotations |= {i for i, name in headings.items() if header_key(name) in USUAL["label"]}
+        self.annotations |= self.named("label", "split", "text")
+        self.patients = {i for i in headings if is_patient(header[i])} | self.named("group")
+        # ImageJ heads the pictures' names so, and numbers them in the column Slice.
+        self.titles = {i for i, name in headings.items() if name == "label" and expected.ids}
+        self.slices = {i for i, name in headings.items() if name == "slice"}
+
+    def named(self, *roles: str) -> set[int]:
+        """Return the columns to which the user gave one of these roles."""
+        wanted = [header for role in roles for header in self._roles.get(role, ())]
+        return {i for header in wanted if (i := find_header(header, self.header)) is not None}
+
+    def notes(self) -> list[int]:
+        """Return those that may say which patient a row is from, or which side of a split it is on."""
+        splits = {i for i, name in self._headings.items() if name.startswith("split") or name == "group"}
+        usual = {i for i, name in self._headings.items() if header_key(name) in USUAL["split"]}
+        marks = {i for i in self._headings if split_mark(self.typical[i])}
+        return sorted(self.patients | self.named("split") | splits & self.annotations | usual | marks)
+
+    def doubtful(self) -> list[int]:
+        """Those that may hold ids or text, so that only their cells can tell."""
+        words = {i for i, cell in enumerate(self.typical) if not is_quantity(cell)}
+        named = {i for i, name in enumerate(self.names) if name in ID_NAMES}
+        possible = {0} | self.indexes | self.patients | words | named
+        return sorted(possible - self.annotations | self.titles | self.named("id", "path"))
+
+    def find_ids(self, cells: Mapping[int, list[str]]) -> tuple[int, list[str]] | tuple[None, None]:
+        """Of the doubtful columns, the one that names or numbers the rows, spelled as the items' ids are."""
+        spelled = {i: self._spell(column) for i, column in cells.items()}
+        ranks = {i: rank for i in cells if (rank := self._rank(i, spelled[i]))}
+        if not ranks:
+            return None, None
+        best = max(ranks, key=lambda i: (ranks[i], not is_numbering(spelled[i])))
+        return best, spelled[best]
+
+    def data(self, cells: Mapping[int, list[str]], id_column: int | None) -> list[int]:
+        """One number makes a column data, so that a typo in it is refused and not taken for text."""
+        texts = {
+            i
+            for i, column in cells.items()
+            if not any(map(is_quantity, column)) and not all(map(is_number, column))
+        }
+        indexes = {i for i in self.indexes if not is_inverse_difference(self.header[i], cells.get(i, ()))}
+        left_out = {id_column, *indexes, *self.annotations, *self.patients, *self.slices, *texts}
+        left_out |= self.named("id", "path")
+        return [i for i in range(len(self.typical)) if i not in left_out]
+
+    def _rank(self, i: int, cells: list[str]) -> int:
+        """How surely these are the rows' ids: from 6, as the user says so, to 0, as they are not."""
+        ids, widths, width = self.expected.ids, self.expected.widths, len(self.typical)
+        name, distinct = self.names[i] if self.names else None, set(cells) - {""}
+        if i in self.named("id"):
+            return 6
+        if name == "id" and "id" in self._roles and not self._roles["id"]:
+            return 0  # The user wants the rows numbered.
+        if name is not None and is_inverse_difference(self.header[i], cells):
+            return 0
+        if name in ID_NAMES or i in self.named("path"):
+            return 5 if name == "id" else 4
+        if width == 1 or (i in self.titles and (len(distinct) < len(cells) or all(map(is_number, cells)))):
+            return 0
+        knows_items = 2 * sum(cell in ids for cell in distinct) > len(ids)
+        if 2 * sum(map(bool, map(is_number, cells))) < len(cells):
+            # Text that differs from row to row may be misspelled ids. To go by position would hide that.
+            return 3 if knows_items else 2 if 2 * len(distinct) > len(cells) else 0
+        may_number = i == 0 or i in self.indexes or i in self.patients
+        if len(distinct) < len(cells) or not may_number or "rank" in (name or ""):
+            return 0
+        if knows_items and width not in widths:
+            return 1 if is_numbering(cells) and not distinct.issuperset(ids) else 3
+        one_over = width - 1 in widths and all(map(str.isdigit, cells))
+        counts = not self.names and width not in widths and len(cells) > 2 and is_numbering(cells)
+        return int(i in self.indexes or one_over or counts)
+
+    def _spell(self, cells: list[str]) -> list[str]:
+        ids, counted = self.expected.ids, list(map(integer, cells))
+        if not any(map(is_number, cells)):
+            return _without_regions(cells, ids)
+        spellings = {integer(name): name for name in ids}
+        if is_numbering(counted) and not (spellings and spellings.keys() <= set(counted)):
+            return counted  # Mere row numbers.
+        return [
+            cell if cell in ids else spellings.get(n, cell) for cell, n in zip(cells, counted, strict=True)
+        ]
+
+
+def _without_regions(cells: list[str], ids: Collection[str]) -> list[str]:
+    """Return the images that ImageJ's labels name, as in 'a.png:0012-0034' and 'stack.tif:a'."""
+    if not any(":" in cell for cell in cells) or any(cell in ids for cell in cells if ":" in cell):
+        return cells
+    for position in (0, -1):
+        names = [cell.split(":")[position] for cell in cells]
+        if ids and (locate(list(ids), names) >= 0).all():
+            return names
+    return cells

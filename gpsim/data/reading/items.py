@@ -1,0 +1,151 @@
+"""Items, and how one file's ids are matched to another's."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import repeat
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+import numpy as np
+
+from descriptors import InputError
+from descriptors.loading import IMAGE_SUFFIXES
+from descriptors.volume.case import Case
+from gpsim.core.errors import some, unknown
+from gpsim.core.names import cell_key, folded
+from gpsim.data.splits import check_groups
+
+
+class Image(NamedTuple):
+    """A file to show. With its SHA-256, another file that has taken its place is not mistaken for it."""
+
+    path: str
+    digest: str = ""
+
+
+@dataclass(frozen=True)
+class Items:
+    """What the user says about each item. An empty string means that nothing is said."""
+
+    origin: Path
+    ids: list[str]
+    labels: list[str]
+    groups: list[str]
+    splits: dict[str, list[str]] = field(default_factory=dict)  # "train", "validation" or "test".
+    paths: list[Path] = field(default_factory=list)  # Empty where there are no images.
+    texts: list[str] = field(default_factory=list)  # Empty where there is no text column.
+    cases: list[Case] = field(default_factory=list)  # Empty where the items are not CT cases.
+    # Where the groups came from, each in words that follow "from", as in "the column 'MRN'".
+    group_sources: list[str] = field(default_factory=list)
+    columns: dict[str, list[str]] = field(default_factory=dict)  # A table's other columns, by header.
+
+    @property
+    def subjects(self) -> Sequence[Path | Case]:
+        """What descriptors are extracted from."""
+        return self.cases or self.paths
+
+    def images(self, digests: Sequence[str]) -> list[Image]:
+        return list(map(Image, map(str, self.paths), digests or repeat("")))
+
+    def marks(self, split: str = "split") -> np.ndarray:
+        """One named split. Rows with no label are test rows in all of them."""
+        splits = self.splits or {"split": [""] * len(self.ids)}
+        if split not in {"split", *splits}:
+            raise unknown(f"split in {self.origin} named", split, splits)
+        marks = splits.get(split) or next(iter(splits.values()))  # Columns may start at split_1.
+        return np.array([mark if label else "test" for mark, label in zip(marks, self.labels, strict=True)])
+
+    def training_labels(self) -> np.ndarray:
+        """Return the labels with those of the first split's test rows emptied, so that they have no say."""
+        return np.where(self.marks() == "test", "", self.labels)
+
+    def check(self) -> None:
+        """Refuse what would give wrong results later."""
+        check_ids(self.origin, self.ids)
+        self.check_labels()
+        for name, marks in self.splits.items():
+            # A labelled row without a mark may train, so its group cannot be held out.
+            sides = [mark or (label and "train") for mark, label in zip(marks, self.labels, strict=True)]
+            sources = f", with groups from {' and '.join(self.group_sources)}" if self.group_sources else ""
+            check_groups(f"{self.origin}, column {name}{sources}", self.groups, sides)
+
+    def check_labels(self) -> None:
+        spellings: dict[str, str] = {}
+        for label in dict.fromkeys(self.labels):
+            other = spellings.setdefault(label_key(label), label)
+            if other != label:
+                raise InputError(
+                    f"{self.origin} has both the labels {other!r} and {label!r}. "
+                    "Spell them alike if they are one class, and more differently if they are two."
+                )
+
+
+def label_key(label: str) -> str:
+    """The same for `CT`, `ct` and `CT.`, and for 1 and 1.0."""
+    return cell_key(label).rstrip(".") or label
+
+
+def check_ids(origin: object, ids: Sequence[str]) -> None:
+    if repeated := [name for name, count in Counter(ids).items() if count > 1]:
+        raise InputError(
+            f"{origin} has these ids more than once: {some(repeated)}. Give each item one, of its own."
+        )
+
+
+def row_numbers(count: int) -> list[str]:
+    """Ids for items that have none. Bare numbers could match another file's by accident."""
+    return [f"row{row + 1}" for row in range(count)]
+
+
+def figure_id(name: str) -> str:
+    """An id as ImageCLEF writes it: an image's file name without its extension."""
+    stem, dot, suffix = name.replace("\\", "/").rpartition("/")[2].rpartition(".")
+    return stem if stem and (dot + suffix).lower() in IMAGE_SUFFIXES else name
+
+
+def is_absolute(name: str) -> bool:
+    """Tell whether a name is an absolute path, on any system."""
+    return name.startswith(("/", "\\")) or name[1:3] in (":/", ":\\")
+
+
+def portable_id(name: str) -> str:
+    """Return an id as a model file holds it: an absolute path has a digest in place of its folder."""
+    if not is_absolute(name):
+        return name
+    return f"{hashlib.sha256(name.encode()).hexdigest()[:12]}/{PureWindowsPath(name).name}"
+
+
+def locate(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
+    """Where each wanted id is among those offered, or -1.
+
+    Failing an exact match, letter case may differ, a figure id may stand for its image's path, and a number
+    may have lost its leading zeros in a spreadsheet, where that leaves no doubt.
+    """
+    places = {name: i for i, name in enumerate(offered)}
+    found = np.array([places.get(name, -1) for name in wanted], np.int64)
+    if (found >= 0).all():
+        return found
+    portable = {portable_id(name): i for i, name in enumerate(offered)}
+    for row in np.flatnonzero(found < 0).tolist():
+        found[row] = portable.get(wanted[row], -1)
+    ours, theirs = ([folded(name).replace("\\", "/") for name in ids] for ids in (wanted, offered))
+    for spell in (str, figure_id, _unpadded):
+        keys, candidates = list(map(spell, ours)), {spell(name): i for i, name in enumerate(theirs)}
+        counts = Counter(keys) | Counter(map(spell, theirs))
+        for row in np.flatnonzero(found < 0):
+            i = candidates.get(keys[row], -1)
+            # The same file name in two different folders is not the same image.
+            if i >= 0 and counts[keys[row]] == 1 and _same_folder(ours[row], theirs[i]):
+                found[row] = i
+    return found
+
+
+def _unpadded(name: str) -> str:
+    return name.lstrip("0") if name.isdigit() else name
+
+
+def _same_folder(a: str, b: str) -> bool:
+    """Whether the folders agree as far as both are written out."""
+    return all(x == y for x, y in zip(Path(a).parent.parts[::-1], Path(b).parent.parts[::-1], strict=False))

@@ -1,0 +1,205 @@
+"""Items from what users point at: a table, a folder or an ImageCLEF download."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from descriptors import InputError
+from gpsim.core.errors import some
+from gpsim.core.names import cell_key
+from gpsim.core.progress import log
+from gpsim.data.reading.folders import SOURCE, apart_where_renumbered, read_folder
+from gpsim.data.reading.groups import NAMED, RECORD, Link, column_links, grouped
+from gpsim.data.reading.imports import Import
+from gpsim.data.reading.item_tables import kept_columns, read_items, take_splits
+from gpsim.data.reading.items import Items, check_ids, figure_id, locate
+from gpsim.data.reading.roles import MARKS, Roles, find_header
+
+__all__ = ["LABEL_LINES", "MARKS", "from_folder", "from_table", "read_source"]
+
+LABEL_LINES = "id", "label"
+
+
+def read_source(
+    source: Path,
+    labels: Path | None = None,
+    test: Path | None = None,
+    roles: Roles | None = None,
+    files: Sequence[Import] = (),
+    needs_images: bool = False,
+) -> Items:
+    """Return the items that `gpsim index` is given. Tables of features among `files` may name patients."""
+    roles = roles or {}
+    if source.is_dir():
+        if not labels and (named := [role for role in ("label", "text") if roles.get(role)]):
+            raise InputError(f"--column {named[0]} names a header, and {source} is a folder. Add --labels.")
+        items, links = read_folder(source, _of_folders(roles), has_labels=bool(labels))
+    elif labels:
+        raise InputError(
+            f"--labels goes with a folder of images, and {source} is a table. Give it a label column."
+        )
+    else:
+        holds_features = any(file.is_features_in(source) for file in files)
+        items, links = read_items(source, roles, (), needs_images, holds_features)
+    if test:
+        if not (test.is_dir() and items.paths):
+            raise InputError(
+                f"--test {test} must be a folder of images, beside a source of images. Check the paths."
+            )
+        items, links = _add_test(items, links, *read_folder(test, _of_folders(roles), bool(labels)))
+    links = [apart_where_renumbered(items, link) if link.source == SOURCE else link for link in links]
+    if labels:
+        items, more = _relabel(items, labels, roles)
+        links = more + links
+    for file in files:
+        items, more = _add_notes(items, file, roles)
+        links += [link for link in more if not any(link.cells == other.cells for other in links)]
+    _check_named(items, links, roles)
+    items = _splittable(grouped(items, links), links)
+    items.check()
+    _report(items)
+    return items
+
+
+def from_table(
+    path: Path, headerless: Sequence[str] = (), roles: Roles | None = None, needs_images: bool = False
+) -> Items:
+    """Return the items of one table."""
+    items, links = read_items(path, roles or {}, headerless, needs_images)
+    _check_named(items, links, roles or {})
+    return grouped(items, links)
+
+
+def from_folder(folder: Path, roles: Roles | None = None) -> Items:
+    """Return the items of one folder."""
+    return grouped(*read_folder(folder, _of_folders(roles or {})))
+
+
+def _of_folders(roles: Roles) -> Roles:
+    """Return the roles that no folder has. A header for the labels or the split is about a table."""
+    return {role: () for role, headers in roles.items() if not headers or role == "group"}
+
+
+def _check_named(items: Items, links: list[Link], roles: Roles) -> None:
+    """Refuse a group or a split that the user named and no table has."""
+    found = [link.name for link in links]
+    lacking = [header for header in roles.get("group", ()) if find_header(header, found) is None]
+    if len(items.splits) < len(roles.get("split", ())):
+        lacking += roles["split"]
+    if lacking:
+        others = f" Its other columns are {some(items.columns, 20)}." if items.columns else ""
+        raise InputError(f"{items.origin} has no column {some(lacking)}, which --column names.{others}")
+
+
+def _splittable(items: Items, links: list[Link]) -> Items:
+    """Deal with groups that gpsim found by itself, if they turn out to be one group of all the items."""
+    if all(link.kind == NAMED for link in links):
+        return items
+    groups = set(map(cell_key, set(items.groups)))
+    if len(groups) > 1 or groups == {""}:
+        return items
+    if len(items.group_sources) == 1:  # One patient, or the name of the whole study.
+        return replace(items, groups=[""] * len(items.ids), group_sources=[])
+    raise InputError(
+        f"In {items.origin}, {' and '.join(items.group_sources)} together chain all items into one group, "
+        "which no split can divide. Name the column that identifies patients with --column group=HEADER."
+    )
+
+
+def _report(items: Items) -> None:
+    if items.columns:
+        log.info(f"The store keeps these other columns: {some(items.columns)}.")
+    if items.columns and items.paths and not any(items.labels):
+        log.warning(f"{items.origin} gives no labels. If a column has them, pass --column label=HEADER.")
+    if items.group_sources:
+        count = len(set(map(cell_key, set(items.groups))) - {""})
+        alone = f" {items.groups.count('')} items have none, and stand alone." if "" in items.groups else ""
+        log.info(
+            f"{count} groups come from {' and '.join(items.group_sources)}.{alone} "
+            "To choose others, pass --column group=HEADER, or --column group= for none."
+        )
+
+
+def _add_test(items: Items, links: list[Link], test: Items, own: list[Link]) -> tuple[Items, list[Link]]:
+    """Add a folder of test images, which may lie inside the folder that holds the rest."""
+    inside = {path.resolve() for path in test.paths}
+    rows = [row for row, path in enumerate(items.paths) if path.resolve() not in inside]
+    blank = [""] * len(test.ids)
+
+    def join(old: list, new: list) -> list:
+        return [old[row] for row in rows] + new
+
+    flat = not any("/" in name for name in test.ids)
+    ids = [figure_id(name) if flat else f"{test.origin.resolve().name}/{name}" for name in test.ids]
+    splits = items.splits or {"split": [""] * len(items.ids)}
+    joined = Items(
+        items.origin,
+        join(items.ids, ids),
+        join(items.labels, test.labels),
+        join(items.groups, blank),
+        {name: join(marks, ["test"] * len(test.ids)) for name, marks in splits.items()},
+        join(items.paths, test.paths),
+        join(items.texts, blank) if items.texts else [],
+        columns={header: join(cells, blank) for header, cells in items.columns.items()},
+    )
+    if own and not links:
+        links = [Link(SOURCE, "folder", [""] * len(items.ids), RECORD)]
+    # The test folder's patients go by the same names as the others', so that one on both sides is found.
+    patients = own[0].cells if own else blank
+    first = min(links, key=lambda link: link.kind, default=None)
+    return joined, [
+        link._replace(cells=join(link.cells, patients if link is first else blank)) for link in links
+    ]
+
+
+def _relabel(items: Items, path: Path, roles: Roles) -> tuple[Items, list[Link]]:
+    """Give images their figure ids, and what a file of labels says about those."""
+    table, links = read_items(path, roles, LABEL_LINES)
+    check_ids(path, table.ids)
+    table.check_labels()
+    rows = locate(items.ids, table.ids).tolist()
+    ids = list(map(figure_id, items.ids))
+    if len(set(ids)) < len(ids) and all("/" in name.replace("\\", "/") for name in table.ids):
+        ids = items.ids  # File names repeat from folder to folder, and the file tells them apart.
+    check_ids(items.origin, ids)
+    if lost := sorted(set(range(len(table.ids))) - set(rows)):
+        remedy = "Add the images, or remove their lines."
+        if lost[0] == 0:
+            remedy += " If the file has a header, name its columns: --column id=HEADER --column label=HEADER."
+        raise InputError(
+            f"{path} labels {some(table.ids[row] for row in lost)}, "
+            f"but {items.origin} has no such images. {remedy}"
+        )
+    if not any(table.labels) and table.columns and "label" not in roles:
+        raise InputError(
+            f"{path} has no labels under a usual header; its other columns are {some(table.columns, 12)}. "
+            "Name the one that has them with --column label=HEADER, or none with --column label=."
+        )
+
+    def take(cells: list[str]) -> list[str]:
+        return [cells[row] if row >= 0 else "" for row in rows]
+
+    own = items.splits.get("split", [""] * len(ids))
+    splits = {
+        name: [mark or other for mark, other in zip(own, take(marks), strict=True)]
+        for name, marks in table.splits.items()
+    }
+    relabelled = replace(
+        items,
+        ids=ids,
+        labels=take(table.labels),
+        splits=splits or items.splits,
+        texts=take(table.texts) if table.texts else [],
+        columns={header: take(cells) for header, cells in table.columns.items()},
+    )
+    return relabelled, [link._replace(cells=take(link.cells)) for link in links]
+
+
+def _add_notes(items: Items, file: Import, roles: Roles) -> tuple[Items, list[Link]]:
+    """Take the patients that a table of features names, and its split if the items have none."""
+    if not (notes := file.notes(items)):
+        return items, []
+    links = column_links(notes.others, roles, f" of {file.path.name}")
+    splits = items.splits or take_splits(file.path, notes, roles)
+    more = {h: cells for h, cells in kept_columns(notes.others, roles).items() if h not in items.columns}
+    return replace(items, splits=splits, columns=items.columns | more), links

@@ -1,0 +1,256 @@
+"""The store: items, and per descriptor their vectors and distances. See docs/formats.md."""
+
+import hashlib
+import json
+import os
+import threading
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from descriptors import InputError
+from descriptors.arrays import ragged
+from descriptors.volume.case import Case
+from gpsim.core import hdf5
+from gpsim.core.errors import some, unknown
+from gpsim.core.threads import SLAB
+from gpsim.data.pairs import between, same_rows
+from gpsim.data.reading.items import Image, Items
+from gpsim.data.splits import codes, first_identical, group_codes, unit_codes
+from gpsim.data.views import SCALED, View
+
+if TYPE_CHECKING:
+    from descriptors.distances import Vectors
+
+TEXT_COLUMNS = "ids", "labels", "groups", "texts"
+
+
+class Store:
+    """An open store file, which any number of processes may read at once."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self._file = file = hdf5.open_own(self.path, "store")
+        # This goes on naming the same file if another is renamed into its place, which does no harm.
+        self._stream = self.path.open("rb")
+        self._first_stamp = self._stamp()
+        with self._reading():
+            ids, labels, groups, texts = (hdf5.read_texts(file["items"][name]) for name in TEXT_COLUMNS)
+            self.digests = hdf5.read_texts(file["items/digests"])
+            splits = {name: hdf5.read_texts(marks) for name, marks in file["splits"].items()}
+            paths = list(map(Path, hdf5.read_texts(file["items/paths"])))
+            cases = list(map(Case.from_json, hdf5.read_texts(file["items/cases"])))
+            sources = hdf5.read_texts(file["items"].get("group_sources", ()))
+            headers = hdf5.read_texts(file["items"].get("headers", ()))
+            columns = {header: hdf5.read_texts(file[f"columns/{i}"]) for i, header in enumerate(headers)}
+            self.items = Items(self.path, ids, labels, groups, splits, paths, texts, cases, sources, columns)
+            self.identical: np.ndarray = file["items/identical"][()]
+            # For each item, the first that shows the same picture or scan. Format 1 does not say.
+            self.copies: np.ndarray = file["items"].get("copies", np.arange(len(ids)))[()]
+            self.knows_copies = "copies" in file["items"]
+            self.views = {
+                name: View(**json.loads(node.attrs["view"])) for name, node in file["descriptors"].items()
+            }
+            # A large store computes the other descriptors' distances from their vectors.
+            self.matrices = {name for name, node in file["descriptors"].items() if "distances" in node}
+        self._vectors: dict[str, Vectors] = {}
+        self._unverified: dict[str, dict[int, int]] = {}
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self.items.ids)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._vectors.clear()
+        self._file.close()
+        self._stream.close()
+
+    def _stamp(self) -> tuple[int, int]:
+        status = os.fstat(self._stream.fileno())
+        return status.st_size, status.st_mtime_ns
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Guard every read, so that nothing is ever computed from a file that changed once it was open."""
+        try:
+            with hdf5.reading(self.path):
+                yield
+        finally:
+            if self._stamp() != self._first_stamp:
+                raise InputError(
+                    f"{self.path} was changed while this command was reading it. Nothing from the changed "
+                    "file was saved. Restore the store and run the command again, or start afresh."
+                )
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with the file's content, and not with its name or date."""
+        with self._lock, self._reading():
+            self._stream.seek(0)
+            return hashlib.file_digest(self._stream, "sha256").hexdigest()
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return np.array(self.items.labels)
+
+    @cached_property
+    def twins(self) -> np.ndarray:
+        """A code for each item, which identical items, near copies and cases in one scan share."""
+        return unit_codes(self.identical, self.copies)
+
+    def groups(self, split: str = "split") -> np.ndarray:
+        """Return a code for each item's group as training sees it: the given groups, joined by copies.
+
+        Test rows are joined among themselves, so that they cannot link two groups of training rows.
+        """
+        is_test = self.items.marks(split) == "test"
+        return unit_codes(2 * group_codes(self.items.groups) + is_test, 2 * self.copies + is_test)
+
+    def sketches(self) -> np.ndarray | None:
+        """Return what near copies were found by, if the store has it."""
+        with self._reading():
+            node = self._file["items"].get("sketches")
+            return None if node is None else node[()].astype(np.float32)
+
+    @cached_property
+    def images(self) -> list[Image]:
+        return self.items.images(self.digests)
+
+    def select(self, names: Iterable[str] | None) -> list[View]:
+        """These descriptors, or all, in the store's order."""
+        names = list(names or self.views)
+        for name in names:
+            if name not in self.views:
+                raise unknown(f"descriptor in {self.path} named", name, self.views)
+        return [view for view in self.views.values() if view.name in names]
+
+    def distances(
+        self,
+        queries: Sequence[int] | np.ndarray,
+        references: Sequence[int] | np.ndarray,
+        names: Sequence[str] | None = None,
+    ) -> np.ndarray:
+        """A float32 block (descriptor, query, reference), for rows given by their number.
+
+        Imported features are compared as they were given, since only a split can scale them.
+        """
+        names = names or list(self.views)
+        if fitted := [view.name for view in self.select(names) if view.fitted not in (None, SCALED)]:
+            raise InputError(
+                f"{self.path} has no distances for {some(fitted)}, which depend on the training rows. "
+                "Name other descriptors, or compare their vectors yourself."
+            )
+        rows = np.arange(len(self))
+        queries, references = rows[np.asarray(queries, int)], rows[np.asarray(references, int)]
+        block = np.empty((len(names), len(queries), len(references)), np.float32)
+        for name, layer in zip(names, block, strict=True):
+            if name in self.matrices:
+                self._read(name, queries, references, layer)
+            else:
+                with self._lock:
+                    if name not in self._vectors:
+                        self._vectors[name] = self.vectors(name)
+                layer[:] = between(self._vectors[name], self.views[name], queries, references)
+        return block
+
+    def _read(self, name: str, queries: np.ndarray, references: np.ndarray, layer: np.ndarray) -> None:
+        with self._reading():
+            matrix, unverified = self._file["descriptors"][name]["distances"], self._checksums(name)
+            for slab in np.unique(queries // SLAB):
+                (wanted,) = np.nonzero(queries // SLAB == slab)
+                first, last = int(queries[wanted].min()), int(queries[wanted].max())
+                held = matrix[first : last + 1]
+                for i, row in zip(wanted.tolist(), (queries[wanted] - first).tolist(), strict=True):
+                    checksum = unverified.get(first + row)
+                    if checksum is not None and checksum != zlib.crc32(held[row]):
+                        raise ValueError(f"the checksum of {matrix.name} is wrong")
+                    unverified.pop(first + row, None)
+                    held[row].take(references, out=layer[i], mode="clip")  # Other modes copy twice.
+
+    def _checksums(self, name: str) -> dict[int, int]:
+        """Return, by row, the checksums of a matrix that have not been verified yet."""
+        if name not in self._unverified:
+            checksums = self._file["descriptors"][name].get("checksums", np.empty(0))[()]
+            self._unverified[name] = dict(enumerate(checksums.tolist()))
+        return self._unverified[name]
+
+    def vectors(self, name: str, rows: slice = slice(None)) -> "Vectors":
+        """A row for each item. For a fitted descriptor, that is its text, keypoints or unscaled values."""
+        (view,) = self.select([name])
+        if view.source == "text":
+            return ragged(self.items.texts[rows])
+        if not view.metric:
+            others = (other.name for other in self.views.values() if other.metric)
+            raise unknown("descriptor with vectors named", name, others)
+        with self._reading():
+            return hdf5.read_vectors(self._file["descriptors"][name]["vectors"], rows)
+
+    def held_bytes(self, names: Iterable[str]) -> int:
+        """Of the vectors that stay in memory once distances are computed from them."""
+        with self._reading():
+            entries = (self._file["descriptors"][name] for name in names if name not in self.matrices)
+            return sum(hdf5.size(entry["vectors"]) for entry in entries if "vectors" in entry)
+
+
+Entry = tuple[View, "Vectors | None", np.ndarray | None]  # With its vectors and distances, where it has them.
+
+
+class Contents(NamedTuple):
+    """What the items' images or scans hold, apart from any descriptor."""
+
+    digests: list[str]  # Empty where no descriptor is made from files.
+    copies: np.ndarray
+    sketches: np.ndarray | None
+
+
+def write_store(
+    path: Path, items: Items, contents: Contents, descriptors: Iterable[Entry], force: bool
+) -> None:
+    """Write each descriptor as it comes, so that only one computed matrix is in memory."""
+    with hdf5.create(path, "store", force) as file:
+        columns = file.create_group("items")
+        for name in TEXT_COLUMNS:
+            hdf5.write_texts(columns, name, getattr(items, name))
+        hdf5.write_texts(columns, "paths", (image.absolute() for image in items.paths))
+        hdf5.write_texts(columns, "digests", contents.digests)
+        if contents.sketches is not None:
+            hdf5.write_arrays(columns, {"sketches": contents.sketches.astype(np.float16)})
+        hdf5.write_texts(columns, "cases", map(Case.to_json, items.cases))
+        hdf5.write_texts(columns, "group_sources", items.group_sources)
+        # A header may hold a slash, which HDF5 would take for a folder, so the columns go by number.
+        hdf5.write_texts(columns, "headers", items.columns)
+        for i, cells in enumerate(items.columns.values()):
+            hdf5.write_texts(file.require_group("columns"), str(i), cells)
+        splits = file.create_group("splits", track_order=True)
+        for name, marks in items.splits.items():
+            hdf5.write_texts(splits, name, marks)
+        entries = file.create_group("descriptors", track_order=True)
+        zero, keys = None, []
+        for view, vectors, distances in descriptors:
+            entry = entries.create_group(view.name)
+            entry.attrs["view"] = hdf5.as_json(asdict(view))
+            if vectors is not None:
+                hdf5.write_vectors(entry, "vectors", vectors)
+            if distances is not None:
+                # HDF5 would verify its own checksums on every read, and training reads each row many times.
+                entry["distances"] = distances = np.ascontiguousarray(distances)
+                hdf5.write_arrays(entry, {"checksums": np.fromiter(map(zlib.crc32, distances), np.uint32)})
+                zero = distances == 0 if zero is None else zero & (distances == 0)
+            elif vectors is not None:
+                keys.append(same_rows(vectors))
+        if items.texts and not contents.digests:  # One image under two captions is still one image.
+            texts = (text or (row if len(entries) == 1 else "") for row, text in enumerate(items.texts))
+            keys.append(codes(texts))
+        hdf5.write_arrays(columns, {"identical": first_identical(zero, keys), "copies": contents.copies})

@@ -1,0 +1,106 @@
+"""Rank the references by each tree of a program.
+
+Queries go one at a time, so that the program's rows stay in cache. `distances` is always float32,
+shaped (leaf, query, reference).
+"""
+
+import numpy as np
+
+from descriptors.jit import empty, inner, jit, zeros
+from descriptors.simd import BLOCK
+from gpsim.formulas.kernel.arithmetic import run_steps
+from gpsim.formulas.kernel.keys import HIDDEN, HIT, INFINITY, MISS, add_tags, compress, lane_minima
+from gpsim.formulas.kernel.program import Program
+from gpsim.formulas.kernel.sorting import fill_block, sort, sort_block
+
+MARGIN = 1.2  # A limit aims this far past the depth, so that about one in fifteen falls short.
+
+
+@jit
+def count_hits(
+    program: Program, distances: np.ndarray, queries: np.ndarray, references: np.ndarray, depths: np.ndarray
+) -> np.ndarray:
+    """For each tree and rank, how many queries have a reference of their own label there.
+
+    `queries` and `references` have a row of label codes and a row of group codes. No row is sorted
+    whole: a sample gives a limit a little past rank `depth`, and only the keys under it are sorted.
+    """
+    steps, ends, roots, n_slots = program
+    n_references = distances.shape[2]
+    width, deepest = _padded(n_references), 0
+    for depth in depths:
+        deepest = max(deepest, _padded(depth))
+    slots, hits = zeros(n_slots * width, np.float32), zeros((len(roots), deepest), np.uint32)
+    tags, pivots, best = zeros(width, np.uint32), zeros(BLOCK, np.uint32), zeros(width + BLOCK, np.uint32)
+    fill_block(tags, width - BLOCK, HIDDEN)
+    for query in range(len(depths)):
+        label, group, depth = queries[0, query], queries[1, query], depths[query]
+        if depth == 0:
+            continue
+        for i in range(n_references):
+            tags[i] = HIDDEN if references[1, i] == group else HIT if references[0, i] == label else MISS
+        _load_leaves(distances, query, slots, width)
+        sample, first_pivot = _plan_sample(depth, n_references)
+        for tree in range(len(roots)):
+            run_steps(steps, ends[tree - 1] if tree else 0, ends[tree], slots, width)
+            start = roots[tree] * width
+            lane_minima(slots, start, tags, sample, pivots)
+            sort_block(pivots, 0)
+            pivot, limit, count = first_pivot, 0, -1
+            while count < depth and limit < INFINITY - 1:
+                limit = min(pivots[pivot], INFINITY - 1) if pivot < BLOCK else INFINITY - 1
+                count = compress(slots, start, tags, width, limit, best)
+                pivot += 4
+            fill_block(best, count, INFINITY | MISS)
+            sort(best, count, depth)
+            fill_block(best, depth, MISS)
+            add_tags(best, min(count, depth), hits, tree * deepest)
+    return hits
+
+
+@inner
+def _plan_sample(depth: int, n_references: int) -> tuple[int, int]:
+    """How many values to take lane minima of, and which of those, sorted, should just pass `depth`."""
+    sample = min(max(1, round(0.9 * n_references / depth)) * BLOCK, n_references)
+    share = min(1.0, MARGIN * depth / n_references)
+    lanes_under = min(BLOCK, sample) * (1 - (1 - share) ** max(1, sample / BLOCK))
+    return sample, min(int(lanes_under), depth - 1)
+
+
+@jit
+def nearest(program: Program, distances: np.ndarray, k: int) -> np.ndarray:
+    """The k nearest references, shaped (query, tree, rank). Ties go to the earlier, among NaN too."""
+    steps, ends, roots, n_slots = program
+    _, n_queries, n_references = distances.shape
+    width = _padded(n_references)
+    slots = zeros(n_slots * width, np.float32)
+    neighbours, keys = empty((n_queries, len(roots), k), np.int64), empty(k, np.int64)
+    for query in range(n_queries):
+        _load_leaves(distances, query, slots, width)
+        for tree in range(len(roots)):
+            run_steps(steps, ends[tree - 1] if tree else 0, ends[tree], slots, width)
+            row, found, worst = slots[roots[tree] * width :], neighbours[query, tree], HIDDEN
+            for reference in range(n_references):
+                key = min(int(np.float32(row[reference]).view(np.uint32)) << 1 & HIDDEN, INFINITY)
+                if key < worst:
+                    rank = min(reference, k - 1)
+                    while rank and keys[rank - 1] > key:
+                        keys[rank], found[rank] = keys[rank - 1], found[rank - 1]
+                        rank -= 1
+                    keys[rank], found[rank] = key, reference
+                    if reference >= k - 1:
+                        worst = keys[k - 1]
+    return neighbours
+
+
+@inner
+def _padded(length: int) -> int:
+    return -(-length // BLOCK) * BLOCK
+
+
+@inner
+def _load_leaves(distances: np.ndarray, query: int, slots: np.ndarray, width: int) -> None:
+    for leaf in range(len(distances)):
+        source, target = distances[leaf, query], slots[leaf * width :]
+        for i in range(len(source)):
+            target[i] = source[i]

@@ -1,0 +1,260 @@
+"""Kernel ridge classifiers on scaled distances, with the scores that each row gets without its group.
+
+A kernel is exp(−Σ mix · leaf^power). There is one for each descriptor, and one whose mix is learned.
+Leaving a group out costs no refit: with A = (K + λI)⁻¹, its residuals are A[g, g]⁻¹ (A Y)[g].
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from gpsim.core.progress import track
+from gpsim.core.threads import SLAB, one_blas_thread, spans
+
+RIDGE, WIDTH = 0.01, 0.5  # A kernel starts at exp(−WIDTH) for an average pair.
+STEPS = 8  # Of the search for the mix. More fit the held-out rows better, but not new ones.
+PRIOR = 2  # Pulls the mix's logarithms together, which counts where rows are few.
+WILD = 1000  # In times the median distance.
+
+# Rows, columns, and descriptors or None for all → (descriptor, row, column).
+Leaves = Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
+
+
+class Kernels(NamedTuple):
+    powers: np.ndarray  # (descriptor,): 1 or 2.
+    mixes: np.ndarray  # (kernel, descriptor). The last kernel is the learned one.
+    duals: np.ndarray  # (kernel, reference, class)
+    # The rest is about a sample of the rows.
+    held: np.ndarray  # (kernel, row, class): each one's scores without its group.
+    judged: np.ndarray  # A mask of those whose scores count.
+    codes: np.ndarray  # Their classes and groups.
+
+
+def powered(leaves: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    """Capped far past where a kernel is 0, so that an overflow cannot become NaN."""
+    terms = leaves.clip(0, 1e6)
+    for i in np.flatnonzero(powers == 2):
+        terms[i] *= terms[i]
+    return terms
+
+
+def ordinary(distances: np.ndarray) -> np.ndarray | bool:
+    """Return a mask of the distances that a mean can be taken over. A code such as 1e9 would swamp it."""
+    sample = distances.ravel()[:: distances.size // 10_000 + 1]
+    if not (sample > 0).any() or distances.max() <= (most := WILD * np.median(sample[sample > 0])):
+        return True
+    return distances <= most
+
+
+def similarity(terms: np.ndarray, mix: np.ndarray) -> np.ndarray:
+    (used,) = np.nonzero(mix)
+    total = -mix[used[0]] * terms[used[0]] if len(used) == 1 else np.tensordot(-mix, terms, 1)
+    return np.exp(total.clip(-60, 0, out=total), out=total)  # Smaller values would be denormal, and slow.
+
+
+def fit_kernels(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> Kernels:
+    """Powers and the mix are chosen on the rows of `sample`, and the classifiers are fitted on all."""
+    with one_blas_thread():
+        powers, mixes, ridges, fits = tune(leaves, codes, sample)
+        if len(sample) < codes.shape[1]:
+            fitting = map(partial(_fit_all, leaves, codes, sample, powers), mixes, ridges)
+            fits = list(track(fitting, "Kernels", [1] * len(mixes)))
+    return gather(powers, mixes, fits, codes, sample)
+
+
+def gather(
+    powers: np.ndarray, mixes: np.ndarray, fits: list, codes: np.ndarray, sample: np.ndarray
+) -> Kernels:
+    """A ridge flattens the scores of a rare class most, so each class's are scaled by its rarity."""
+    counts = np.bincount(codes[0])
+    gains = np.cbrt(counts.mean() / counts).astype(np.float32)
+    duals, held = (np.array(part, np.float32) * gains for part in zip(*fits, strict=True))
+    return Kernels(powers, mixes, duals, held, judged(*codes)[sample], codes[:, sample])
+
+
+def _fit_all(
+    leaves: Leaves, codes: np.ndarray, sample: np.ndarray, powers: np.ndarray, mix: np.ndarray, ridge: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sample's groups go last, where their corner of A takes only that corner of the Cholesky factor."""
+    from scipy.linalg import lapack
+
+    late = np.isin(codes[1], codes[1, sample])
+    order, corner = np.argsort(late, kind="stable"), slice(-late.sum(), None)
+    factor = _factor_at_least(kernel_matrix(leaves, order, powers, mix), ridge)
+    targets, places = centred(codes[0], order), np.argsort(order)
+    dual = lapack.dpotrs(factor, targets)[0]
+    scores = targets.copy()
+    scores[corner] -= _Ridge(codes, order[corner]).by_group(_inverse(factor[corner, corner]), dual[corner])
+    return dual[places], scores[places[sample]]
+
+
+def tune(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, list, list]:
+    """The powers, and each kernel's mix, ridge and fit to the sample."""
+    problem, block = _Ridge(codes, sample), leaves(sample, sample, None)
+    block = (block + block.swapaxes(1, 2)) / 2
+    powers, widths, fits = zip(*(_best_power(problem, layer) for layer in block), strict=True)
+    terms, mixes = powered(block, np.array(powers)), np.diag(np.array(widths, np.float32))
+    mix, ridge = _learn_mix(problem, terms, mixes.diagonal())
+    fits += (problem.fit(similarity(terms, mix), ridge),)
+    return np.array(powers), np.vstack([mixes, mix]), [RIDGE] * len(powers) + [ridge], list(fits)
+
+
+def kernel_block(
+    leaves: Leaves, rows: np.ndarray, columns: np.ndarray, powers: np.ndarray, mix: np.ndarray
+) -> np.ndarray:
+    used, block = np.flatnonzero(mix), np.empty((len(rows), len(columns)), np.float32)
+    for span in spans(len(rows), SLAB):
+        block[span] = similarity(powered(leaves(rows[span], columns, used), powers[used]), mix[used])
+    return block
+
+
+def kernel_matrix(leaves: Leaves, rows: np.ndarray, powers: np.ndarray, mix: np.ndarray) -> np.ndarray:
+    """Made symmetric, which imported distances need not be. Tiles keep that in the cache."""
+    matrix = kernel_block(leaves, rows, rows, powers, mix)
+    for a, b in combinations_with_replacement(spans(len(rows), SLAB), 2):
+        tile = (matrix[a, b] + matrix[b, a].T) / 2
+        matrix[a, b], matrix[b, a] = tile, tile.T
+    return matrix
+
+
+def centred(classes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The ridge's targets for some rows: (row, class)."""
+    shares = np.bincount(classes) / len(classes)
+    return np.eye(len(shares))[classes[rows]] - shares
+
+
+class _Ridge:
+    def __init__(self, codes: np.ndarray, rows: np.ndarray) -> None:
+        targets, groups = np.eye(codes[0].max() + 1)[codes[0, rows]], codes[1, rows]
+        self.targets, self.centred = targets, targets - targets.mean(axis=0)
+        order = np.argsort(groups, kind="stable")
+        sizes = np.unique(groups, return_counts=True)[1]
+        # Groups of one size are solved together, as the rows of one array.
+        self.batches = [order[sizes.repeat(sizes) == size].reshape(-1, size) for size in np.unique(sizes)]
+        self.judged = judged(targets.argmax(axis=1), groups)
+
+    def by_group(self, inverse: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """A[g, g]⁻¹ values[g], for every group g."""
+        result = np.empty_like(values)
+        for rows in self.batches:
+            result[rows] = np.linalg.solve(inverse[rows[:, :, None], rows[:, None]], values[rows])
+        return result
+
+    def error(self, scores: np.ndarray) -> float:
+        return float(np.square(scores - self.centred)[self.judged].sum())
+
+    def fit(self, kernel: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
+        return self.solve(_factor_at_least(kernel, ridge))
+
+    def solve(self, factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        inverse = _inverse(factor)
+        dual = inverse @ self.centred
+        return dual, self.centred - self.by_group(inverse, dual)
+
+
+def _factor(kernel: np.ndarray, ridge: float) -> np.ndarray | None:
+    """The Cholesky factor of the kernel plus the ridge, unless the kernel is too far from valid for it."""
+    from scipy.linalg import lapack
+
+    matrix = kernel.astype(np.float64)
+    matrix.flat[:: len(matrix) + 1] += ridge
+    factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+    if failed:
+        return None
+    probe = np.cos(np.arange(len(factor)) ** 2)
+    for _ in range(4):  # Power iteration. A valid kernel's inverse stretches nothing past 1 / ridge.
+        probe = lapack.dpotrs(factor, probe / np.linalg.norm(probe))[0]
+    return factor if np.linalg.norm(probe) * ridge < 1.5 else None
+
+
+def _factor_at_least(kernel: np.ndarray, ridge: float) -> np.ndarray:
+    """Not all distances give a valid kernel, so the ridge grows until it is well clear of singular."""
+    while (factor := _factor(kernel, ridge)) is None:
+        ridge *= 4
+    return factor
+
+
+def _inverse(factor: np.ndarray) -> np.ndarray:
+    """Of the matrix that has this factor, which is overwritten."""
+    from scipy.linalg import lapack
+
+    half = lapack.dpotri(factor, overwrite_c=True)[0]
+    half.flat[:: len(half) + 1] /= 2
+    return half + half.T
+
+
+def judged(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """A mask of the rows whose class is still there when their group is left out."""
+    return np.bincount(np.unique([classes, groups], axis=1)[0])[classes] > 1
+
+
+def deal(codes: np.ndarray, count: int) -> np.ndarray:
+    """Each row's fold. Whole groups are dealt in turn, one class after another."""
+    _, firsts, places = np.unique(codes[1], return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(codes[0, firsts], kind="stable"))[places] % count
+
+
+def _best_power(problem: _Ridge, layer: np.ndarray) -> tuple[int, float, tuple[np.ndarray, np.ndarray]]:
+    """Euclidean distances do best squared, and L1 as they are. A matrix does not say which it holds."""
+    kernels, counted = [], ordinary(layer)
+    for power in (1, 2):
+        terms = powered(layer[None], np.array([power]))
+        width = WIDTH / max(float(terms.mean(dtype=np.float64, where=counted)), 1e-24)
+        kernels.append((power, width, similarity(terms, np.array([width], np.float32))))
+    # An invalid kernel's larger ridge would win on noisy classes, and then spoil the mixed kernel.
+    factors = ((power, width, _factor(kernel, RIDGE)) for power, width, kernel in kernels)
+    tries = [(power, width, problem.solve(factor)) for power, width, factor in factors if factor is not None]
+    tries = tries or [(power, width, problem.fit(kernel, RIDGE)) for power, width, kernel in kernels]
+    return min(tries, key=lambda found: problem.error(found[2][1]))
+
+
+def held_out_error(distances: np.ndarray, classes: np.ndarray) -> float:
+    """Return the squared error of a kernel classifier on these distances, with each row left out in turn."""
+    rows = np.arange(len(classes))
+    with one_blas_thread():
+        problem = _Ridge(np.array([classes, rows]), rows)
+        _, _, (_, scores) = _best_power(problem, distances / (distances.mean() or 1))
+    return problem.error(scores)
+
+
+def cross_entropy(scores: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
+    """Of the softmax, summed over rows, and its gradient. A row of zeros as target counts for nothing."""
+    logs = scores - scores.max(axis=1, keepdims=True)
+    logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
+    return -(logs * targets).sum(), np.exp(logs) * targets.sum(axis=1, keepdims=True) - targets
+
+
+def _learn_mix(problem: _Ridge, terms: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, float]:
+    """Gradient descent on the held-out cross-entropy, over the logs of the mix, the ridge and a gain."""
+    from scipy.optimize import minimize
+
+    count, targets = len(terms[0]), problem.targets * problem.judged[:, None]
+    start = np.log([*[2 / len(terms)] * len(terms), RIDGE, 8])
+
+    def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
+        mix, (ridge, gain) = (widths * np.exp(logs[:-2])).astype(np.float32), np.exp(logs[-2:])
+        kernel = similarity(terms, mix)
+        inverse = _inverse(_factor_at_least(kernel, ridge))
+        dual = inverse @ problem.centred
+        residuals = problem.by_group(inverse, dual)
+        scores = gain * (problem.centred - residuals)
+        value, slope = cross_entropy(scores, targets)
+        back = problem.by_group(inverse, -gain * slope)
+        # The gradient by the kernel is A (M A − back dualᵀ), where M has a block back residualsᵀ per group.
+        narrow = inverse.astype(np.float32)
+        inner = (-back @ dual.T).astype(np.float32)
+        for rows in problem.batches:
+            inner[rows] += (back[rows] @ residuals[rows].swapaxes(1, 2)).astype(np.float32) @ narrow[rows]
+        by_kernel = narrow @ inner
+        by_mix = -mix * (terms.reshape(len(terms), -1) @ (by_kernel * kernel).ravel())
+        pull = logs - start
+        pull[:-2] -= pull[:-2].mean() * (1 - 1 / len(terms))  # The overall width counts as one of them.
+        gradient = np.array([*by_mix, ridge * by_kernel.trace(), (slope * scores).sum()]) + 2 * PRIOR * pull
+        return (value + PRIOR * pull @ (logs - start)) / count, gradient / count
+
+    bounds = [(-9, 3)] * len(terms) + [(-7, 2), (0, 5)]
+    logs = minimize(loss, start, jac=True, bounds=bounds, options={"maxfun": STEPS}).x
+    return (widths * np.exp(logs[:-2])).astype(np.float32), float(np.exp(logs[-2]))

@@ -1,0 +1,41 @@
+"""The paper's decision: each class's formula drives a kNN, and the majority of those votes wins."""
+
+import numpy as np
+
+
+def ballots(neighbours: np.ndarray, n_classes: int) -> np.ndarray:
+    """The class that each formula names. `neighbours` holds class codes, shaped (query, formula, rank)."""
+    from gpsim.formulas.kernel.counting import commonest
+
+    rows = np.ascontiguousarray(neighbours, np.int64).reshape(-1, neighbours.shape[2])
+    return commonest(rows, n_classes).reshape(neighbours.shape[:2])
+
+
+def standing(neighbours: np.ndarray, n_classes: int) -> np.ndarray:
+    """Each class's votes, plus a fraction that counts its neighbours over all formulas, to break ties."""
+    n_queries, n_formulas, k = neighbours.shape
+    backing = _tally(neighbours.reshape(n_queries, -1), n_classes)
+    return _tally(ballots(neighbours, n_classes), n_classes) + backing / (n_formulas * k + 1)
+
+
+def vote(neighbours: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's class and its share of the votes.
+
+    Classes are numbered in the order of their earliest reference, which breaks the last tie.
+    """
+    scores = standing(neighbours, n_classes)
+    return scores.argmax(axis=1), np.floor(scores.max(axis=1)) / neighbours.shape[1]
+
+
+def support(neighbours: np.ndarray) -> np.ndarray:
+    """Each class's share of the neighbours under its own formula, and under all: (2, query, class)."""
+    n_queries, n_classes, k = neighbours.shape
+    own = (neighbours == np.arange(n_classes)[:, None]).mean(axis=2)
+    return np.array([own, _tally(neighbours.reshape(n_queries, n_classes * k), n_classes) / (n_classes * k)])
+
+
+def _tally(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """`bincount` along the last axis."""
+    rows = codes.reshape(-1, codes.shape[-1])
+    cells = rows + n_classes * np.arange(len(rows))[:, None]
+    return np.bincount(cells.ravel(), minlength=len(rows) * n_classes).reshape(*codes.shape[:-1], n_classes)

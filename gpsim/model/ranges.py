@@ -1,0 +1,119 @@
+"""What the training items of an imported descriptor look like, to notice new input of another kind.
+
+gpsim makes the vectors of images itself. Imported features may come in other units, and a matrix
+may hold similarities where the model had distances. See docs/using.md.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from descriptors import InputError
+from descriptors.arrays import State
+from gpsim.core.errors import some
+from gpsim.data.views import View
+from gpsim.model.decision.ridge import ordinary
+
+ROWS = 128  # As many items as a range is measured on, and as many new ones as are checked against it.
+PROFILE = 48  # References, whose distances from an item make its profile.
+LEAST_REACH = 0.5  # Of the mean distance. An item that near to a reference is never out of range.
+# Trust in a score is whole up to the first excess over the range, and gone at the second.
+EXCESSES, TRUSTS = (1.25, 2), (1, 0.01)
+
+
+def spaced(count: int, most: int = ROWS) -> slice:
+    """Return up to `most` evenly spaced positions."""
+    return slice(0, count, count // most + 1)
+
+
+def measure_range(view: View, scaled: np.ndarray, related: np.ndarray, sizes: np.ndarray | None) -> State:
+    """Measure a descriptor on some references, from their `scaled` distances to all.
+
+    `related` marks the pairs of one group, which a new item would not have. Features also have `sizes`.
+    """
+    nearest = np.where(related, np.inf, scaled).min(axis=1)
+    usual = scaled.mean(where=ordinary(scaled))
+    reach = np.maximum(np.quantile(nearest, 0.98, method="higher"), LEAST_REACH * usual)
+    measured = {"reach": reach, "least_mean": _means(scaled, reach).min()}
+    if sizes is None:
+        measured["profiles"] = _profiles(scaled)
+    elif sizes.any() and view.metric != "cosine":  # The cosine does not depend on a common unit.
+        measured["sizes"] = np.array([sizes[sizes > 0].min(), sizes.max()])
+    return measured
+
+
+def trust(ranges: Mapping[str, State], names: Sequence[str], scaled: np.ndarray) -> np.ndarray:
+    """Return, for each query, the share of its confidence that it keeps.
+
+    It loses that where it is further from all references, or nearer to most, than training items are.
+    """
+    excess = np.zeros(scaled.shape[1])
+    for name, layer in zip(names, scaled, strict=True):
+        if known := ranges.get(name):
+            with np.errstate(divide="ignore", invalid="ignore"):
+                too_far = layer.min(axis=1) / known["reach"]
+                too_near = known["least_mean"] / _means(layer, known["reach"])
+            excess = np.fmax(excess, np.fmax(too_far, too_near))
+    return np.interp(excess, EXCESSES, TRUSTS)
+
+
+def _means(scaled: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Return each row's mean distance to some references, capped so that no wild one counts."""
+    return np.minimum(scaled[:, spaced(scaled.shape[1])], 4 * reach).mean(axis=1)
+
+
+def sizes_of(vectors: np.ndarray, state: State | None) -> np.ndarray:
+    """Return each row's length, as measured from the origin of the user's own units."""
+    origin = -state["mean"] / state["deviation"] if state else 0.0
+    shifted = vectors - np.float32(origin)
+    return np.sqrt(np.einsum("ij,ij->i", shifted, shifted, dtype=np.float64))
+
+
+def check_kind(view: View, known: State, values: np.ndarray, state: State | None) -> None:
+    """Refuse new vectors, or distances to the references, whose rows show that they are of another kind."""
+    if view.metric:
+        _check_units(view, known, values, state)
+    else:
+        _check_direction(view, known, values)
+
+
+def _check_units(view: View, known: State, vectors: np.ndarray, state: State | None) -> None:
+    """Refuse features of which most rows are much larger, or smaller, than any training row."""
+    sizes = sizes_of(vectors, state)
+    if "sizes" not in known or not sizes.any():
+        return
+    least, most = known["sizes"]
+    size = np.median(sizes[sizes > 0])
+    margin = 1.5 * (most / least) ** (2 / len(sizes))  # A few rows may be outliers, but not many.
+    if least / margin <= size <= most * margin:
+        return
+    columns = ""
+    if state:
+        shifts = np.abs(np.median(vectors, axis=0))
+        worst = state["columns"][shifts >= shifts.max() / 2].tolist()
+        names = [view.features[i] if view.features else i + 1 for i in worst]
+        columns = f", above all in the columns {some(names, 3)}"
+    raise InputError(
+        f"The new values of {view.name!r} are far {'larger' if size > most else 'smaller'} than those of any "
+        f"training item{columns}. Give them in the units, and with the scaling, that training had."
+    )
+
+
+def _check_direction(view: View, known: State, distances: np.ndarray) -> None:
+    """Refuse rows that match the training items' profiles much better upside down."""
+    agreement = _profiles(distances) @ known["profiles"].T
+    upright, upturned = 1 - agreement.max(axis=1), 1 + agreement.min(axis=1)
+    needed = 0.7 * len(distances) / (len(distances) + 4)  # A few rows have to show it more clearly.
+    if np.median(upturned - needed * upright) < -0.01:
+        given = "similarities" if view.source == "distances" else "distances"
+        raise InputError(
+            f"The new values of {view.name!r} seem to be {given}: they rise where the training items' "
+            f"{view.source} fall. Give {view.source}, computed as they were for training."
+        )
+
+
+def _profiles(distances: np.ndarray) -> np.ndarray:
+    """Return each row's ranks of a few references, such that a product of two is their rank correlation."""
+    part = distances[:, spaced(distances.shape[1], PROFILE)]
+    ranks = np.sign(part[:, :, None] - part[:, None]).sum(axis=2)
+    return ranks / np.linalg.norm(ranks, axis=1, keepdims=True).clip(min=1)

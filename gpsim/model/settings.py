@@ -1,0 +1,94 @@
+"""The one settings object behind YAML files, `--set` and the estimator."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from gpsim.core.config import Lower, build, naming, read_assignments, read_yaml, separated
+from gpsim.core.errors import unknown
+
+Decision = Literal["vote", "stack"]
+Rate = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+# What each preset changes. The field defaults below are the paper's.
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {"parsimony": 0.001, "selection": "pooled", "refit": True, "decision": "stack"},
+    "paper": {},
+}
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    population: int = Field(100, ge=2, le=100_000)
+    generations: int = Field(20, ge=1, le=100_000)
+    crossover: Rate = 0.8
+    mutation: Rate = 0.15
+    reproduction: Rate = Field(
+        default_factory=lambda s: max(0, round(1 - s["crossover"] - s["mutation"], 12))
+    )
+    tournament: int = Field(3, ge=1, le=1000)
+    max_height: int = Field(8, ge=1, le=17)
+    parsimony: float = Field(0.0, ge=0, le=1)
+    keep: int = Field(5, ge=1)
+    selection: Annotated[Literal["validation", "pooled"], Lower] = "validation"
+    refit: bool = False
+    k: int = Field(3, ge=1)
+    decision: Annotated[Decision, Lower] = "vote"
+    descriptors: tuple[str, ...] | None = Field(None, min_length=1)
+    split: str = "split"
+    test: Share = 0.2
+    validation: Share = 0.3
+    split_seed: int = Field(0, ge=0)
+    seed: int = Field(0, ge=0)
+
+    def discount(self, fitness: float, size: int) -> float:
+        """What a tree of this size is selected by."""
+        return fitness / (1 + self.parsimony * size)
+
+    @field_validator("descriptors", mode="before")
+    @classmethod
+    def _split_names(cls, names: Any) -> Any:
+        return separated(names)
+
+    @model_validator(mode="after")
+    def _rates_add_up(self) -> Self:
+        if abs(self.crossover + self.mutation + self.reproduction - 1) > 1e-6:
+            raise ValueError(
+                f"crossover ({self.crossover}), mutation ({self.mutation}) and reproduction "
+                f"({self.reproduction}) must add up to 1. Change crossover or mutation to fit; "
+                "reproduction, if left out, is the remainder"
+            )
+        return self
+
+
+# What an evolution's course and its kept trees depend on, beside its rows and its seed.
+EVOLUTION = (
+    "population",
+    "crossover",
+    "mutation",
+    "tournament",
+    "max_height",
+    "parsimony",
+    "keep",
+    "descriptors",
+)
+
+
+def make_settings(preset: str, changes: Mapping[str, Any]) -> Settings:
+    """A preset with some changes, checked in full."""
+    if preset not in PRESETS:
+        raise unknown("preset", preset, PRESETS)
+    return build(Settings, {**PRESETS[preset], **changes}, "setting")
+
+
+def read_settings(preset: str | None, config: Path | None, assignments: Sequence[str]) -> Settings:
+    """Settings from the command line: `KEY=VALUE` wins over the file, and the file over the preset."""
+    changes = (read_yaml(config) if config else {}) | read_assignments(assignments)
+    named = str(changes.pop("preset", None) or "default")
+    with naming(f"{config}{' or --set' * bool(assignments)}") if config else nullcontext():
+        return make_settings((preset or named).lower(), changes)

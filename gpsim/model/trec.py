@@ -1,0 +1,27 @@
+"""A search as the run and relevance files of TREC."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from gpsim.model.retrieval import Search
+
+
+def run_lines(search: Search) -> Iterator[str]:
+    """Scores count down, because scorers sort by them and break ties in ways of their own."""
+    items = list(map(_word, search.items.ids))
+    for ranking in search.scored or search.rankings:
+        query, count = _word(search.queries.ids[ranking.query]), len(ranking.rows)
+        rows = enumerate(ranking.rows.tolist())
+        yield "".join([f"{query} Q0 {items[row]} {i + 1} {count - i} gpsim\n" for i, row in rows])
+
+
+def qrels_lines(search: Search) -> Iterator[str]:
+    items = list(map(_word, search.items.ids))
+    for ranking in search.scored:
+        query = _word(search.queries.ids[ranking.query])
+        yield "".join([f"{query} 0 {items[row]} 1\n" for row in sorted(ranking.relevant.tolist())])
+
+
+def _word(name: str) -> str:
+    return re.sub(r"[\s%]", lambda sign: quote(sign[0]), name)

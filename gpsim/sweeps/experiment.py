@@ -1,0 +1,204 @@
+"""The experiment file, and the combinations of settings that it names."""
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, product
+from math import exp, floor, log, prod
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
+from pydantic.fields import FieldInfo
+
+from descriptors import InputError
+from gpsim.annotate import settings as annotation
+from gpsim.core.config import (
+    Lower,
+    build,
+    format_yaml,
+    listed,
+    naming,
+    read_assignments,
+    read_yaml,
+    separated,
+)
+from gpsim.core.errors import unknown
+from gpsim.model.settings import Settings
+
+MOST_SETTINGS = 100_000
+PATHS = "store", "answers", "questions"
+OWN_KEYS = {"seed": "seeds", "split": "splits"}  # Settings that a sweep repeats over, and never ranks.
+
+
+class Experiment(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    store: Path
+    answers: Path | None = None  # With these, it is a sweep of annotation.
+    questions: Path | None = None
+    preset: Annotated[str, Lower] = "default"
+    settings: dict[str, Any] = {}
+    grid: dict[str, Any] = {}
+    list: Sequence[dict[str, Any]] = ()
+    ranges: dict[str, Any] = {}
+    draws: int = Field(1, ge=1)
+    draw_seed: NonNegativeInt = 0
+    seeds: Sequence[NonNegativeInt] = Field((0,), min_length=1)
+    folds: int = Field(1, ge=1, le=1000)
+    splits: Sequence[str] | None = Field(None, min_length=1)
+    protocol: Annotated[Literal["recod2011", "bmet2014"] | None, Lower] = None
+    thumbnails: bool = True
+
+    @property
+    def fields(self) -> dict[str, FieldInfo]:
+        """The settings that it can name."""
+        return (annotation.Settings if self.answers else Settings).model_fields
+
+    @property
+    def varied(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(chain(*self.list, self.ranges, self.grid)))
+
+    def combinations(self) -> Iterator[dict[str, Any]]:
+        """Each entry of the list with each draw and each cell of the grid."""
+        for entry, draw in product(self.list or [{}], range(self.draws)):
+            drawn = {key: self._draw(key, draw) for key in self.ranges}
+            for cell in product(*self.grid.values()):
+                yield {**entry, **drawn, **dict(zip(self.grid, cell, strict=True))}
+
+    def as_yaml(self) -> str:
+        """A file that names the same runs from any folder."""
+        content = self.model_dump(mode="json", exclude=set() if self.ranges else {"draws"})
+        given = {key: value for key, value in content.items() if value is False or (value and value != [{}])}
+        return format_yaml(given)
+
+    def _draw(self, key: str, number: int) -> float:
+        """Depends on no other draw or range, so more of either leave it as it is."""
+        share = random.Random(repr((self.draw_seed, key, number))).random()
+        low, high, logarithmic = _bounds(key, self.fields[key], self.ranges[key])
+        whole = self.fields[key].annotation is int
+        top = high + 1 if whole else high  # Whole numbers are rounded down.
+        value = exp(log(low) + share * log(top / low)) if logarithmic else low + share * (top - low)
+        return min(max(floor(value) if whole else float(f"{value:.3g}"), low), high)
+
+
+def read_experiment(path: Path, assignments: Iterable[str]) -> Experiment:
+    content = read_yaml(path)
+    keys, settings = _keys_and_settings(read_assignments(assignments))
+    with naming(path):
+        _check_top_level(content)
+        content = {key: value for key, value in content.items() if value is not None}
+        for key in PATHS:
+            if isinstance(content.get(key), str):
+                content[key] = path.parent / Path(content[key]).expanduser()
+        content |= keys
+        if "answers" in content:
+            content.setdefault("folds", annotation.FOLDS)
+        experiment = _with(build(Experiment, content, "key"), settings)
+        _check(experiment)
+    return experiment
+
+
+def _keys_and_settings(changes: dict[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """What `--set` changes at the top level of the file, and among the settings."""
+    keys, settings = {}, {}
+    for name, value in changes.items():
+        key = OWN_KEYS.get(name, name)
+        if key in Experiment.model_fields:
+            keys[key] = separated(value) if key in OWN_KEYS.values() else value
+        else:
+            settings[name] = value
+    return keys, settings
+
+
+def _check_top_level(content: dict[str, Any]) -> None:
+    for key in ("preset", "grid", "list", "ranges"):
+        if key in content and not content[key]:
+            raise InputError(f"Its {key} is empty. Fill it in, or remove it.")
+    if ("ranges" in content) != ("draws" in content):
+        raise InputError("Random draws need both ranges and draws, the number to make. Give both or neither.")
+    if misplaced := sorted(content.keys() & (Settings.model_fields | annotation.Settings.model_fields)):
+        home = OWN_KEYS.get(misplaced[0], "settings or grid")
+        raise InputError(f"{misplaced[0]} cannot stand at the top level. Put it under {home}.")
+    for key in OWN_KEYS.values():
+        if isinstance(content.get(key), str):
+            raise InputError(f"{key} is a list. Write it in brackets, as in '{key}: [{content[key]}]'.")
+
+
+def _with(experiment: Experiment, changes: dict[str, str]) -> Experiment:
+    """A changed setting replaces its values in the grid, or else is fixed."""
+    grid, fixed = dict(experiment.grid), dict[str, str]()
+    for key, value in changes.items():
+        name = key.removeprefix("settings.").removeprefix("grid.")
+        if name in grid or key.startswith("grid."):
+            grid[name] = value
+        else:
+            fixed[name] = value
+    ranges = {key: bounds for key, bounds in experiment.ranges.items() if key not in fixed}
+    return experiment.model_copy(
+        update={
+            **{key: file.expanduser().absolute() for key in PATHS if (file := getattr(experiment, key))},
+            "settings": experiment.settings | fixed,
+            # The names in 'a,b' are one subset of descriptors.
+            "grid": {key: listed(v if key == "descriptors" else separated(v)) for key, v in grid.items()},
+            "list": [{key: v for key, v in entry.items() if key not in fixed} for entry in experiment.list],
+            "ranges": ranges,
+            "draws": experiment.draws if ranges else 1,
+            "seeds": list(dict.fromkeys(experiment.seeds)),
+        }
+    )
+
+
+def _check(experiment: Experiment) -> None:
+    grid, ranges = experiment.grid, experiment.ranges
+    if not experiment.answers and (experiment.questions or experiment.protocol == "bmet2014"):
+        raise InputError("A sweep of annotation needs the training answers. Name their file under answers.")
+    if experiment.answers and (experiment.preset != "default" or experiment.protocol == "recod2011"):
+        raise InputError("Presets and recod2011 are for classes, not for answers. Choose by method instead.")
+    for key in (*experiment.settings, *experiment.varied):
+        _check_setting(experiment, key)
+    for key, bounds in ranges.items():
+        _bounds(key, experiment.fields[key], bounds)
+    count = max(1, len(experiment.list)) * experiment.draws * prod(map(len, grid.values()))
+    if count > MOST_SETTINGS:
+        raise InputError(
+            f"It names {count:,} settings, and a sweep takes at most {MOST_SETTINGS:,}. "
+            "Use fewer values, or random draws from ranges."
+        )
+
+
+def _check_setting(experiment: Experiment, key: str) -> None:
+    if key not in experiment.fields:
+        raise unknown("setting", key, experiment.fields)
+    if key in OWN_KEYS:
+        raise InputError(
+            f"A sweep repeats over each {key}. List them at the top level, under {OWN_KEYS[key]}."
+        )
+    if key in ("test", "split_seed") and key in experiment.varied:
+        raise InputError(
+            f"{key} cannot vary, because one setting's test rows would rank another. "
+            "Fix it under settings, and use folds or several split columns for more than one draw."
+        )
+    # An entry of the list may override a fixed setting, so those two count as one place.
+    elsewhere = key in experiment.settings or any(key in entry for entry in experiment.list)
+    if elsewhere + (key in experiment.grid) + (key in experiment.ranges) > 1:
+        raise InputError(f"{key} is in two of settings, grid, list and ranges. Keep it in one.")
+    values = experiment.grid.get(key)
+    if values == [] or (values in ([None], [""]) and key != "descriptors"):  # There, no value means all.
+        raise InputError(f"The grid is empty for {key}. List its values, as in 'k: [1, 3, 5]'.")
+
+
+def _bounds(key: str, field: FieldInfo, given: Any) -> tuple[float, float, bool]:
+    """A range's two ends, and whether it is logarithmic."""
+    kind = field.annotation
+    try:
+        low, high, *scale = separated(given)
+        low, high, scale = kind(low), kind(high), [word.lower() for word in scale]  # type: ignore[misc]
+        if kind in (int, float) and 0 <= low <= high < 1e9 and (not scale or (scale == ["log"] and low > 0)):
+            return low, high, bool(scale)
+    except (TypeError, ValueError, AttributeError):
+        pass
+    raise InputError(
+        f"The range of {key} cannot be [{', '.join(map(str, listed(given)))}]. "
+        "Write [low, high] or [low, high, log], with values that the setting can have and low above 0 "
+        "for log. A choice among values goes in the grid."
+    )

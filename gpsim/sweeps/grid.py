@@ -1,0 +1,110 @@
+"""What the plans of all sweeps share: the settings to try, and the runs that try them."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator
+from math import prod
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from pydantic import BaseModel
+
+from descriptors import InputError
+from gpsim.core.config import Conflict
+from gpsim.data.store import Store
+from gpsim.sweeps.experiment import OWN_KEYS, Experiment
+
+MOST_RUNS = 1_000_000
+SCORE = "search_accuracy"
+
+S = TypeVar("S", bound=BaseModel)
+
+
+class Run(NamedTuple):
+    """Positions in the plan's lists."""
+
+    split: int
+    candidate: int
+    seed: int
+    fold: int
+
+
+Wanted = Callable[[Run], bool]
+
+
+class Grid(ABC, Generic[S]):
+    figures: ClassVar[tuple[str, ...]]  # What its trials give for each run, SCORE among them.
+    about: ClassVar[dict[str, Any]]  # For its status and report: the `round` of folds, and any `notice`.
+
+    def __init__(self, experiment: Experiment, store: Store) -> None:
+        self.experiment, self.store, self.varied = experiment, store, experiment.varied
+        self.splits = list(dict.fromkeys(experiment.splits or store.items.splits or ["split"]))
+        self.skipped: Counter[str] = Counter()  # By an example of the cause.
+        # The values of the varied settings.
+        self.candidates = [tuple(getattr(each, key) for key in self.varied) for each in self._possible()]
+        if not self.candidates:
+            raise InputError(f"No combination of its settings is possible. {next(iter(self.skipped))}")
+        self.shape = len(self.splits), len(self.candidates), len(experiment.seeds), experiment.folds
+        if prod(self.shape) > MOST_RUNS:
+            raise InputError(
+                f"It has {prod(self.shape):,} runs, and a sweep takes at most {MOST_RUNS:,}. "
+                "Use fewer settings, seeds or folds."
+            )
+
+    @abstractmethod
+    def _build(self, changes: dict[str, Any]) -> S:
+        """The settings with these changes."""
+
+    @abstractmethod
+    def _check(self, settings: S) -> None:
+        """Raise `Conflict` for settings to skip."""
+
+    @abstractmethod
+    def beside(self, candidate: int, split: int) -> dict[str, Any]:
+        """What a ranking shows beside every score, whether or not it is varied."""
+
+    def _possible(self) -> Iterator[S]:
+        """Each distinct combination that can be run. The others are counted in `skipped`."""
+        seen, examples = set(), dict[str, str]()
+        for changes in self.experiment.combinations():
+            try:
+                settings = self._make(changes)
+                self._check(settings)
+            except Conflict as error:
+                cause = str(error).split()[0]  # Messages about one cause start alike.
+                self.skipped[examples.setdefault(cause, str(error))] += 1
+                continue
+            if (name := result_name(settings)) not in seen:
+                seen.add(name)
+                yield settings
+
+    def _make(self, changes: dict[str, Any]) -> S:
+        settings: Any = self._build(self.experiment.settings | changes)
+        everything = settings.descriptors == ("all",) and "all" not in self.store.views
+        names = tuple(view.name for view in self.store.select(None if everything else settings.descriptors))
+        # In one spelling, so that equal subsets are one setting.
+        subset = names if len(names) < len(self.store.views) else None
+        return settings.model_copy(update={"descriptors": subset})
+
+    def settings(self, candidate: int, split: int = 0, seed: int = 0) -> S:
+        changes = dict(zip(self.varied, self.candidates[candidate], strict=True))
+        return self._make({**changes, "split": self.splits[split], "seed": self.experiment.seeds[seed]})
+
+    def values(self, candidate: int) -> dict[str, Any]:
+        """The varied settings, as `--set` spells them."""
+        return {
+            key: ",".join(value or ["all"]) if key == "descriptors" else value
+            for key, value in zip(self.varied, self.candidates[candidate], strict=True)
+        }
+
+    def facts(self) -> dict[str, Any]:
+        """What may not change while results are being gathered."""
+        return {
+            **self.settings(0).model_dump(exclude={*self.varied, *OWN_KEYS, "reproduction"}),
+            "store": self.store.digest,
+        }
+
+
+def result_name(settings: BaseModel) -> str:
+    """The same over seeds and splits."""
+    return hashlib.sha256(settings.model_dump_json(exclude=set(OWN_KEYS)).encode()).hexdigest()[:24]

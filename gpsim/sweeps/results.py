@@ -1,0 +1,133 @@
+"""The results of a sweep's runs, and their ranking. Memory holds one number for each run."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from descriptors import InputError
+from gpsim.cluster.checkpoints import Checkpoints
+from gpsim.cluster.work import Job, Work, run_jobs
+from gpsim.cluster.workers import ClusterError
+from gpsim.core.layout import RESULTS_FILE, SUMMARY_FILE, TIMES_FILE
+from gpsim.core.progress import log
+from gpsim.data.reading.tables import write_csv
+from gpsim.sweeps.grid import SCORE, Grid, Run, result_name
+from gpsim.sweeps.noise import Noise
+
+MOST_WARNINGS = 10  # After this many failed runs, only results.csv has the causes.
+
+
+class Trial(Job, Protocol):
+    """Any job that returns the figures of some runs."""
+
+    @property
+    def runs(self) -> Sequence[Run]: ...
+
+
+class Results:
+    def __init__(self, plan: Grid, saved: Checkpoints) -> None:
+        self._plan, self._saved = plan, saved
+        self._names = [result_name(plan.settings(candidate)) for candidate in range(len(plan.candidates))]
+        self.scores = np.full(plan.shape, np.nan)  # Indexed by a Run. A run that failed is tried again.
+        self.failed = 0
+        self._fold_rows = np.zeros((len(plan.splits), plan.experiment.folds))  # Their search rows.
+        for run, figures in self._load():
+            self._take(run, figures)
+
+    def _take(self, run: Run, figures: dict[str, Any]) -> None:
+        if SCORE in figures:
+            self._fold_rows[run.split, run.fold] = figures["search_rows"]
+            self.scores[run] = figures[SCORE]
+
+    def lacks(self, run: Run) -> bool:
+        return bool(np.isnan(self.scores[run]))
+
+    def gather(self, trials: Iterable[Trial], work: Work) -> None:
+        for trial, results in run_jobs(trials, work):
+            if isinstance(results, ClusterError):
+                raise results
+            if isinstance(results, Exception):
+                cause = str(results) or type(results).__name__
+                if self.failed < MOST_WARNINGS:
+                    log.warning(f"A run of {self._plan.values(trial.runs[0].candidate)} failed: {cause}")
+                results = [{"error": cause}] * len(trial.runs)
+                self.failed += len(results)
+            pairs = list(zip(trial.runs, results, strict=True))
+            self._saved.save(
+                {(self._names[r.candidate], self._part(r)): json.dumps(f).encode() for r, f in pairs}
+            )
+            for run, figures in pairs:
+                self._take(run, figures)
+
+    def ranking(self, split: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Yield the candidates and their rows, best first, with a verdict on each one's gap to the best."""
+        rows = self._ranking(split)
+        if not (first := next(rows, None)):
+            return
+        best, row = first
+        yield best, row | {"verdict": None}
+        scores, fold_rows = self.scores[split].copy(), self._fold_rows[split]
+        n_seeds = int(np.isfinite(scores).any(axis=(0, 2)).sum())
+        table = scores.reshape(len(scores), -1)
+        noise = Noise(table, n_seeds, fold_rows[fold_rows > 0], self._plan.about["round"])
+        for candidate, row in rows:
+            yield candidate, row | {"verdict": noise.verdict(best, candidate)}
+
+    def _ranking(self, split: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Candidates and their rows. Those with all their runs come first, and ties go to the earlier."""
+        scores = np.ma.masked_invalid(self.scores[split].reshape(len(self._names), -1))
+        counts, means = scores.count(axis=1), scores.mean(axis=1).round(9).filled(-1)
+        for rank, candidate in enumerate(np.lexsort((-means, counts < scores.shape[1])).tolist(), 1):
+            if not (count := int(counts[candidate])):
+                continue
+            sd = round(float(scores[candidate].compressed().std(ddof=1)), 9) if count > 1 else None
+            row = {
+                "split": self._plan.splits[split],
+                "rank": rank,
+                **self._plan.values(candidate),
+                **self._plan.beside(candidate, split),
+                "mean": float(means[candidate]),
+                "sd": sd,
+                "runs": count,
+            }
+            yield candidate, row
+
+    def ranked(self, split: int, folder: Path) -> list[int]:
+        """The candidates to choose from, best first."""
+        if not (candidates := [candidate for candidate, _ in self._ranking(split)]):
+            raise InputError(f"Every run failed. The causes are in {folder / RESULTS_FILE}.")
+        return candidates
+
+    def write(self, folder: Path) -> None:
+        plan = self._plan
+        # Times differ from try to try, so they stay out of the file that must not.
+        for name, columns in ((TIMES_FILE, ["seconds"]), (RESULTS_FILE, [*plan.figures, "error"])):
+            header = list(dict.fromkeys([*plan.varied, "split", "seed", "fold", *columns]))
+            rows = (plan.values(run.candidate) | self._place(run) | figures for run, figures in self._load())
+            write_csv(folder / name, header, (map(row.get, header) for row in rows))
+        settings = dict.fromkeys([*plan.varied, *plan.beside(0, 0)])
+        header = ["split", "rank", *settings, "mean", "sd", "runs"]
+        ranked = (row.values() for split in range(len(plan.splits)) for _, row in self._ranking(split))
+        write_csv(folder / SUMMARY_FILE, header, ranked)
+
+    def _place(self, run: Run) -> dict[str, Any]:
+        return {
+            "split": self._plan.splits[run.split],
+            "seed": self._plan.experiment.seeds[run.seed],
+            "fold": run.fold,
+        }
+
+    def _part(self, run: Run) -> str:
+        return "{split} {seed} {fold}".format_map(self._place(run))
+
+    def _load(self) -> Iterator[tuple[Run, dict[str, Any]]]:
+        splits, _, seeds, folds = map(range, self._plan.shape)
+        for candidate, name in enumerate(self._names):
+            if saved := self._saved.load(name):
+                for run in (Run(*place) for place in product(splits, [candidate], seeds, folds)):
+                    if figures := saved.get(self._part(run)):
+                        yield run, json.loads(figures)

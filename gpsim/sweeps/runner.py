@@ -1,0 +1,172 @@
+"""A sweep from start to finish, in a folder that it can go on from."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count, islice
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from descriptors import InputError
+from gpsim.cluster.checkpoints import Checkpoints, open_checkpoints
+from gpsim.cluster.settings import Cluster
+from gpsim.cluster.starting import start_workers
+from gpsim.cluster.work import Work
+from gpsim.cluster.workers import Workers
+from gpsim.core import layout
+from gpsim.core.config import naming
+from gpsim.core.errors import some
+from gpsim.core.files import check_target, read_text, write_text, writing
+from gpsim.core.progress import Progress, log
+from gpsim.core.text import assignments
+from gpsim.core.threads import repeating
+from gpsim.data.store import Store
+from gpsim.report.page import has_pictures
+from gpsim.report.sweep import report
+from gpsim.sweeps.experiment import PATHS, read_experiment
+from gpsim.sweeps.grid import Grid
+from gpsim.sweeps.kinds import kind_of, total_seconds
+from gpsim.sweeps.results import Results
+from gpsim.sweeps.status import REFRESH_SECONDS, write_status
+
+SHOWN = 10  # Settings in a printed ranking.
+TABLES_PAUSE = 50  # Between two writings of the tables, in times what writing them took.
+
+
+@contextmanager
+def planned(path: Path, changes: list[str]) -> Iterator[Grid]:
+    """Check everything that can be checked without evolving."""
+    experiment = read_experiment(path, changes)
+    for key in PATHS:
+        if (file := getattr(experiment, key)) and not file.exists():
+            raise InputError(
+                f"{path}: its {key}, {file}, does not exist. A path in the file is relative to the file. "
+                f"Correct it, or pass --set {key}=PATH."
+            )
+    with Store(experiment.store) as store:
+        with naming(path):
+            plan = kind_of(experiment).plan(experiment, store)
+        for cause, number in plan.skipped.items():
+            log.warning(f"Skipped {number} impossible combinations, such as this one. {cause}")
+        splits, settings, seeds, folds = plan.shape
+        log.info(
+            f"Runs: {prod(plan.shape)} (settings {settings}, seeds {seeds}, folds {folds}, splits {splits})."
+        )
+        yield plan
+
+
+class Sweep:
+    """A locked folder with its results so far."""
+
+    def __init__(self, plan: Grid, folder: Path, saved: Checkpoints) -> None:
+        self._plan, self._folder, self._saved = plan, folder, saved
+        self._results = Results(plan, saved)
+        self._next_tables = 0.0
+        self._kind = kind_of(plan.experiment)
+        total = self._kind.seconds(plan, lambda _: True)
+        self._progress = Progress(total, total - self._kind.seconds(plan, self._results.lacks))
+
+    def run(self, workers: Workers) -> None:
+        self._record_experiment()
+        try:
+            self._publish("running")
+            with repeating(lambda: self._publish("running"), REFRESH_SECONDS):
+                self._search(workers)
+                outcome = self._kind.finish(self._plan, self._results, self._folder, workers, self._saved)
+        except BaseException as error:
+            with suppress(InputError):  # The first error is the one to tell.
+                self._publish("stopped", error=str(error) if isinstance(error, Exception) else None)
+            raise
+        self._publish("finished", **outcome)
+        write_text(self._folder / layout.REPORT_FILE, report(self._folder))
+
+    def _record_experiment(self) -> None:
+        """The folder keeps its models only if this is the same experiment, with every run done."""
+        experiment, copy = self._plan.experiment, self._folder / layout.EXPERIMENT_FILE
+        text = experiment.as_yaml()
+        same = copy.exists() and _without_thumbnails(read_text(copy)) == _without_thumbnails(text)
+        if not same or self.done < self._results.scores.size:
+            _set_aside(self._folder)
+        if not experiment.thumbnails:
+            _warn_of_thumbnails(self._folder / layout.EARLIER_FOLDER)
+        write_text(copy, text)
+
+    def _search(self, workers: Workers) -> None:
+        results = self._results
+        with self._progress.shown(lambda: f"Runs {self.done}/{results.scores.size}", self._best):
+            trials = self._kind.trials(self._plan, results.lacks, workers)
+            results.gather(trials, Work(workers, self._saved, self._progress))
+
+    def _publish(self, state: str, **more: Any) -> None:
+        """Write the status, and the tables if they are due."""
+        results, start, spent = self._results, time.monotonic(), time.thread_time()
+        self._saved.commit()  # Nothing is shown that a kill could take back, or by one who lost the lock.
+        if state != "running" or start > self._next_tables:
+            results.write(self._folder)
+            self._next_tables = start + TABLES_PAUSE * (time.thread_time() - spent)
+        splits = range(len(self._plan.splits))
+        status = {
+            "state": state,
+            **self._plan.about,
+            "runs": results.scores.size,
+            "done": self.done,
+            "failed": results.failed,
+            "skipped": self._plan.skipped.total(),
+            "seconds_left": self._progress.seconds_left if state == "running" else None,
+            "ranking": [row for split in splits for _, row in islice(results.ranking(split), SHOWN)],
+        }
+        write_status(self._folder, status | more)
+
+    @property
+    def done(self) -> int:
+        return int(np.isfinite(self._results.scores).sum())
+
+    def _best(self) -> str:
+        for candidate, row in self._results.ranking(0):
+            return f"; best so far {row['mean']:.1%} with {assignments(self._plan.values(candidate))}"
+        return ""
+
+
+def run(plan: Grid, folder: Path, cluster: Cluster, force: bool) -> None:
+    check_target(folder, True, [layout.STATUS_FILE])  # Before any wait for workers.
+    # In this order, a scheduler that cannot be reached leaves the folder as it was.
+    with start_workers(cluster, total_seconds(plan)) as workers, opened(plan, folder, force) as sweep:
+        sweep.run(workers)
+
+
+@contextmanager
+def opened(plan: Grid, folder: Path, force: bool) -> Iterator[Sweep]:
+    """Make the folder if it is new, and hold its lock."""
+    check_target(folder, True, [layout.STATUS_FILE])
+    if not layout.is_sweep(folder):
+        with writing(folder, False, [layout.STATUS_FILE]) as draft:
+            write_status(draft, {"state": "stopped", "runs": prod(plan.shape), "done": 0})
+    with open_checkpoints(folder, plan.facts(), force) as saved:
+        yield Sweep(plan, folder, saved)
+
+
+def _without_thumbnails(experiment: str) -> str:
+    """Leaving the thumbnails out must replace the reports that have them."""
+    return experiment.replace("thumbnails: true\n", "").replace("thumbnails: false\n", "")
+
+
+def _warn_of_thumbnails(folder: Path) -> None:
+    if pages := list(filter(has_pictures, folder.rglob("*.html"))):
+        log.warning(f"These earlier reports hold thumbnails: {some(pages)}. Delete them before sharing.")
+
+
+def _set_aside(folder: Path) -> None:
+    """The models and test scores of another experiment must not pass for this one's, nor be lost."""
+    patterns = [layout.REPORT_FILE, layout.TEST_FILE, layout.LATEX_FILE]
+    for name in (layout.BEST_FOLDER, layout.RUNS_FOLDER):
+        patterns += [name, f"{name}_split*"]
+    if outputs := [path for pattern in patterns for path in folder.glob(pattern)]:
+        numbered = (folder / layout.EARLIER_FOLDER / str(number) for number in count(1))
+        target = next(path for path in numbered if not path.exists())
+        target.mkdir(parents=True)
+        for path in (*outputs, *folder.glob(layout.SUMMARY_FILE), *folder.glob(layout.EXPERIMENT_FILE)):
+            path.rename(target / path.name)
+        log.info(f"Moved the earlier models and test scores to {target}.")

@@ -1,0 +1,58 @@
+"""The file in which a submitted sweep keeps track of its batch job."""
+
+import re
+from pathlib import Path
+
+from gpsim.cluster.queues import BatchJob, Queue
+from gpsim.cluster.settings import read_cluster
+from gpsim.cluster.workers import ClusterError
+from gpsim.core.files import write_text
+from gpsim.core.layout import JOB_CLUSTER, TICKET_FILE
+
+_JOB = re.compile(r"Submitted batch job (\S+)(?: on cluster (\S+))?")
+_NAME = re.compile(r"^Submitting (gpsim-\S+)$", re.MULTILINE)
+
+
+class Silence(ClusterError):
+    """The queue did not answer."""
+
+
+class Ticket:
+    """It has the latest job, and the names of the submissions since then, which may have become jobs."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / TICKET_FILE
+        self._queue = Queue(read_cluster(folder / JOB_CLUSTER, None, None), self._path.parent)
+
+    def _text(self) -> str:
+        return self._path.read_text("utf-8", "replace") if self._path.is_file() else ""
+
+    def job(self) -> BatchJob | None:
+        """Return the latest job that the queue accepted."""
+        text = _NAME.sub("", self._text()).strip()
+        if found := _JOB.fullmatch(text):
+            return self._queue.job(*found.groups())
+        return self._queue.accepted(text)  # A job script may have put the queue's own words here.
+
+    def live_job(self) -> BatchJob | None:
+        """Return the job that waits or runs, if there is one. Raise `Silence` if the queue does not say."""
+        job, names = self.job(), _NAME.findall(self._text())
+        found = self._queue.find(names) if names else {}
+        if found:
+            return found.popitem()[1]
+        held = self._queue.holds(job) if job else False
+        if held:
+            return job
+        if found is None or held is None:
+            raise Silence(
+                f"The queue does not say whether it still has the job in {self._path}. "
+                "Try again later, or delete that file if you know that the job has ended."
+            )
+        return None
+
+    def announce(self, name: str) -> None:
+        """Note a name before it is submitted, so that the job can be found whatever happens next."""
+        write_text(self._path, f"{self._text().rstrip()}\nSubmitting {name}\n".lstrip())
+
+    def record(self, job: BatchJob) -> None:
+        write_text(self._path, f"Submitted batch job {job}\n")

@@ -1,0 +1,138 @@
+"""The trial of a sweep over formulas: one evolution per class, scored for every setting that shares it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from gpsim.cluster.work import Work
+from gpsim.cluster.workers import HERE, Shared, Workers
+from gpsim.model.decision.ridge import Kernels
+from gpsim.model.metrics import measure
+from gpsim.model.model import Model
+from gpsim.model.settings import Settings
+from gpsim.sweeps.grid import SCORE, Run, Wanted
+from gpsim.sweeps.plan import Fold, Plan, envelope
+from gpsim.training.data import Data
+from gpsim.training.learning import Basis, crossfits, fit_variants, kernels_of
+from gpsim.training.problems import Problems
+from gpsim.training.records import evolution_name
+
+Search = Shared[tuple[np.ndarray, list[str]]]  # The search rows' distances to the references, and labels.
+
+
+@dataclass(frozen=True)
+class Trial:
+    runs: list[Run]
+    variants: list[Settings]  # For each run.
+    seconds: float
+    problems: Problems
+    classes: np.ndarray  # Of the references.
+    basis: Basis | None
+    search: Search
+
+    @property
+    def width(self) -> int:
+        return len(self.problems.classes)
+
+    @property
+    def reads(self) -> list[str]:
+        crossed = [crossfit.problems for crossfit in self.basis.crossfits] if self.basis else []
+        return [evolution_name(problems, self.variants[0]) for problems in (self.problems, *crossed)]
+
+    def __call__(self, work: Work) -> list[dict[str, Any]]:
+        fits = fit_variants(self.problems, self.classes, self.basis, self.variants, work)
+        layers = self.problems.layers(self.variants[0])
+        results = work.workers.call(_score, self.search, layers, [fit.model for fit in fits])
+        return [figures | {"seconds": fit.seconds} for figures, fit in zip(results, fits, strict=True)]
+
+
+def _score(search: Search, layers: list[int], models: list[Model]) -> list[dict[str, Any]]:
+    distances, labels = search.value
+    results = []
+    for model in models:
+        predicted, _ = model.decide(lambda span: [distances[layer, span] for layer in layers], len(labels))
+        figures = measure(labels, predicted.tolist())
+        results.append(
+            {
+                "decision": model.settings.decision,
+                SCORE: figures["accuracy"],
+                "search_balanced_accuracy": figures["balanced_accuracy"],
+                "search_rows": len(labels),
+                "formula_size": fmean(map(len, model.formulas.values())),
+            }
+        )
+    return results
+
+
+def seconds(plan: Plan, wanted: Wanted) -> float:
+    return sum(
+        plan.seconds(fold, settings) for fold in plan.folds for _, settings in _outline(plan, fold, wanted)
+    )
+
+
+def trials(plan: Plan, wanted: Wanted, workers: Workers = HERE) -> Iterator[Trial]:
+    """A fold's distances are read when its turn comes, and freed when its trials end."""
+    for fold in plan.folds:
+        if any(_outline(plan, fold, wanted)):
+            yield from _trials_of(plan, fold, wanted, workers)
+
+
+def _outline(plan: Plan, fold: Fold, wanted: Wanted) -> Iterator[tuple[list[Run], Settings]]:
+    """Each trial's runs, and settings that cost as much. Long trials come first."""
+    own = [
+        (group, whole)
+        for group, whole in zip(plan.groups, plan.envelopes, strict=True)
+        if (whole.validation, whole.refit) == (fold.validation, fold.refit)
+    ]
+    for group, whole in sorted(own, key=lambda entry: -plan.seconds(fold, entry[1])):
+        for seed in range(len(plan.experiment.seeds)):
+            runs = list(filter(wanted, (Run(fold.split, c, seed, fold.number) for c in group)))
+            if len(runs) == len(group):
+                yield runs, whole
+            elif runs:
+                yield runs, envelope([plan.settings(run.candidate) for run in runs])
+
+
+def _trials_of(plan: Plan, fold: Fold, wanted: Wanted, workers: Workers) -> Iterator[Trial]:
+    data = plan.data(fold, workers.threads)
+    problems, rows = Problems(data), data.judged(data.split.search(len(data.ids)))
+    problems.warn()
+    search = Shared((data.distances(rows, data.references), data.labels[rows].tolist()))
+    stacks = {each.descriptors: each for _, each in _outline(plan, fold, wanted) if each.decision == "stack"}
+    bases = dict(zip(stacks, _bases(data, problems, list(stacks.values()), workers), strict=True))
+    for runs, settings in _outline(plan, fold, wanted):
+        variants = [plan.settings(run.candidate, run.split, run.seed) for run in runs]
+        basis = bases[settings.descriptors] if settings.decision == "stack" else None
+        yield Trial(
+            runs, variants, plan.seconds(fold, settings), problems, data.reference_classes, basis, search
+        )
+
+
+def _bases(data: Data, problems: Problems, subsets: list[Settings], workers: Workers) -> list[Basis]:
+    """Kernels depend on the descriptors alone, so each subset's are fitted once for all its trials."""
+    if not subsets:
+        return []
+    crossed = list(crossfits(data, subsets[0]))
+    # A large collection's kernels learn from more rows than can travel.
+    place, source = (HERE, data) if data.is_large else (workers, _portable(data))
+    fitted = place.map(partial(_kernels, Shared(source), problems.scales), map(problems.layers, subsets))
+    return [Basis(crossed, Shared(kernels)) for kernels in fitted]
+
+
+def _portable(data: Data) -> Data:
+    """Cut loose from its store, for a worker. It has only the distances among its references."""
+    references, block = data.references, data.distances(data.references, data.references)
+
+    def distances(rows: np.ndarray, columns: np.ndarray, layers: np.ndarray) -> np.ndarray:
+        a, b = np.searchsorted(references, rows), np.searchsorted(references, columns)
+        return np.array([block[layer][a][:, b] for layer in layers])
+
+    return replace(data, distances=distances, vectors=lambda _: None, states=dict, images=())
+
+
+def _kernels(data: Shared[Data], scales: np.ndarray, layers: list[int]) -> Kernels:
+    return kernels_of(data.value, scales, layers)
