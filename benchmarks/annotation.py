@@ -27,7 +27,7 @@ from descriptors.fitted import standard
 from gpsim.annotate import jobs
 from gpsim.annotate.cohort import read_cohort
 from gpsim.annotate.scores import commonest, measure
-from gpsim.annotate.settings import Settings
+from gpsim.annotate.settings import AnnotationSettings
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.starting import start_workers
 from gpsim.data.reading.cases import BOX
@@ -85,7 +85,7 @@ def cross_validate(cohort, repeat, workers):
         for train, held in folds:
             for name, features in METHODS:
                 method = "auto" if name in (FOREST, COMMONEST) else name
-                settings = Settings(method=method, feature_set=features, seed=repeat)
+                settings = AnnotationSettings(method=method, feature_set=features, seed=repeat)
                 families = cohort.families(cohort.views(settings), train)
                 yield name, jobs.training(cohort, settings, families, train), jobs.rows_of(families, held)
 

@@ -27,7 +27,7 @@ _is_digits = re.compile(r"[1-9](,[1-9])*").fullmatch
 _is_aside = re.compile(r"group|split(_\d+)?|(note|remark|comment)s?").fullmatch
 
 
-class Sheet(NamedTuple):
+class AnswerTable(NamedTuple):
     """The cells as they were written."""
 
     path: Path
@@ -89,7 +89,7 @@ class Sheet(NamedTuple):
         return np.array(list(own), object).T
 
 
-def read_sheet(path: Path) -> Sheet:
+def read_sheet(path: Path) -> AnswerTable:
     table = read_table(path, is_known="id".__eq__, example="id,margin,density", title="answers")
     ids = table.columns["id"]
     check_ids(path, ids)
@@ -101,7 +101,7 @@ def read_sheet(path: Path) -> Sheet:
         )
     places = [f"{path}, line {line}, case {name!r}" for line, name in zip(table.lines, ids, strict=True)]
     written = {name_key(name): name for name, _ in table.others}
-    return Sheet(path, ids, places, written, {name_key(name): cells for name, cells in table.others})
+    return AnswerTable(path, ids, places, written, {name_key(name): cells for name, cells in table.others})
 
 
 def format_answers(

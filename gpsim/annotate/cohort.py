@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from descriptors import InputError
-from gpsim.annotate.answers import Sheet, read_sheet
+from gpsim.annotate.answers import AnswerTable, read_sheet
 from gpsim.annotate.folds import draw_folds
 from gpsim.annotate.leaks import leaking
-from gpsim.annotate.method import Target
+from gpsim.annotate.methods.method import Target
 from gpsim.annotate.questions import Question, read_questions
 from gpsim.annotate.scores import commonest
-from gpsim.annotate.settings import FOLDS, Settings
+from gpsim.annotate.settings import FOLDS, AnnotationSettings
 from gpsim.core.config import Conflict
 from gpsim.core.errors import some
 from gpsim.core.names import name_key
@@ -96,7 +96,7 @@ class Cohort:
             )
         return min(FOLDS, count)
 
-    def views(self, settings: Settings) -> list[View]:
+    def views(self, settings: AnnotationSettings) -> list[View]:
         """Set 1 is the store's tables of values, and set 2 has its visual words too."""
         named = self.store.select(settings.descriptors)
         usable = [view for view in named if view.metric and view.source != "text"]
@@ -173,7 +173,9 @@ def read_cohort(store: Store, answers: Path, questions: Path | None, split: str 
     return cohort
 
 
-def _with_patients(items: Items, sheet: Sheet, places: np.ndarray, questions: Sequence[Question]) -> Items:
+def _with_patients(
+    items: Items, sheet: AnswerTable, places: np.ndarray, questions: Sequence[Question]
+) -> Items:
     """Return the items, with their groups joined by any columns of the answers that name patients."""
     asked = {name_key(question.name) for question in questions}
     columns = []

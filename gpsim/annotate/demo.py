@@ -8,7 +8,7 @@ import numpy as np
 
 from gpsim.annotate import runs
 from gpsim.annotate.cohort import read_cohort
-from gpsim.annotate.settings import Settings
+from gpsim.annotate.settings import AnnotationSettings
 from gpsim.cluster.settings import Cluster
 from gpsim.core.files import check_target
 from gpsim.core.progress import log
@@ -55,7 +55,7 @@ def run(folder: Path | None, cluster: Cluster, force: bool) -> dict[str, Any]:
         with Store(folder / STORE_FILE) as store:
             cohort = read_cohort(store, folder / "answers.csv", folder / "questions.csv")
             note = "The model was trained on synthetic volumes, and says nothing about real scans."
-            return runs.run(cohort, folder / "run", Settings(), cluster, force, note=note)
+            return runs.run(cohort, folder / "run", AnnotationSettings(), cluster, force, note=note)
 
 
 def write_cohort(folder: Path, count: int, n_test: int) -> None:

@@ -14,7 +14,7 @@ from descriptors import InputError
 from gpsim.annotate.learning import Annotations, learn
 from gpsim.annotate.questions import Question
 from gpsim.annotate.scores import measure
-from gpsim.annotate.settings import Settings, make_settings
+from gpsim.annotate.settings import AnnotationSettings, make_settings
 from gpsim.core.errors import some, unknown
 from gpsim.core.names import name_key
 from gpsim.data.splits import group_codes, is_blank
@@ -106,12 +106,12 @@ class Annotator(MultiOutputMixin, BaseEstimator):
         errors = [own.get("mean_absolute_error") for own in figures["questions"].values()]
         return -float(np.nanmean(np.array(errors, float)))
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> AnnotationSettings:
         given = self.get_params()
         seed = given.get("random_state", 0)
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        changes = {key: given[key] for key in Settings.model_fields if key in given}
+        changes = {key: given[key] for key in AnnotationSettings.model_fields if key in given}
         return make_settings({**changes, "method": self._method, "seed": seed})
 
     def _listed(self, y: Any, count: int) -> Sequence[Question]:

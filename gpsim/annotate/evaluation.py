@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from descriptors import InputError
-from gpsim.annotate.answers import CAUTION, TRAINED, Sheet, read_sheet
+from gpsim.annotate.answers import CAUTION, TRAINED, AnswerTable, read_sheet
 from gpsim.annotate.questions import Question, read_questions
 from gpsim.annotate.scores import commonest, measure
 from gpsim.core.errors import some
@@ -89,7 +89,7 @@ def _kinds(run: Path) -> list[Question]:
     return [Question(question.name, question.kind) for question in load_model(run).learned.questions]
 
 
-def _cells(sheet: Sheet, column: str, ids: Sequence[str]) -> list[str]:
+def _cells(sheet: AnswerTable, column: str, ids: Sequence[str]) -> list[str]:
     """A column's cell for each id, empty where the sheet lacks that id or the column."""
     cells = sheet.columns.get(column)
     return [cells[row] if cells and row >= 0 else "" for row in locate(ids, sheet.ids)]

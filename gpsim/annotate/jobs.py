@@ -11,7 +11,7 @@ import numpy as np
 from gpsim.annotate.cohort import Cohort
 from gpsim.annotate.learning import Annotations, Families, Learned, learn, method_of
 from gpsim.annotate.questions import Question
-from gpsim.annotate.settings import Settings
+from gpsim.annotate.settings import AnnotationSettings
 from gpsim.cluster.checkpoints import Checkpoints
 from gpsim.cluster.work import Work, run_jobs
 
@@ -26,7 +26,7 @@ class Training:
     questions: list[Question]
     answers: np.ndarray
     groups: np.ndarray
-    settings: Settings
+    settings: AnnotationSettings
     seconds: float
     width = 1
     reads = ()
@@ -45,7 +45,7 @@ class Holdout:
     """Gives the answers for rows that training left out, and saves them so that no rerun repeats it."""
 
     name: str
-    settings: Settings
+    settings: AnnotationSettings
     train: np.ndarray
     held: np.ndarray
     seconds: float
@@ -73,20 +73,24 @@ class Holdout:
         return self.training.learn().annotate(self.queries).among(self.train)
 
 
-def seconds(cohort: Cohort, settings: Settings) -> float:
+def seconds(cohort: Cohort, settings: AnnotationSettings) -> float:
     """Of one training, roughly, on one core."""
     n_values = sum(len(view.features) if view.features else UNKNOWN_WIDTH for view in cohort.views(settings))
     n_questions = sum(len(set(own) - {""}) > 1 for own in cohort.answers[cohort.train].T)
     return 0.02 + n_questions * method_of(settings).seconds(settings, len(cohort.train), n_values)
 
 
-def training(cohort: Cohort, settings: Settings, families: Families, rows: np.ndarray) -> Training:
+def training(cohort: Cohort, settings: AnnotationSettings, families: Families, rows: np.ndarray) -> Training:
     own = rows_of(families, rows), cohort.questions, cohort.answers[rows], cohort.units[rows]
     return Training(*own, settings, seconds(cohort, settings))
 
 
 def holdout(
-    cohort: Cohort, settings: Settings, train: np.ndarray, held: np.ndarray, saved: Checkpoints | None
+    cohort: Cohort,
+    settings: AnnotationSettings,
+    train: np.ndarray,
+    held: np.ndarray,
+    saved: Checkpoints | None,
 ) -> Holdout:
     facts = settings.model_dump(), cohort.digest(), train.tolist(), held.tolist()
     name = hashlib.sha256(repr(facts).encode()).hexdigest()[:32]

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gpsim.annotate.method import Target
+from gpsim.annotate.methods.method import Target
 from gpsim.core.names import name_key
 from gpsim.data.splits import codes
 

@@ -12,11 +12,11 @@ from scipy.spatial.distance import cdist
 from descriptors import InputError
 from descriptors.arrays import State
 from descriptors.fitted import standard
-from gpsim.annotate import blend, evolved, retrieval, svm
 from gpsim.annotate.answers import TRAINED
-from gpsim.annotate.method import Pairs, Target, Verdict
+from gpsim.annotate.methods import blend, evolved, retrieval, svm
+from gpsim.annotate.methods.method import Pairs, Target, Verdict
 from gpsim.annotate.questions import SEPARATOR, Question, format_number
-from gpsim.annotate.settings import Settings
+from gpsim.annotate.settings import AnnotationSettings
 from gpsim.core.limits import require_memory
 from gpsim.core.threads import one_blas_thread, spans
 from gpsim.formulas.formula import Formula
@@ -59,7 +59,7 @@ class Annotations(NamedTuple):
 class Learned:
     """Plain data, which is all that answering needs."""
 
-    settings: Settings
+    settings: AnnotationSettings
     questions: list[Question]
     cleaning: dict[str, State]  # For each family that has a value left.
     references: dict[str, np.ndarray]  # The training cases' cleaned values, by family.
@@ -120,7 +120,7 @@ class Learned:
         }
 
 
-def method_of(settings: Settings) -> ModuleType:
+def method_of(settings: AnnotationSettings) -> ModuleType:
     return METHODS[settings.method.partition("-")[0]]
 
 
@@ -129,7 +129,7 @@ def learn(
     questions: Sequence[Question],
     answers: np.ndarray,
     groups: np.ndarray,
-    settings: Settings,
+    settings: AnnotationSettings,
 ) -> Learned:
     """`answers` are as `Question.spell` gives them, and `groups` are integer codes."""
     cleaning = {name: standard.fit(values) for name, values in families.items()}
@@ -149,7 +149,7 @@ def learn(
     return Learned(settings, questions, cleaning, references, answers, states)
 
 
-def _fit(pairs: Pairs, target: Target, settings: Settings) -> State:
+def _fit(pairs: Pairs, target: Target, settings: AnnotationSettings) -> State:
     """Learn one question, and the highest confidence that its cases can support."""
     state = {} if target.is_settled else method_of(settings).fit(pairs, target, settings)
     if not target.is_number and (target.is_settled or settings.method == "auto"):

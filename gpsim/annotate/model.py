@@ -14,7 +14,7 @@ from descriptors.volume.case import Case
 from gpsim.annotate.cohort import WORDS, dense
 from gpsim.annotate.learning import Learned
 from gpsim.annotate.questions import Question
-from gpsim.annotate.settings import Settings
+from gpsim.annotate.settings import AnnotationSettings
 from gpsim.core import hdf5
 from gpsim.core.files import read_text
 from gpsim.core.layout import COHORT_FILE, MODEL_FILE, model_file
@@ -130,7 +130,7 @@ def load_model(path: Path) -> Model:
         questions = [Question(**question) for question in header["questions"]]
         cleaning, states = hdf5.read_states(file["cleaning"]), hdf5.read_states(file["questions"])
         learned = Learned(
-            Settings(**header["settings"]),
+            AnnotationSettings(**header["settings"]),
             questions,
             {view.name: cleaning[view.name] for view in views},
             {view.name: references["vectors"][view.name][()].reshape(len(ids), -1) for view in views},

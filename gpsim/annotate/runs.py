@@ -12,7 +12,7 @@ from gpsim.annotate.answers import format_answers
 from gpsim.annotate.cohort import WORDS, Cohort
 from gpsim.annotate.model import Model, patient_keys
 from gpsim.annotate.pictures import cut_pictures
-from gpsim.annotate.settings import Settings
+from gpsim.annotate.settings import AnnotationSettings
 from gpsim.annotate.validation import Outcome
 from gpsim.cluster.resuming import resuming
 from gpsim.cluster.settings import Cluster
@@ -27,14 +27,14 @@ from gpsim.data.reading.tables import format_csv
 from gpsim.report.annotation import Cases, write_reports
 
 
-def seconds(cohort: Cohort, settings: Settings) -> float:
+def seconds(cohort: Cohort, settings: AnnotationSettings) -> float:
     return jobs.seconds(cohort, settings) * (1 + (0 if cohort.has_test else cohort.n_folds))
 
 
 def run(
     cohort: Cohort,
     folder: Path,
-    settings: Settings,
+    settings: AnnotationSettings,
     cluster: Cluster,
     force: bool,
     thumbnails: bool = True,
@@ -56,7 +56,7 @@ def run(
 
 def write_run(
     cohort: Cohort,
-    settings: Settings,
+    settings: AnnotationSettings,
     folder: Path,
     work: Work,
     force: bool,
@@ -101,7 +101,7 @@ def predictions(cohort: Cohort, outcome: Outcome) -> str:
     return format_answers(ids, cohort.questions, outcome.annotations.answers, outcome.annotations.confidence)
 
 
-def _train(cohort: Cohort, settings: Settings, work: Work) -> tuple[Model, Outcome]:
+def _train(cohort: Cohort, settings: AnnotationSettings, work: Work) -> tuple[Model, Outcome]:
     views, train, test = cohort.views(settings), cohort.train, cohort.test
     families, codebooks = cohort.families(views, train), cohort.fitted(views, train).states
     final, parts = jobs.training(cohort, settings, families, train), []

@@ -23,7 +23,7 @@ Method = Literal[
 ]
 
 
-class Settings(BaseModel):
+class AnnotationSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
     method: Annotated[Method, Lower] = "auto"
@@ -42,10 +42,10 @@ class Settings(BaseModel):
     seed: int = Field(0, ge=0)
 
 
-def make_settings(changes: Mapping[str, Any]) -> Settings:
-    return build(Settings, changes, "setting")
+def make_settings(changes: Mapping[str, Any]) -> AnnotationSettings:
+    return build(AnnotationSettings, changes, "setting")
 
 
-def read_settings(config: Path | None, assignments: Iterable[str]) -> Settings:
+def read_settings(config: Path | None, assignments: Iterable[str]) -> AnnotationSettings:
     """`KEY=VALUE` wins over the file."""
     return make_settings((read_yaml(config) if config else {}) | read_assignments(assignments))

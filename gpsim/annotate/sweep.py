@@ -15,7 +15,7 @@ from descriptors.jit import clock
 from gpsim.annotate import jobs, runs, validation
 from gpsim.annotate.cohort import Cohort, read_cohort
 from gpsim.annotate.scores import measure
-from gpsim.annotate.settings import FOLDS, Settings, make_settings
+from gpsim.annotate.settings import FOLDS, AnnotationSettings, make_settings
 from gpsim.cluster.checkpoints import Checkpoints
 from gpsim.cluster.work import Work
 from gpsim.cluster.workers import Workers
@@ -33,7 +33,7 @@ from gpsim.sweeps.results import Results
 PROBED = 2  # Questions that a dry run times.
 
 
-class Plan(Grid[Settings]):
+class Plan(Grid[AnnotationSettings]):
     figures = ("method", *(f"search_{name}" for name in FIGURES), "search_rows", "commonest", "tie_share")
     about: ClassVar = {"round": FOLDS, "notice": NOTICE}
 
@@ -46,10 +46,10 @@ class Plan(Grid[Settings]):
         super().__init__(experiment, store)
         self._baselines = list(map(self._baseline, range(len(self.splits))))
 
-    def _build(self, changes: dict[str, Any]) -> Settings:
+    def _build(self, changes: dict[str, Any]) -> AnnotationSettings:
         return make_settings(changes)
 
-    def _check(self, settings: Settings) -> None:
+    def _check(self, settings: AnnotationSettings) -> None:
         self.cohort(0).views(settings)
 
     def _seconds(self, split: int, candidate: int) -> float:
@@ -161,13 +161,13 @@ def finish(
     return {"chosen": chosen, "test": rows}
 
 
-def _judge(cohort: Cohort, variants: list[Settings], work: Work) -> Iterator[validation.Outcome]:
+def _judge(cohort: Cohort, variants: list[AnnotationSettings], work: Work) -> Iterator[validation.Outcome]:
     """Without test rows, the search has saved these very folds."""
     if not variants:
         return
     tested = [(cohort.train, cohort.test)] * bool(len(cohort.test))
     pairs = product(validation.folds(cohort, variants[0]) + tested, variants)
-    parts: dict[Settings, list[validation.Part]] = {settings: [] for settings in variants}
+    parts: dict[AnnotationSettings, list[validation.Part]] = {settings: [] for settings in variants}
     holdouts = (jobs.holdout(cohort, settings, train, held, work.saved) for (train, held), settings in pairs)
     for job, result in jobs.results(holdouts, work):
         parts[job.settings].append((job.held, result))

@@ -9,7 +9,7 @@ from gpsim.annotate import jobs
 from gpsim.annotate.cohort import Cohort
 from gpsim.annotate.learning import Annotations
 from gpsim.annotate.scores import measure
-from gpsim.annotate.settings import Settings
+from gpsim.annotate.settings import AnnotationSettings
 from gpsim.cluster.work import Work
 
 Part = tuple[np.ndarray, Annotations]  # Held-out rows, and the answers for those.
@@ -23,16 +23,16 @@ class Outcome(NamedTuple):
     metrics: dict[str, Any]
 
 
-def folds(cohort: Cohort, settings: Settings) -> list[tuple[np.ndarray, np.ndarray]]:
+def folds(cohort: Cohort, settings: AnnotationSettings) -> list[tuple[np.ndarray, np.ndarray]]:
     """None where test rows judge."""
     return [] if cohort.has_test else [cohort.fold(i, settings.split_seed) for i in range(cohort.n_folds)]
 
 
-def holdouts(cohort: Cohort, settings: Settings, work: Work) -> Iterator[jobs.Holdout]:
+def holdouts(cohort: Cohort, settings: AnnotationSettings, work: Work) -> Iterator[jobs.Holdout]:
     return (jobs.holdout(cohort, settings, *fold, work.saved) for fold in folds(cohort, settings))
 
 
-def judge(cohort: Cohort, settings: Settings, parts: Iterable[Part]) -> Outcome:
+def judge(cohort: Cohort, settings: AnnotationSettings, parts: Iterable[Part]) -> Outcome:
     shape = cohort.answers.shape
     whole, done = Annotations.empty(*shape), np.zeros(shape[0], bool)
     for held, annotations in parts:

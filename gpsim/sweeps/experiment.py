@@ -52,7 +52,7 @@ class Experiment(BaseModel):
     @property
     def fields(self) -> dict[str, FieldInfo]:
         """The settings that it can name."""
-        return (annotation.Settings if self.answers else Settings).model_fields
+        return (annotation.AnnotationSettings if self.answers else Settings).model_fields
 
     @property
     def varied(self) -> tuple[str, ...]:
@@ -116,7 +116,9 @@ def _check_top_level(content: dict[str, Any]) -> None:
             raise InputError(f"Its {key} is empty. Fill it in, or remove it.")
     if ("ranges" in content) != ("draws" in content):
         raise InputError("Random draws need both ranges and draws, the number to make. Give both or neither.")
-    if misplaced := sorted(content.keys() & (Settings.model_fields | annotation.Settings.model_fields)):
+    if misplaced := sorted(
+        content.keys() & (Settings.model_fields | annotation.AnnotationSettings.model_fields)
+    ):
         home = OWN_KEYS.get(misplaced[0], "settings or grid")
         raise InputError(f"{misplaced[0]} cannot stand at the top level. Put it under {home}.")
     for key in OWN_KEYS.values():

@@ -16,7 +16,7 @@ from descriptors.fitted import words
 from gpsim import AutoAnnotator, InputError, Question, RetrievalAnnotator, Store, read_questions
 from gpsim import index as index_store
 from gpsim.annotate import demo, jobs
-from gpsim.annotate.settings import Settings
+from gpsim.annotate.settings import AnnotationSettings
 from tests import toys
 
 ROOT = Path(__file__).parents[2]
@@ -352,7 +352,7 @@ def test_the_manual_lists_every_setting():
     section = (
         (ROOT / "docs/annotation.md").read_text(encoding="utf-8").split("## Settings")[1].split("\n## ")[0]
     )
-    assert re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE) == list(Settings.model_fields)
+    assert re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE) == list(AnnotationSettings.model_fields)
 
 
 def test_the_manuals_examples_work(tmp_path):

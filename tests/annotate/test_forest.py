@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numba import njit
 
-from gpsim.annotate import forest
-from gpsim.annotate.forest import DRAWN, LEAF
+from gpsim.annotate.methods import forest
+from gpsim.annotate.methods.forest import DRAWN, LEAF
 
 
 @njit

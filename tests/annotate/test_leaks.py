@@ -9,7 +9,7 @@ import pytest
 
 from gpsim import Question
 from gpsim.annotate.leaks import leaking
-from gpsim.annotate.method import Target
+from gpsim.annotate.methods.method import Target
 from tests import toys
 
 TRAIN = "annotate train store.h5 --answers answers.csv --method retrieval -o run"

@@ -21,7 +21,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from gpsim import AutoAnnotator, GPAnnotator, InputError, Question, RetrievalAnnotator, SVMAnnotator
 from gpsim.annotate.folds import draw_folds
-from gpsim.annotate.voting import shares
+from gpsim.annotate.methods.voting import shares
 from tests import toys
 
 ANNOTATORS = {

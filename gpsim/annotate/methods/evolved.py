@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from descriptors.arrays import State
-from gpsim.annotate.method import Pairs, Target, Verdict
-from gpsim.annotate.settings import Settings
-from gpsim.annotate.voting import vote
+from gpsim.annotate.methods.method import Pairs, Target, Verdict
+from gpsim.annotate.methods.voting import vote
+from gpsim.annotate.settings import AnnotationSettings
 from gpsim.data.splits import codes
 from gpsim.formulas.formula import Formula
 from gpsim.formulas.operators import Tree, pack, unpack
@@ -18,11 +18,11 @@ from gpsim.training.fitness import Problem, ffp4, hits
 BINS = 4  # Numbers count as alike within each of this many equally full ranges.
 
 
-def seconds(settings: Settings, n_cases: int, n_values: int) -> float:
+def seconds(settings: AnnotationSettings, n_cases: int, n_values: int) -> float:
     return settings.population * settings.generations * (1e-5 + 1e-9 * n_cases**2)
 
 
-def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
+def fit(pairs: Pairs, target: Target, settings: AnnotationSettings) -> State:
     from gpsim.training import evolution
 
     distances, values = np.sqrt(pairs.by_family), target.values[:, 0]
@@ -46,7 +46,7 @@ def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
     return {"tree": unpack(best), "scales": scales}
 
 
-def judge(state: State, pairs: Pairs, target: Target, settings: Settings) -> Verdict:
+def judge(state: State, pairs: Pairs, target: Target, settings: AnnotationSettings) -> Verdict:
     layers = leaves(np.sqrt(pairs.by_family[..., target.rows]), state["scales"])
     named = {str(family): layer for family, layer in enumerate(layers)}
     verdict = vote(formula(state, list(named))(named).astype(float) ** 2, target, settings.k)

@@ -10,12 +10,12 @@ import numpy as np
 from scipy.special import softmax
 
 from descriptors.arrays import State
-from gpsim.annotate import experts
-from gpsim.annotate.experts import Lesson
 from gpsim.annotate.folds import draw_folds
-from gpsim.annotate.forest import neighbourhoods
-from gpsim.annotate.method import Pairs, Target, Verdict
-from gpsim.annotate.settings import Settings
+from gpsim.annotate.methods import experts
+from gpsim.annotate.methods.experts import Lesson
+from gpsim.annotate.methods.forest import neighbourhoods
+from gpsim.annotate.methods.method import Pairs, Target, Verdict
+from gpsim.annotate.settings import AnnotationSettings
 from gpsim.model.decision.ridge import cross_entropy
 
 INNER_FOLDS = 5
@@ -25,11 +25,11 @@ LOOSE = 0.05  # Keeps the weights and biases finite where the held-out cases are
 SMOOTHING = 0.1  # The prior's share in a forest's probabilities.
 
 
-def seconds(settings: Settings, n_cases: int, n_values: int) -> float:
+def seconds(settings: AnnotationSettings, n_cases: int, n_values: int) -> float:
     return 0.04 + 4e-7 * n_cases * n_values + 3e-6 * n_cases**2
 
 
-def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
+def fit(pairs: Pairs, target: Target, settings: AnnotationSettings) -> State:
     """A row of weights and of biases for each part of the question."""
     lesson, found = _lesson(pairs, target), []
     table = lesson.table
@@ -44,7 +44,7 @@ def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
     return dict(zip(("weights", "biases"), map(np.array, zip(*found, strict=True)), strict=True))
 
 
-def judge(state: State, pairs: Pairs, target: Target, settings: Settings) -> Verdict:
+def judge(state: State, pairs: Pairs, target: Target, settings: AnnotationSettings) -> Verdict:
     lesson, totals, nearness = _lesson(pairs, target), [], np.zeros(())
     for part, (values, ratings) in enumerate(_parts(target)):
         evidence, near = _evidence(lesson, values, ratings, settings.seed)

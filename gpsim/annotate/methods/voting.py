@@ -3,7 +3,7 @@
 import numpy as np
 
 from descriptors.jit import empty, jit
-from gpsim.annotate.method import Target, Verdict
+from gpsim.annotate.methods.method import Target, Verdict
 
 TOLERANCE = 1e-6  # Equal votes may round differently in float32.
 LANES = 256  # Features at a time, so that a query's distances stay in cache.

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from descriptors.arrays import State
-from gpsim.annotate.method import Pairs, Target, Verdict
-from gpsim.annotate.settings import Settings
+from gpsim.annotate.methods.method import Pairs, Target, Verdict
+from gpsim.annotate.settings import AnnotationSettings
 
 # Of squared distances, dot products and gamma. With gamma = 1 / 2σ², 2 · gamma · x·y is the product of x / σ.
 KERNELS: dict[str, Callable[[np.ndarray, np.ndarray, float], np.ndarray]] = {
@@ -20,11 +20,11 @@ KERNELS: dict[str, Callable[[np.ndarray, np.ndarray, float], np.ndarray]] = {
 }
 
 
-def seconds(settings: Settings, n_cases: int, n_values: int) -> float:
+def seconds(settings: AnnotationSettings, n_cases: int, n_values: int) -> float:
     return 0.01 + 2e-7 * n_cases**2
 
 
-def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
+def fit(pairs: Pairs, target: Target, settings: AnnotationSettings) -> State:
     """Each machine is a column: a coefficient for each case, then an intercept."""
     from sklearn.svm import SVC, SVR
 
@@ -53,7 +53,7 @@ def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
     return {"gamma": np.array(gamma), "machines": np.array(machines).T}
 
 
-def judge(state: State, pairs: Pairs, target: Target, settings: Settings) -> Verdict:
+def judge(state: State, pairs: Pairs, target: Target, settings: AnnotationSettings) -> Verdict:
     kernel, count = _kernel(pairs, target, settings, float(state["gamma"])), len(target.labels)
     margins = np.einsum("qr,rm->qm", kernel, state["machines"][:-1]) + state["machines"][-1]
     remoteness = pairs.squared[:, target.rows]
@@ -76,7 +76,7 @@ def _gamma(squared: np.ndarray, scale: float) -> float:
     return 1 / (2 * scale**2 * (float(np.median(squared[squared > 0])) if squared.any() else 1))
 
 
-def _kernel(pairs: Pairs, target: Target, settings: Settings, gamma: float) -> np.ndarray:
+def _kernel(pairs: Pairs, target: Target, settings: AnnotationSettings, gamma: float) -> np.ndarray:
     squared = pairs.squared[:, target.rows]
     lengths = [np.square(table).sum(axis=1) for table in (pairs.queries, pairs.references[target.rows])]
     return KERNELS[settings.method](squared, (np.add.outer(*lengths) - squared) / 2, gamma)

@@ -4,29 +4,29 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from descriptors.arrays import State
-from gpsim.annotate.method import Pairs, Target, Verdict
-from gpsim.annotate.settings import Settings
-from gpsim.annotate.voting import TOLERANCE, leading, shares, vote
+from gpsim.annotate.methods.method import Pairs, Target, Verdict
+from gpsim.annotate.methods.voting import TOLERANCE, leading, shares, vote
+from gpsim.annotate.settings import AnnotationSettings
 
 
-def seconds(settings: Settings, n_cases: int, n_values: int) -> float:
+def seconds(settings: AnnotationSettings, n_cases: int, n_values: int) -> float:
     return 1e-3 + 1e-8 * n_cases**2 * n_values * (settings.method == "retrieval-select")
 
 
-def fit(pairs: Pairs, target: Target, settings: Settings) -> State:
+def fit(pairs: Pairs, target: Target, settings: AnnotationSettings) -> State:
     if settings.method == "retrieval":
         return {}
     return {"features": np.array(select(pairs.references[target.rows], target, settings), np.int64)}
 
 
-def judge(state: State, pairs: Pairs, target: Target, settings: Settings) -> Verdict:
+def judge(state: State, pairs: Pairs, target: Target, settings: AnnotationSettings) -> Verdict:
     if "features" not in state:
         return vote(pairs.squared[:, target.rows], target, settings.k)
     queries, references = pairs.queries[:, state["features"]], pairs.references[:, state["features"]]
     return vote(cdist(queries, references[target.rows], "sqeuclidean"), target, settings.k)
 
 
-def select(table: np.ndarray, target: Target, settings: Settings) -> list[int]:
+def select(table: np.ndarray, target: Target, settings: AnnotationSettings) -> list[int]:
     """Add the feature that most improves the vote on each case without its group, while one does."""
     table, k = np.ascontiguousarray(table, np.float32), min(settings.k, len(table))
     base = np.where(target.groups[:, None] == target.groups, np.inf, 0).astype(np.float32)
