@@ -4,7 +4,7 @@ A label's logit is its bias plus Σ weight · evidence. Where labels have an ord
 rating, and a label's evidence is that prediction times its own rating: the adjacent-category model.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import softmax
@@ -17,6 +17,7 @@ from gpsim.annotate.methods.forest import neighbourhoods
 from gpsim.annotate.methods.method import Pairs, Target, Verdict
 from gpsim.annotate.settings import AnnotationSettings
 from gpsim.model.decision.ridge import cross_entropy
+from gpsim.model.decision.weights import Cost, Loss, fit_weights
 
 INNER_FOLDS = 5
 FEW = 100  # With fewer cases, the inner cross-validation is done twice.
@@ -133,22 +134,19 @@ def _weigh_numbers(evidence: np.ndarray, values: np.ndarray, worth: float) -> tu
     return weights, biases * spread
 
 
-def _weigh(
-    evidence: np.ndarray, loss: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Non-negative weights and free biases, held near each other and near `start` by weak priors."""
-    from scipy.optimize import minimize
+def _weigh(evidence: np.ndarray, loss: Loss, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return non-negative weights, and biases that the prior holds near `offsets`."""
+    even = np.full(len(evidence), 0.5 / len(evidence))
+    weights, biases = fit_weights(evidence, loss, _add_prior, start=even, offsets=offsets)
+    return weights, offsets + biases
 
-    count = len(evidence)
 
-    def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
-        weights, shifts = point[:count], point[count:]
-        value, slope = loss(np.tensordot(weights, evidence, 1) + start + shifts)
-        uneven = weights - weights.mean()
-        value += EVENNESS * uneven @ uneven + (weights.sum() ** 2 + shifts @ shifts) * LOOSE
-        by_weight = np.tensordot(evidence, slope, 2) + 2 * EVENNESS * uneven + 2 * LOOSE * weights.sum()
-        return value, np.concatenate([by_weight, slope.sum(axis=0) + 2 * LOOSE * shifts])
-
-    bounds = [(0, None)] * count + [(None, None)] * len(start)
-    point = minimize(cost, np.r_[np.full(count, 0.5 / count), 0 * start], jac=True, bounds=bounds).x
-    return point[:count], start + point[count:]
+def _add_prior(cost: Cost, weights: np.ndarray, biases: np.ndarray) -> Cost:
+    """Add the weak priors that hold the weights near each other, and their sum and the biases near 0."""
+    uneven = weights - weights.mean()
+    penalty = EVENNESS * uneven @ uneven + (weights.sum() ** 2 + biases @ biases) * LOOSE
+    return Cost(
+        value=cost.value + penalty,
+        by_weight=cost.by_weight + 2 * EVENNESS * uneven + 2 * LOOSE * weights.sum(),
+        by_bias=cost.by_bias + 2 * LOOSE * biases,
+    )

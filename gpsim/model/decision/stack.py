@@ -7,6 +7,7 @@ import numpy as np
 
 from gpsim.core.threads import one_blas_thread
 from gpsim.model.decision.ridge import Kernels, cross_entropy, deal, powered, similarity
+from gpsim.model.decision.weights import Cost, fit_weights
 
 VOTES = "own formula's vote", "all formulas' votes"  # The layers of `decision.support`.
 # Prior deviations. They keep weights finite where the held-out rows have no mistake.
@@ -87,18 +88,24 @@ def fit_stack(kernels: Kernels, rows: np.ndarray | None = None, support: np.ndar
     return Stack(kernels.powers, kernels.mixes, kernels.duals, factor * weights, factor * biases)
 
 
-def _weigh(layers: np.ndarray, targets: np.ndarray) -> list[np.ndarray]:
-    from scipy.optimize import minimize
+def _weigh(layers: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weights and biases with the least mean cross-entropy, under a normal prior on each."""
+    n_rows = max(len(targets), 1)
 
-    n_classes, count = targets.shape[1], max(len(targets), 1)
-    spreads = np.repeat([WEIGHT_SPREAD, BIAS_SPREAD], [len(layers), n_classes])
-
-    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slope = cross_entropy(np.tensordot(x[:-n_classes], layers, 1) + x[-n_classes:], targets)
-        gradient = np.append(np.tensordot(layers, slope, 2), slope.sum(axis=0)) + x / spreads**2
-        return (value + np.square(x / spreads).sum() / 2) / count, gradient / count
+    def add_prior(cost: Cost, weights: np.ndarray, biases: np.ndarray) -> Cost:
+        deviations = np.append(weights / WEIGHT_SPREAD, biases / BIAS_SPREAD)
+        return Cost(
+            value=(cost.value + np.square(deviations).sum() / 2) / n_rows,
+            by_weight=(cost.by_weight + weights / WEIGHT_SPREAD**2) / n_rows,
+            by_bias=(cost.by_bias + biases / BIAS_SPREAD**2) / n_rows,
+        )
 
     # The mixed kernel keeps a little weight, so that it decides where no row can be held out.
-    mixed = np.arange(len(spreads)) == len(layers) - len(VOTES) - 1
-    bounds = [(0.1 * one, None) for one in mixed[:-n_classes]] + [(None, None)] * n_classes
-    return np.split(minimize(loss, 5.0 * mixed, jac=True, bounds=bounds).x, [-n_classes])
+    is_mixed = np.arange(len(layers)) == len(layers) - len(VOTES) - 1
+    return fit_weights(
+        layers,
+        lambda scores: cross_entropy(scores, targets),
+        add_prior,
+        start=np.where(is_mixed, 5.0, 0.0),
+        floors=np.where(is_mixed, 0.1, 0.0),
+    )
