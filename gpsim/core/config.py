@@ -21,7 +21,14 @@ Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) el
 
 
 class Conflict(InputError):
-    """Values that are each allowed, but not together."""
+    """Some values are each allowed, but not together.
+
+    `setting` names the setting at fault, so that a caller can tell causes apart without reading the message.
+    """
+
+    def __init__(self, message: str, setting: str | None = None) -> None:
+        super().__init__(message)
+        self.setting = setting
 
 
 class _Loader(yaml.SafeLoader):
@@ -104,7 +111,11 @@ def separated(value: Any) -> Any:
 
 
 def build(model: type[M], values: Mapping[str, Any], noun: str) -> M:
-    """The model with these values, or an error about the first that is wrong."""
+    """Return the model with these values, or raise an error about the first that is wrong.
+
+    Values that the model refuses only together raise `Conflict`. Its `setting` is the one that the
+    model's validator named in a `Conflict` of its own, or else the name of the whole model.
+    """
     fields = model.model_fields
     for key in values:
         if key not in fields:
@@ -113,10 +124,12 @@ def build(model: type[M], values: Mapping[str, Any], noun: str) -> M:
         return model(**values)
     except ValidationError as error:
         first = error.errors()[0]
-        message = first["msg"].removeprefix("Value error, ")
+        cause = first.get("ctx", {}).get("error") if first["type"] == "value_error" else None
+        message = cause or first["msg"]
         name = ".".join(part for part in first["loc"] if isinstance(part, str))
         if not name:
-            raise Conflict(f"The {noun}s {message}.") from None
+            setting = cause.setting if isinstance(cause, Conflict) else None
+            raise Conflict(f"The {noun}s {message}.", setting or model.__name__) from None
         if first["type"] == "missing" or first["input"] is None:
             raise InputError(f"The {noun} {name} is missing its value. Give it one.") from None
         raise InputError(f"The {noun} {name} cannot be {str(first['input'])[:200]!r}. {message}.") from None
