@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from types import ModuleType
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,16 +12,15 @@ from scipy.spatial.distance import cdist
 from descriptors import InputError
 from descriptors.arrays import State
 from descriptors.fitted import standard
+from gpsim.annotate import methods
 from gpsim.annotate.answers import TRAINED
-from gpsim.annotate.methods import blend, evolved, retrieval, svm
-from gpsim.annotate.methods.method import Pairs, Target, Verdict
+from gpsim.annotate.methods.method import Method, Pairs, Target, Verdict
 from gpsim.annotate.questions import SEPARATOR, Question, format_number
 from gpsim.annotate.settings import AnnotationSettings
 from gpsim.core.limits import require_memory
 from gpsim.core.threads import one_blas_thread, spans
 from gpsim.formulas.formula import Formula
 
-METHODS = {"auto": blend, "gp": evolved, "retrieval": retrieval, "svm": svm}
 SIMILAR = 3  # Supporting cases for each answer.
 STRAYS = 0.03  # A case gets a caution if more of the average family's values are unusual.
 QUERIES = 512  # Answered at a time.
@@ -30,7 +29,7 @@ Families = Mapping[str, np.ndarray]  # Each family's raw values, a row for each 
 
 
 class Annotations(NamedTuple):
-    """Each has a row for each case and a column for each question."""
+    """Holds an annotator's answers, in arrays with a row for each case and a column for each question."""
 
     answers: np.ndarray  # Text. Empty for a question that no training case answers.
     confidence: np.ndarray  # From 0 to 1, and NaN for a number.
@@ -39,43 +38,47 @@ class Annotations(NamedTuple):
 
     @classmethod
     def empty(cls, *shape: int) -> "Annotations":
+        """Return annotations without any answer, for these numbers of cases and questions."""
         return cls(
-            np.full(shape, "", object),
-            np.full(shape, np.nan),
-            np.zeros(shape, bool),
-            np.full((*shape, SIMILAR), -1),
+            answers=np.full(shape, "", object),
+            confidence=np.full(shape, np.nan),
+            tied=np.zeros(shape, bool),
+            similar=np.full((*shape, SIMILAR), -1),
         )
 
     def among(self, rows: np.ndarray) -> "Annotations":
-        """With the similar cases numbered as in a table, of which the training cases were these rows."""
+        """Return a copy that numbers the similar cases as in a table whose `rows` were the training cases."""
         return self._replace(similar=np.where(self.similar < 0, -1, rows[self.similar]))
 
     def put(self, place: Any, part: "Annotations") -> None:
+        """Write `part` into every array, at the index `place`."""
         for whole, values in zip(self, part, strict=True):
             whole[place] = values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Learned:
-    """Plain data, which is all that answering needs."""
+    """Holds what an annotator has learned, as the plain data that answering needs."""
 
     settings: AnnotationSettings
     questions: list[Question]
     cleaning: dict[str, State]  # For each family that has a value left.
     references: dict[str, np.ndarray]  # The training cases' cleaned values, by family.
-    answers: np.ndarray  # Theirs: (case, question).
-    states: list[State]  # For each question.
+    answers: np.ndarray  # The training cases' answers, as (case, question).
+    states: list[State]  # What the method learned for each question.
 
     @cached_property
     def targets(self) -> list[Target]:
         return _targets(self.questions, self.answers, np.arange(len(self.answers)))
 
     def annotate(self, families: Families) -> Annotations:
-        cleaned, method = _clean(self.cleaning, families), method_of(self.settings)
-        count = len(next(iter(cleaned.values())))
-        result = Annotations.empty(count, len(self.questions))
+        """Answer every question for the cases that have these raw values."""
+        method = method_of(self.settings)
+        cleaned = _clean(self.cleaning, families)
+        n_cases = len(next(iter(cleaned.values())))
+        annotations = Annotations.empty(n_cases, len(self.questions))
         with one_blas_thread():
-            for span in spans(count, QUERIES):
+            for span in spans(n_cases, QUERIES):
                 pairs = _pairs({name: values[span] for name, values in cleaned.items()}, self.references)
                 for column, (target, state) in enumerate(zip(self.targets, self.states, strict=True)):
                     if not target.is_settled:
@@ -84,13 +87,14 @@ class Learned:
                         verdict = _unanimous(pairs, target)
                     else:
                         continue
-                    result.put((span, column), _decide(verdict, target, float(state.get("ceiling", np.inf))))
-        return result
+                    ceiling = float(state.get("ceiling", np.inf))
+                    annotations.put((span, column), _decide(verdict, target, ceiling))
+        return annotations
 
     def cautions(self, families: Families) -> list[str]:
-        """For each case, any reason not to take its answers at face value."""
-        cleaned = _clean(self.cleaning, families)
-        queries, references = (np.hstack(list(side.values())) for side in (cleaned, self.references))
+        """Return for each case any reason not to take its answers at face value."""
+        queries = np.hstack(list(_clean(self.cleaning, families).values()))
+        references = np.hstack(list(self.references.values()))
         kept = [families[name][:, state["columns"]] for name, state in self.cleaning.items()]
         gaps = np.isnan(np.hstack(kept)).mean(axis=1)
         seen = cdist(queries, references, "chebyshev").min(axis=1) < 1e-4
@@ -100,28 +104,35 @@ class Learned:
         """Return for each case the share of its values that lie far outside the training range."""
         cleaned = _clean(self.cleaning, families)
         # By family, or a thousand visual words would drown the intensities.
-        return np.mean([_strays(cleaned[name], own) for name, own in self.references.items()], axis=0)
+        return np.mean([_strays(cleaned[name], values) for name, values in self.references.items()], axis=0)
 
     def formulas(self) -> dict[str, Formula]:
-        """Those of `gp`, by question."""
-        return {
-            question.name: evolved.formula(state, list(self.cleaning))
-            for question, state in zip(self.questions, self.states, strict=True)
-            if "tree" in state
-        }
+        """Return each question's formula over the families' distances, if the method learns formulas."""
+        formula = method_of(self.settings).formula
+        if formula is None:
+            return {}
+        return {name: formula(state, list(self.cleaning)) for name, state in self._fitted_states().items()}
 
     def selected(self) -> dict[str, list[tuple[str, int]]]:
-        """The choices of `retrieval-select` by question, each a family and a position in it."""
-        kept = [(name, i) for name, state in self.cleaning.items() for i in state["columns"].tolist()]
+        """Return each question's features as a family and a position in it, if the method selects any."""
+        selected = method_of(self.settings).selected
+        if selected is None:
+            return {}
+        kept = [(family, i) for family, state in self.cleaning.items() for i in state["columns"].tolist()]
+        return {name: [kept[i] for i in selected(state)] for name, state in self._fitted_states().items()}
+
+    def _fitted_states(self) -> dict[str, State]:
+        """Return by name the state of each question that left the method something to learn."""
         return {
-            question.name: [kept[i] for i in state["features"]]
-            for question, state in zip(self.questions, self.states, strict=True)
-            if "features" in state
+            target.question.name: state
+            for target, state in zip(self.targets, self.states, strict=True)
+            if not target.is_settled
         }
 
 
-def method_of(settings: AnnotationSettings) -> ModuleType:
-    return METHODS[settings.method.partition("-")[0]]
+def method_of(settings: AnnotationSettings) -> Method:
+    """Return the method that the settings name."""
+    return resolve_name(f"{methods.__name__}.{methods.METHODS[settings.method]}")
 
 
 def learn(
@@ -131,36 +142,40 @@ def learn(
     groups: np.ndarray,
     settings: AnnotationSettings,
 ) -> Learned:
-    """`answers` are as `Question.spell` gives them, and `groups` are integer codes."""
+    """Learn every question. `answers` are as `Question.spell` gives them, and `groups` are integer codes."""
+    method = method_of(settings)
     cleaning = {name: standard.fit(values) for name, values in families.items()}
-    if not (cleaning := {name: state for name, state in cleaning.items() if len(state["columns"])}):
+    cleaning = {name: state for name, state in cleaning.items() if len(state["columns"])}
+    if not cleaning:
         raise InputError(
             f"No feature is known for all {len(answers)} training cases and differs between them. "
             "Add cases or features, or leave out the cases whose values are missing."
         )
     references = _clean(cleaning, families)
-    if settings.method != "retrieval":  # The others hold all pairs' distances or kernel values.
+    if method.holds_all_pairs:
         job = f"The method {settings.method}, on {len(answers):,} cases,"
         require_memory(16 * len(answers) ** 2, job, "Use the method retrieval")
-    questions = [question.labelled(own) for question, own in zip(questions, answers.T, strict=True)]
+    questions = [question.labelled(column) for question, column in zip(questions, answers.T, strict=True)]
     pairs = _pairs(references, references)
     with one_blas_thread():
-        states = [_fit(pairs, target, settings) for target in _targets(questions, answers, groups)]
-    return Learned(settings, questions, cleaning, references, answers, states)
+        states = [_fit(method, pairs, target, settings) for target in _targets(questions, answers, groups)]
+    return Learned(
+        settings, questions, cleaning=cleaning, references=references, answers=answers, states=states
+    )
 
 
-def _fit(pairs: Pairs, target: Target, settings: AnnotationSettings) -> State:
+def _fit(method: Method, pairs: Pairs, target: Target, settings: AnnotationSettings) -> State:
     """Learn one question, and the highest confidence that its cases can support."""
-    state = {} if target.is_settled else method_of(settings).fit(pairs, target, settings)
-    if not target.is_number and (target.is_settled or settings.method == "auto"):
+    state = {} if target.is_settled else method.fit(pairs, target, settings)
+    if not target.is_number and (target.is_settled or method.is_calibrated):
         # Laplace's rule of succession: the chance of one more success, after n in a row.
-        count = len(target.rows)
-        state["ceiling"] = np.array((count + 1) / (count + 2))
+        n_cases = len(target.rows)
+        state["ceiling"] = np.array((n_cases + 1) / (n_cases + 2))
     return state
 
 
 def _strays(queries: np.ndarray, references: np.ndarray) -> np.ndarray:
-    """The share of values past the training range by half its width, which a typical case hardly has."""
+    """Return the share of values past the training range by half its width. A typical case has few."""
     low, high = references.min(axis=0), references.max(axis=0)
     return (abs(queries - (low + high) / 2) > high - low).mean(axis=1)
 
@@ -176,7 +191,9 @@ def _caution(seen: bool, gaps: float, strays: float) -> str:
 
 
 def _targets(questions: Sequence[Question], answers: np.ndarray, groups: np.ndarray) -> list[Target]:
-    return [Target.of(question, own, groups) for question, own in zip(questions, answers.T, strict=True)]
+    return [
+        Target.of(question, column, groups) for question, column in zip(questions, answers.T, strict=True)
+    ]
 
 
 def _clean(cleaning: dict[str, State], families: Families) -> dict[str, np.ndarray]:
@@ -185,38 +202,60 @@ def _clean(cleaning: dict[str, State], families: Families) -> dict[str, np.ndarr
 
 def _pairs(queries: Families, references: Families) -> Pairs:
     ends = np.cumsum([values.shape[1] for values in references.values()]).tolist()
-    tables = (np.hstack(list(side.values()), dtype=float) for side in (queries, references))
-    return Pairs(next(tables), next(tables), list(map(slice, [0, *ends], ends)))
+    return Pairs(
+        queries=np.hstack(list(queries.values()), dtype=float),
+        references=np.hstack(list(references.values()), dtype=float),
+        families=list(map(slice, [0, *ends], ends)),
+    )
 
 
 def _unanimous(pairs: Pairs, target: Target) -> Verdict:
+    """Give every query the one answer that all training cases have."""
     scores = np.tile(target.values[0], (len(pairs.queries), 1))
     return Verdict(scores, scores > 0, pairs.squared[:, target.rows])
 
 
 def _decide(verdict: Verdict, target: Target, ceiling: float) -> Annotations:
-    """One question's answers, by the tie rule where the method has no single winner."""
-    question, (scores, chosen, remoteness) = target.question, verdict
+    """Return one question's answers, by the tie rule where the method has no single winner."""
     if target.is_number:
-        tied = ~np.isfinite(scores[:, 0])
-        estimates = np.clip(scores[:, 0], target.values.min(), target.values.max())
-        # As precise as the training answers, so that a count is a whole number.
-        places = next((n for n in range(12) if (target.values.round(n) == target.values).all()), 12)
-        answers = np.array(list(map(format_number, estimates.round(places))), object)
+        tied = ~np.isfinite(verdict.scores[:, 0])
+        answers = _format_estimates(verdict.scores[:, 0], target)
     else:
-        tied, labels = target.is_tied(chosen), np.array(target.labels, object)
-        answers = np.array([SEPARATOR.join(sorted(labels[mask])) for mask in chosen], object)
-    answers[tied] = question.fallback(target.answers)
+        tied = target.is_tied(verdict.chosen)
+        labels = np.array(target.labels, object)
+        answers = np.array([SEPARATOR.join(sorted(labels[mask])) for mask in verdict.chosen], object)
+    answers[tied] = target.question.fallback(target.answers)
+    return Annotations(
+        answers=answers,
+        confidence=np.minimum(_confidence(answers, verdict.scores, target), ceiling),
+        tied=tied,
+        similar=_similar_cases(answers, verdict.remoteness, target),
+    )
+
+
+def _format_estimates(estimates: np.ndarray, target: Target) -> np.ndarray:
+    """Write numbers within the training answers' range and as precisely, so that a count is whole."""
+    estimates = np.clip(estimates, target.values.min(), target.values.max())
+    decimals = next((n for n in range(12) if (target.values.round(n) == target.values).all()), 12)
+    return np.array(list(map(format_number, estimates.round(decimals))), object)
+
+
+def _confidence(answers: np.ndarray, scores: np.ndarray, target: Target) -> np.ndarray:
+    """Return the score of each answer, or NaN for numbers."""
     if target.is_number:
-        confidence, supports = np.full(len(answers), np.nan), np.ones(remoteness.shape, bool)
-    else:
-        given = np.array([[label in own for label in labels] for own in map(question.parts, answers)])
-        scores, supports = np.nan_to_num(scores), answers[:, None] == target.answers
-        if target.is_multiple:  # A set is as doubtful as the least sure of its labels, in it or out.
-            confidence = np.where(given, scores, 1 - scores).min(axis=1)
-        else:
-            confidence = (given * scores).sum(axis=1)
+        return np.full(len(answers), np.nan)
+    label_sets = map(target.question.parts, answers)
+    is_given = np.array([[label in label_set for label in target.labels] for label_set in label_sets])
+    scores = np.nan_to_num(scores)
+    if target.is_multiple:  # A set is as doubtful as the least sure of its labels, in it or out.
+        return np.where(is_given, scores, 1 - scores).min(axis=1)
+    return (is_given * scores).sum(axis=1)
+
+
+def _similar_cases(answers: np.ndarray, remoteness: np.ndarray, target: Target) -> np.ndarray:
+    """Return each query's nearest training cases with its answer, padded with -1. Any supports a number."""
+    supports = np.ones(remoteness.shape, bool) if target.is_number else answers[:, None] == target.answers
     order = np.lexsort((remoteness, ~supports))[:, :SIMILAR]
     similar = np.full((len(answers), SIMILAR), -1)
     similar[:, : order.shape[1]] = np.where(np.take_along_axis(supports, order, 1), target.rows[order], -1)
-    return Annotations(answers, np.minimum(confidence, ceiling), tied, similar)
+    return similar

@@ -2,31 +2,27 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from gpsim.annotate.methods import METHODS
 from gpsim.core.config import Lower, build, read_assignments, read_yaml, separated
 
 FOLDS = 10
 
-Method = Literal[
-    "auto",
-    "gp",
-    "retrieval",
-    "retrieval-select",
-    "svm-linear",
-    "svm-rbf",
-    "svm-quadratic",
-    "svm-polynomial",
-    "svm-sigmoid",
-]
+if TYPE_CHECKING:  # A type checker cannot read the choices from the registry.
+    MethodName = str
+else:
+    MethodName = Literal[*METHODS]
 
 
 class AnnotationSettings(BaseModel):
+    """Holds every choice that changes an annotator. docs/annotation.md describes them."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    method: Annotated[Method, Lower] = "auto"
+    method: Annotated[MethodName, Lower] = "auto"
     feature_set: int | None = Field(None, ge=1, le=2)
     descriptors: Annotated[tuple[str, ...] | None, BeforeValidator(separated)] = Field(None, min_length=1)
     k: int = Field(10, ge=1)
@@ -43,9 +39,10 @@ class AnnotationSettings(BaseModel):
 
 
 def make_settings(changes: Mapping[str, Any]) -> AnnotationSettings:
+    """Return the defaults with these changes, or refuse the first that is wrong."""
     return build(AnnotationSettings, changes, "setting")
 
 
 def read_settings(config: Path | None, assignments: Iterable[str]) -> AnnotationSettings:
-    """`KEY=VALUE` wins over the file."""
+    """Return the settings of a YAML file and of `KEY=VALUE` assignments, which win over the file."""
     return make_settings((read_yaml(config) if config else {}) | read_assignments(assignments))

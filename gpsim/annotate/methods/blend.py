@@ -14,7 +14,7 @@ from gpsim.annotate.folds import draw_folds
 from gpsim.annotate.methods import experts
 from gpsim.annotate.methods.experts import Lesson
 from gpsim.annotate.methods.forest import neighbourhoods
-from gpsim.annotate.methods.method import Pairs, Target, Verdict
+from gpsim.annotate.methods.method import Method, Pairs, Target, Verdict
 from gpsim.annotate.settings import AnnotationSettings
 from gpsim.model.decision.ridge import cross_entropy
 from gpsim.model.decision.weights import Cost, Loss, fit_weights
@@ -31,64 +31,79 @@ def seconds(settings: AnnotationSettings, n_cases: int, n_values: int) -> float:
 
 
 def fit(pairs: Pairs, target: Target, settings: AnnotationSettings) -> State:
-    """A row of weights and of biases for each part of the question."""
-    lesson, found = _lesson(pairs, target), []
-    table = lesson.table
+    """Return a row of weights and a row of biases for each part of the question."""
+    lesson = _lesson(pairs, target)
+    weigh = _weigh_numbers if target.is_number else _weigh_labels
+    weights, biases = [], []
     for values, ratings in _parts(target):
         rows, evidence = [], []
         for held in _inner_folds(values, target, settings.seed):
-            inner = lesson._replace(table=table[~held], queries=table[held])
+            inner = lesson._replace(table=lesson.table[~held], queries=lesson.table[held])
             evidence.append(_evidence(inner, values[~held], ratings, settings.seed)[0])
             rows += np.flatnonzero(held).tolist()
-        learn = _weigh_numbers if target.is_number else _weigh_labels
-        found.append(learn(np.concatenate(evidence, axis=1), values[rows], len(values) / len(rows)))
-    return dict(zip(("weights", "biases"), map(np.array, zip(*found, strict=True)), strict=True))
+        worth = len(values) / len(rows)  # A case that is held out twice still counts once.
+        part_weights, part_biases = weigh(np.concatenate(evidence, axis=1), values[rows], worth)
+        weights.append(part_weights)
+        biases.append(part_biases)
+    return {"weights": np.array(weights), "biases": np.array(biases)}
 
 
 def judge(state: State, pairs: Pairs, target: Target, settings: AnnotationSettings) -> Verdict:
-    lesson, totals, nearness = _lesson(pairs, target), [], np.zeros(())
+    """Add up the experts' evidence. A training case is the nearer, the more leaves it shares with a query."""
+    lesson = _lesson(pairs, target)
+    totals = []
+    nearness = np.zeros((len(lesson.queries), len(lesson.table)))
     for part, (values, ratings) in enumerate(_parts(target)):
-        evidence, near = _evidence(lesson, values, ratings, settings.seed)
+        evidence, leaf_shares = _evidence(lesson, values, ratings, settings.seed)
         totals.append(np.tensordot(state["weights"][part], evidence, 1) + state["biases"][part])
-        nearness = nearness + near
+        nearness += leaf_shares
     if target.is_number:
         scores = totals[0]
     elif target.is_multiple:
         scores = softmax(totals, axis=2)[..., 0].T
     else:
         scores = softmax(totals[0], axis=1)
-    chosen = np.arange(scores.shape[1]) == scores.argmax(axis=1, keepdims=True)
-    return Verdict(scores, chosen | (scores > 0.5), -nearness)
+    is_best = np.arange(scores.shape[1]) == scores.argmax(axis=1, keepdims=True)
+    return Verdict(scores, chosen=is_best | (scores > 0.5), remoteness=-nearness)
 
 
 def _lesson(pairs: Pairs, target: Target) -> Lesson:
-    (queries, references), families = pairs.normal, pairs.families
+    queries, references = pairs.normal
+    families = pairs.families
     if target.is_number:  # A measurement is often linear in a feature as it came.
         width = references.shape[1]
-        queries, references = np.hstack([queries, pairs.queries]), np.hstack([references, pairs.references])
+        queries = np.hstack([queries, pairs.queries])
+        references = np.hstack([references, pairs.references])
         families = families + [slice(family.start + width, family.stop + width) for family in families]
     return Lesson(references[target.rows], queries, families)
 
 
 def _parts(target: Target) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-    """Values and their ratings, if they have an order. Each of several labels is a yes/no question."""
+    """Yield the values of each part of a question, with its labels' standardised ratings if it has an order.
+
+    A question that takes several labels has a yes/no part for each. Any other is one part.
+    """
     if target.is_multiple:
-        yield from ((np.column_stack([own, 1 - own]), None) for own in target.values.T)
+        for has_label in target.values.T:
+            yield np.column_stack([has_label, 1 - has_label]), None
         return
-    known = dict(zip(target.question.labels, target.question.ratings, strict=False))
-    ratings = np.array([known.get(label) for label in target.labels], float)
-    rated = np.isfinite(ratings)
-    if len(set(ratings[rated])) < 3:
+    rating_of = dict(zip(target.question.labels, target.question.ratings, strict=False))
+    ratings = np.array([rating_of.get(label) for label in target.labels], float)
+    is_rated = np.isfinite(ratings)
+    if len(set(ratings[is_rated])) < 3:
         yield target.values, None
     else:
-        own = ratings[target.values.argmax(axis=1)]
-        yield target.values, np.where(rated, (ratings - np.nanmean(own)) / np.nanstd(own), 0)
+        case_ratings = ratings[target.values.argmax(axis=1)]
+        standardised = (ratings - np.nanmean(case_ratings)) / np.nanstd(case_ratings)
+        yield target.values, np.where(is_rated, standardised, 0)
 
 
 def _inner_folds(values: np.ndarray, target: Target, seed: int) -> Iterator[np.ndarray]:
+    """Yield a mask of the held-out cases of each fold."""
     units = target.groups if np.ptp(target.groups) else np.arange(len(values))
     strata = values > np.median(values) if target.is_number else values.argmax(axis=1, keepdims=True)
-    for repeat in range(1 + (len(values) < FEW)):
+    repeats = 2 if len(values) < FEW else 1
+    for repeat in range(repeats):
         folds = draw_folds(strata, units, INNER_FOLDS, seed, repeat)
         yield from (folds == fold for fold in np.unique(folds))
 
@@ -96,33 +111,38 @@ def _inner_folds(values: np.ndarray, target: Target, seed: int) -> Iterator[np.n
 def _evidence(
     lesson: Lesson, values: np.ndarray, ratings: np.ndarray | None, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(expert, query, label), about in logits and 0 where nothing is known, and the forest's weights."""
-    means = values.mean(axis=0)
-    centred = values - means
+    """Return the evidence as (expert, query, label), and each case's share of the queries' leaves.
+
+    Evidence on labels is roughly in logits, and is 0 where nothing is known.
+    """
+    centred = values - values.mean(axis=0)
     # With an order, the trees split on "above each rating", so that a near miss costs less than a far one.
     wanted = values if ratings is None else values @ (ratings[:, None] > ratings)
     chances = experts.promise(lesson, wanted - wanted.mean(axis=0))
-    near = neighbourhoods(lesson.table, wanted, lesson.queries, chances, seed)
-    found = experts.predictions(lesson, centred)
+    leaf_shares = neighbourhoods(lesson.table, wanted, lesson.queries, chances=chances, seed=seed)
+    predictions = experts.predictions(lesson, centred)
     if values.shape[1] == 1:
-        return np.array([*found, near @ centred]), near
-    prior = (values.sum(axis=0) + 0.5) / (len(values) + 0.5 * len(means))
+        return np.array([*predictions, leaf_shares @ centred]), leaf_shares
+
+    prior = (values.sum(axis=0) + 0.5) / (len(values) + 0.5 * values.shape[1])
     agreement = prior @ prior
-    evidence = [scores / (agreement * (1 - agreement)) for scores in found]
-    evidence.append(np.log((1 - SMOOTHING) * (near @ values) / prior + SMOOTHING))
+    evidence = [scores / (agreement * (1 - agreement)) for scores in predictions]
+    evidence.append(np.log((1 - SMOOTHING) * (leaf_shares @ values) / prior + SMOOTHING))
     if ratings is not None:
-        rating = centred @ ratings[:, None]
-        evidence += [2 * scores * ratings for scores in (*experts.predictions(lesson, rating), near @ rating)]
-    return np.array(evidence), near
+        case_ratings = centred @ ratings[:, None]
+        estimates = [*experts.predictions(lesson, case_ratings), leaf_shares @ case_ratings]
+        evidence += [2 * estimate * ratings for estimate in estimates]
+    return np.array(evidence), leaf_shares
 
 
 def _weigh_labels(evidence: np.ndarray, values: np.ndarray, worth: float) -> tuple[np.ndarray, np.ndarray]:
-    start = np.log(worth * values.sum(axis=0) + 0.5)
-    return _weigh(evidence, lambda logits: cross_entropy(logits, worth * values), start)
+    """Return the weights and biases with the least cross-entropy. Each row counts as `worth` cases."""
+    log_counts = np.log(worth * values.sum(axis=0) + 0.5)
+    return _weigh(evidence, lambda logits: cross_entropy(logits, worth * values), offsets=log_counts)
 
 
 def _weigh_numbers(evidence: np.ndarray, values: np.ndarray, worth: float) -> tuple[np.ndarray, np.ndarray]:
-    """By a smoothed absolute error, since that is what numbers are judged by."""
+    """Return the weights and bias with the least smoothed absolute error, since numbers are judged by it."""
     spread = abs(values - values.mean()).mean()
 
     def loss(estimates: np.ndarray) -> tuple[float, np.ndarray]:
@@ -130,7 +150,7 @@ def _weigh_numbers(evidence: np.ndarray, values: np.ndarray, worth: float) -> tu
         lengths = np.hypot(errors, 0.01)
         return len(values) * worth * np.log(lengths.mean()), worth * errors / lengths / lengths.mean()
 
-    weights, biases = _weigh(evidence / spread, loss, np.median(values, axis=0) / spread)
+    weights, biases = _weigh(evidence / spread, loss, offsets=np.median(values, axis=0) / spread)
     return weights, biases * spread
 
 
@@ -150,3 +170,6 @@ def _add_prior(cost: Cost, weights: np.ndarray, biases: np.ndarray) -> Cost:
         by_weight=cost.by_weight + 2 * EVENNESS * uneven + 2 * LOOSE * weights.sum(),
         by_bias=cost.by_bias + 2 * LOOSE * biases,
     )
+
+
+AUTO = Method(fit=fit, judge=judge, seconds=seconds, is_calibrated=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from descriptors.arrays import State
-from gpsim.annotate.methods.method import Pairs, Target, Verdict
+from gpsim.annotate.methods.method import Method, Pairs, Target, Verdict
 from gpsim.annotate.methods.voting import vote
 from gpsim.annotate.settings import AnnotationSettings
 from gpsim.data.splits import codes
@@ -57,3 +57,6 @@ def judge(state: State, pairs: Pairs, target: Target, settings: AnnotationSettin
 
 def formula(state: State, families: Sequence[str]) -> Formula:
     return Formula.from_tree(pack(state["tree"].tolist()), families)
+
+
+GP = Method(fit=fit, judge=judge, seconds=seconds, formula=formula)

@@ -1,69 +1,74 @@
 """The paper's two-stage SVMs: one against the rest, then a vote of the positive labels' pairs."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 from scipy.special import expit
 
 from descriptors.arrays import State
-from gpsim.annotate.methods.method import Pairs, Target, Verdict
+from gpsim.annotate.methods.method import Method, Pairs, Target, Verdict
 from gpsim.annotate.settings import AnnotationSettings
 
-# Of squared distances, dot products and gamma. With gamma = 1 / 2σ², 2 · gamma · x·y is the product of x / σ.
-KERNELS: dict[str, Callable[[np.ndarray, np.ndarray, float], np.ndarray]] = {
-    "svm-linear": lambda squared, dot, gamma: dot,
-    "svm-rbf": lambda squared, dot, gamma: np.exp(-gamma * squared),
-    "svm-quadratic": lambda squared, dot, gamma: (2 * gamma * dot + 1) ** 2,
-    "svm-polynomial": lambda squared, dot, gamma: (2 * gamma * dot + 1) ** 3,
-    "svm-sigmoid": lambda squared, dot, gamma: np.tanh(2 * gamma * dot - 1),
-}
+# From squared distances, dot products and gamma to a kernel's values.
+KernelFunction = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 
 
 def seconds(settings: AnnotationSettings, n_cases: int, n_values: int) -> float:
     return 0.01 + 2e-7 * n_cases**2
 
 
-def fit(pairs: Pairs, target: Target, settings: AnnotationSettings) -> State:
-    """Each machine is a column: a coefficient for each case, then an intercept."""
+def fit(kernel: KernelFunction, pairs: Pairs, target: Target, settings: AnnotationSettings) -> State:
+    """Return gamma and the machines. Each machine is a column: the cases' coefficients, then an intercept."""
     from sklearn.svm import SVC, SVR
 
     gamma = settings.gamma or _gamma(pairs.squared, settings.scale)
-    kernel, values = _kernel(pairs, target, settings, gamma)[target.rows], target.values
+    gram = _kernel_values(kernel, pairs, target, gamma)[target.rows]
+    values = target.values
 
-    def machine(model: SVC | SVR, mask: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        rows, column = np.flatnonzero(mask), np.zeros(len(mask) + 1)
+    def machine(kind: type[SVC | SVR], mask: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        rows = np.flatnonzero(mask)
+        column = np.zeros(len(mask) + 1)
         if np.ptp(wanted[rows]) == 0:  # A label that every answer has.
             column[-1] = 1
         else:
-            model.fit(kernel[np.ix_(rows, rows)], wanted[rows])
-            column[rows[model.support_]], column[-1] = model.dual_coef_[0], model.intercept_[0]
+            model = kind(kernel="precomputed", C=settings.cost).fit(gram[np.ix_(rows, rows)], wanted[rows])
+            column[rows[model.support_]] = model.dual_coef_[0]
+            column[-1] = model.intercept_[0]
         return column
 
-    everyone, options = np.ones(len(values), bool), {"kernel": "precomputed", "C": settings.cost}
+    all_cases = np.ones(len(values), bool)
     if target.is_number:
-        scores = (values[:, 0] - values.mean()) / values.std()
-        column = values.std() * machine(SVR(**options), everyone, scores)
+        standardised = (values[:, 0] - values.mean()) / values.std()
+        column = values.std() * machine(SVR, all_cases, standardised)
         column[-1] += values.mean()
         machines = [column]
     else:
-        machines = [machine(SVC(**options), everyone, own) for own in values.T]
+        machines = [machine(SVC, all_cases, has_label) for has_label in values.T]
         if not target.is_multiple:
-            machines += [machine(SVC(**options), a + b > 0, a) for a, b in combinations(values.T, 2)]
+            machines += [machine(SVC, a + b > 0, a) for a, b in combinations(values.T, 2)]
     return {"gamma": np.array(gamma), "machines": np.array(machines).T}
 
 
-def judge(state: State, pairs: Pairs, target: Target, settings: AnnotationSettings) -> Verdict:
-    kernel, count = _kernel(pairs, target, settings, float(state["gamma"])), len(target.labels)
-    margins = np.einsum("qr,rm->qm", kernel, state["machines"][:-1]) + state["machines"][-1]
+def judge(
+    kernel: KernelFunction, state: State, pairs: Pairs, target: Target, settings: AnnotationSettings
+) -> Verdict:
+    """Choose the labels with a positive margin. Where only one may win, their pairs' machines vote."""
+    similarities = _kernel_values(kernel, pairs, target, float(state["gamma"]))
+    margins = np.einsum("qr,rm->qm", similarities, state["machines"][:-1]) + state["machines"][-1]
     remoteness = pairs.squared[:, target.rows]
     if target.is_number:
         return Verdict(margins, np.isfinite(margins), remoteness)
-    positive, scores = margins[:, :count] > 0, expit(margins[:, :count])
+
+    n_labels = len(target.labels)
+    positive = margins[:, :n_labels] > 0
+    scores = expit(margins[:, :n_labels])
     if target.is_multiple:
         return Verdict(scores, positive, remoteness)
+
     votes = np.zeros(positive.shape, int)
-    for (a, b), margin in zip(combinations(range(count), 2), margins.T[count:], strict=True):
+    for (a, b), margin in zip(combinations(range(n_labels), 2), margins.T[n_labels:], strict=True):
         both = positive[:, a] & positive[:, b]
         votes[:, a] += both & (margin > 0)
         votes[:, b] += both & (margin <= 0)
@@ -72,11 +77,26 @@ def judge(state: State, pairs: Pairs, target: Target, settings: AnnotationSettin
 
 
 def _gamma(squared: np.ndarray, scale: float) -> float:
-    """Scale 1 is the median distance between different training cases."""
-    return 1 / (2 * scale**2 * (float(np.median(squared[squared > 0])) if squared.any() else 1))
+    """Return 1 / 2σ², where σ is `scale` times the median distance between different training cases."""
+    median = float(np.median(squared[squared > 0])) if squared.any() else 1
+    return 1 / (2 * scale**2 * median)
 
 
-def _kernel(pairs: Pairs, target: Target, settings: AnnotationSettings, gamma: float) -> np.ndarray:
+def _kernel_values(kernel: KernelFunction, pairs: Pairs, target: Target, gamma: float) -> np.ndarray:
+    """Return the kernel between each query and each training case that has an answer."""
     squared = pairs.squared[:, target.rows]
     lengths = [np.square(table).sum(axis=1) for table in (pairs.queries, pairs.references[target.rows])]
-    return KERNELS[settings.method](squared, (np.add.outer(*lengths) - squared) / 2, gamma)
+    dot = (np.add.outer(*lengths) - squared) / 2
+    return kernel(squared, dot, gamma)
+
+
+def _method(kernel: KernelFunction) -> Method:
+    return Method(fit=partial(fit, kernel), judge=partial(judge, kernel), seconds=seconds)
+
+
+# With gamma = 1 / 2σ², 2 · gamma · x·y is the dot product of x / σ and y / σ.
+LINEAR = _method(lambda squared, dot, gamma: dot)
+RBF = _method(lambda squared, dot, gamma: np.exp(-gamma * squared))
+QUADRATIC = _method(lambda squared, dot, gamma: (2 * gamma * dot + 1) ** 2)
+POLYNOMIAL = _method(lambda squared, dot, gamma: (2 * gamma * dot + 1) ** 3)
+SIGMOID = _method(lambda squared, dot, gamma: np.tanh(2 * gamma * dot - 1))
