@@ -1,7 +1,8 @@
-"""Annotation's accuracy over repeated 10-fold cross-validation, and the speed of its forward selection.
+"""Annotation's accuracy over repeated 10-fold cross-validation, and the speed of its selection and forest.
 
     python -m benchmarks.annotation accuracy FOLDER [--repeats N] [--workers N] [--only masks|boxes|shuffled]
     python -m benchmarks.annotation selection
+    python -m benchmarks.annotation forest FOLDER [--trees N...]
 
 FOLDER holds cases.csv, answers.csv and questions.csv. With boxes, each mask gives way to its bounding box.
 With shuffled answers, each repeat deals the rows of answers to other cases: a method that then beats the
@@ -9,6 +10,9 @@ commonest answer has a leak. The exit status is 1 if a target is missed.
 """
 
 import argparse
+import json
+import os
+import subprocess
 import sys
 import time
 from dataclasses import replace
@@ -60,7 +64,7 @@ def write_boxes(source, target):
 
 
 def answer(task):
-    """One method's answers for one fold, and where the tie rule gave them."""
+    """Return one method's answers for one fold, and where the tie rule gave them."""
     name, job, queries = task
     if name not in (FOREST, COMMONEST):
         annotations = job.learn().annotate(queries)
@@ -70,15 +74,15 @@ def answer(task):
     if name == FOREST:
         state = standard.fit(known)
         known, new = (standard.transform(state, values) for values in (known, new))
-        for column, own in enumerate(job.answers.T):
-            if len(set(own) - {""}) > 1 and job.questions[column].kind != "number":
-                forest = RandomForestClassifier(TREES, random_state=job.settings.seed)
-                answers[:, column] = forest.fit(known[own != ""], own[own != ""]).predict(new)
+        for column, given in enumerate(job.answers.T):
+            if len(set(given) - {""}) > 1 and job.questions[column].kind != "number":
+                model = RandomForestClassifier(TREES, random_state=job.settings.seed)
+                answers[:, column] = model.fit(known[given != ""], given[given != ""]).predict(new)
     return answers, np.zeros(answers.shape, bool)
 
 
 def cross_validate(cohort, repeat, workers):
-    """Each method's figures over one round of folds."""
+    """Return each method's figures over one round of folds."""
     folds = [cohort.fold(number, repeat) for number in range(cohort.n_folds)]
 
     def tasks():
@@ -89,11 +93,14 @@ def cross_validate(cohort, repeat, workers):
                 families = cohort.families(cohort.views(settings), train)
                 yield name, jobs.training(cohort, settings, families, train), jobs.rows_of(families, held)
 
-    results, rows = list(workers.map(answer, tasks())), np.concatenate([held for _, held in folds])
-    found = [list(map(np.vstack, zip(*results[i :: len(METHODS)], strict=True))) for i in range(len(METHODS))]
-    found[-1][0][:] = cohort.commonest
-    truth, baseline = cohort.answers[rows], found[-1][0]
-    return [measure(cohort.questions, truth, given, baseline, tied) for given, tied in found]
+    results = list(workers.map(answer, tasks()))
+    truth = cohort.answers[np.concatenate([held for _, held in folds])]
+    by_method = [
+        list(map(np.vstack, zip(*results[i :: len(METHODS)], strict=True))) for i in range(len(METHODS))
+    ]
+    baseline = by_method[-1][0]
+    baseline[:] = cohort.commonest
+    return [measure(cohort.questions, truth, given, baseline, tied) for given, tied in by_method]
 
 
 def shuffled(cohort, repeat):
@@ -103,13 +110,14 @@ def shuffled(cohort, repeat):
 
 
 def report(condition, rounds):
-    """Prints the table, and returns whether the condition's target is met."""
+    """Print the table, and return whether the condition's target is met."""
 
     def over_rounds(key):
-        return np.array([[figures[key] for figures in own] for own in rounds])
+        return np.array([[figures[key] for figures in by_method] for by_method in rounds])
 
     accuracy, balanced, ties = map(over_rounds, ("accuracy", "balanced_accuracy", "tie_share"))
-    means, spreads = accuracy.mean(axis=0), accuracy.std(axis=0, ddof=min(1, len(rounds) - 1))
+    means = accuracy.mean(axis=0)
+    spreads = accuracy.std(axis=0, ddof=min(1, len(rounds) - 1))
     beats = ((over_rounds("lead") > 0) & ~over_rounds("within_noise")).sum(axis=0)
     columns = means, spreads, balanced.mean(axis=0), ties.mean(axis=0), beats
     header = (
@@ -127,23 +135,20 @@ def report(condition, rounds):
     )
     if condition == "shuffled":
         return not beats.any()
-    names = list(rounds[0][0]["questions"])
-    rows = (
-        (
-            name,
-            *(
-                np.mean([own[i]["questions"][name].get("accuracy", np.nan) for own in rounds])
-                for i in (0, -1)
-            ),
+
+    def mean_accuracy(question, method):
+        return np.mean(
+            [by_method[method]["questions"][question].get("accuracy", np.nan) for by_method in rounds]
         )
-        for name in names
-    )
+
+    rows = ((name, mean_accuracy(name, 0), mean_accuracy(name, -1)) for name in rounds[0][0]["questions"])
     print(f"\n{table(('question', 'auto', COMMONEST), rows)}", flush=True)
     return means[0] >= means[2:].max()
 
 
 def accuracy(arguments):
-    folder, met = arguments.folder, {}
+    folder = arguments.folder
+    met = {}
     with TemporaryDirectory() as scratch:
         for condition in [arguments.only] if arguments.only else ["masks", "boxes", "shuffled"]:
             source = folder / "cases.csv"
@@ -168,7 +173,7 @@ def accuracy(arguments):
 
 
 def selection(_):
-    """scikit-learn would take hours, so it is timed on some candidates and scaled to the same search."""
+    """Time forward selection. scikit-learn would take hours, so its time is scaled up from a sample."""
     random = np.random.default_rng(0)
     values = random.normal(size=(CASES, VALUES))
     signals = values[:, random.integers(VALUES, size=(3, QUESTIONS))].sum(axis=1)
@@ -179,7 +184,7 @@ def selection(_):
     chosen = annotator.fit(values, answers).selected_.values()
     ours = time.perf_counter() - start
     # The last round of a search finds nothing better.
-    rounds = [min(len(own) + 1, annotator.max_features) for own in chosen]
+    rounds = [min(len(features) + 1, annotator.max_features) for features in chosen]
     candidates = sum(VALUES - done for count in rounds for done in range(count))
     print(
         f"gpsim: {ours:.2f} s for {QUESTIONS} questions, {sum(rounds)} rounds and {candidates:,} candidates."
@@ -200,16 +205,61 @@ def selection(_):
     return min(speedups) >= LEAST_SPEEDUP
 
 
+def cpu_seconds(command, cache):
+    """Run a Python command with this folder for compiled code, and return the CPU time that it took."""
+    before = os.times()
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    subprocess.run([sys.executable, *map(str, command)], env=environment, check=True, capture_output=True)
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
+
+
+def time_forest(program, folder, store, scratch):
+    """Return the CPU seconds of train, cold and warm, then those of predict, and the run's accuracy."""
+    run = scratch / "run"
+    answers = "--answers", folder / "answers.csv", "--questions", folder / "questions.csv"
+    commands = {"train": [store, *answers, "-o", run, "--force"], "predict": [run, store]}
+    seconds = [
+        cpu_seconds([*program, "annotate", name, *arguments, "--workers", 1], cache=scratch / name)
+        for name, arguments in commands.items()
+        for _ in ("cold", "warm")
+    ]
+    return *seconds, json.loads((run / "metrics.json").read_text(encoding="utf-8"))["accuracy"]
+
+
+def forest(arguments):
+    """Time whole commands with gpsim's forest and with scikit-learn's. A cold one must compile first."""
+    programs = {"gpsim": ["-m", "gpsim"]}
+    for count in arguments.trees:
+        programs[f"scikit-learn, {count} trees"] = ["-m", "benchmarks.extra_trees", count]
+    rows = []
+    with TemporaryDirectory() as scratch:
+        store = Path(scratch, "cases.h5")
+        gpsim.index(arguments.folder / "cases.csv", store)
+        for name, program in programs.items():
+            with TemporaryDirectory() as outputs:
+                rows.append((name, *time_forest(program, arguments.folder, store, Path(outputs))))
+    print("CPU seconds of gpsim annotate, on one worker\n")
+    print(table(("forest", "train, cold", "train, warm", "predict, cold", "predict, warm", "accuracy"), rows))
+    return True
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     commands = parser.add_subparsers(required=True)
     commands.add_parser("selection").set_defaults(run=selection)
-    own = commands.add_parser("accuracy")
-    own.set_defaults(run=accuracy)
-    own.add_argument("folder", type=Path)
-    own.add_argument("--repeats", type=int, default=3)
-    own.add_argument("--workers", type=int)
-    own.add_argument("--only", choices=["masks", "boxes", "shuffled"])
+    timing = commands.add_parser("forest")
+    timing.set_defaults(run=forest)
+    timing.add_argument("folder", type=Path)
+    timing.add_argument(
+        "--trees", type=int, nargs="+", default=[30, 100, 300], help="of scikit-learn's forests"
+    )
+    scoring = commands.add_parser("accuracy")
+    scoring.set_defaults(run=accuracy)
+    scoring.add_argument("folder", type=Path)
+    scoring.add_argument("--repeats", type=int, default=3)
+    scoring.add_argument("--workers", type=int)
+    scoring.add_argument("--only", choices=["masks", "boxes", "shuffled"])
     arguments = parser.parse_args()
     with threadpool_limits(1):
         sys.exit(not arguments.run(arguments))
