@@ -18,7 +18,21 @@ _HOMES = {"Descriptor": "descriptors.contract", "register": "descriptors.registr
 
 
 class InputError(ValueError):
-    """Something the user gave is wrong. The message names the place, the cause and the remedy."""
+    """Something the user gave is wrong. The message names the place, the cause and the remedy.
+
+    Parameters
+    ----------
+    message : str
+        What the command line prints. It is meant for people, and its wording may change.
+
+    Examples
+    --------
+    >>> try:
+    ...     raise InputError("items.csv has no rows. Check that it is the right file.")
+    ... except ValueError as error:
+    ...     print(error)
+    items.csv has no rows. Check that it is the right file.
+    """
 
 
 def brief(error: BaseException) -> str:

@@ -16,7 +16,7 @@ from gpsim.core.config import read_yaml
 from gpsim.data.reading.matlab import read_matlab
 from gpsim.data.reading.matrix_files import read_matrix
 from gpsim.data.reading.tables import read_table
-from gpsim.formulas.formula import MAX_NODES
+from gpsim.formulas.parsing import MAX_NODES
 from gpsim.model.settings import Settings
 from tests import toys
 from tests.descriptors.test_dicom import write_dicom

@@ -1,4 +1,4 @@
-"""Formulas drawn as trees."""
+"""Formulas are drawn here as trees, in SVG."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,63 +7,97 @@ from markupsafe import Markup
 
 from gpsim.core.svg import BLUE, FAINT, drawing, tag, text, width_of
 from gpsim.core.text import shown
-from gpsim.formulas.formula import Formula, node_name
+from gpsim.formulas.expression import Expression, Node, node_name
 from gpsim.formulas.notation import mathml
 from gpsim.formulas.operators import Operator
 
-LEVEL, BOX, GAP = 36, 22, 8  # In pixels.
-SIGNS = {"*": "×", "/": "÷", "sqrt": "√"}
+# These are in pixels.
+LEVEL = 36  # From a node down to its operands.
+BOX = 22  # The height of a node, and its least width.
+GAP = 8
 
 
-def tree(formula: Formula) -> Markup:
+def tree(formula: Expression) -> Markup:
+    """Return a drawing of one formula."""
     return drawing(*_layout(formula))
 
 
-def forest(formulas: Mapping[Any, Formula]) -> Markup:
-    """One tree under the other, each below its class."""
-    parts, widest, top = [], 0.0, 0.0
+def forest(formulas: Mapping[Any, Expression]) -> Markup:
+    """Return a drawing of one tree under the other, each below the name of its class."""
+    parts = []
+    widest = top = 0.0
     for label, formula in formulas.items():
         width, height, shapes = _layout(formula)
-        parts.append(text(GAP, top + BOX, shown(label), "start", font_weight="bold"))
+        parts.append(text(GAP, top + BOX, shown(label), anchor="start", font_weight="bold"))
         parts.append(tag("g", *shapes, transform=f"translate(0 {top + LEVEL})"))
-        widest, top = max(widest, width, 1.2 * width_of(shown(label)) + 2 * GAP), top + LEVEL + height
+        widest = max(widest, width, 1.2 * width_of(shown(label)) + 2 * GAP)
+        top += LEVEL + height
     return drawing(widest, top, parts)
 
 
-def formula_html(formula: Formula) -> Markup:
+def formula_html(formula: Expression) -> Markup:
+    """Return a formula as maths above its tree."""
     return tag("div", tag("p", Markup(mathml(formula))), tree(formula))
 
 
-def formulas_html(formulas: Mapping[Any, Formula]) -> Markup:
+def formulas_html(simplified: Mapping[Any, Expression]) -> Markup:
+    """Return a table of each class's simplified formula."""
     rows = []
-    for label in sorted(formulas):
-        cell = tag("td", formula_html(formulas[label].simplified()), style="text-align: left")
+    for label in sorted(simplified):
+        cell = tag("td", formula_html(simplified[label]), style="text-align: left")
         rows.append(tag("tr", tag("th", label), cell))
     return tag("table", tag("caption", "Each class's formula, simplified"), *rows)
 
 
-def _layout(formula: Formula) -> tuple[float, float, list[Markup]]:
-    """Leaves stand side by side, and each operator midway above its operands."""
-    nodes, parents = formula.nodes, formula.parents()
-    xs, ys, right = [0.0] * len(nodes), list[float](), float(GAP)
-    for i, node in enumerate(nodes):
-        ys.append(ys[parents[i]] + LEVEL if i else GAP + BOX / 2)
+def _layout(formula: Expression) -> tuple[float, float, list[Markup]]:
+    """Return the width, the height and the shapes of a tree."""
+    parents = formula.parents()
+    xs, width = _columns(formula.nodes, parents)
+    ys = [GAP + BOX / 2]
+    edges = []
+    for child, parent in enumerate(parents[1:], start=1):
+        ys.append(ys[parent] + LEVEL)
+        edges.append(f"M{xs[parent]:.1f} {ys[parent]}L{xs[child]:.1f} {ys[child]}")
+    shapes = [tag("path", d="".join(edges), stroke=FAINT)]
+    for node, x, y in zip(formula.nodes, xs, ys, strict=True):
+        shapes += [_outline(node, x, y), text(x, y, _caption(node))]
+    return width, max(ys) + BOX / 2 + GAP, shapes
+
+
+def _columns(nodes: tuple[Node, ...], parents: list[int]) -> tuple[list[float], float]:
+    """Return the x of each node's centre, and the width of the tree.
+
+    Leaves stand side by side, and each operator midway above its operands.
+    """
+    xs = [0.0] * len(nodes)
+    right = float(GAP)
+    room = {-1: 0.0}  # A leaf takes the room of the widest node above it, so that no two nodes overlap.
+    for position, node in enumerate(nodes):
+        room[position] = max(_width(node), room[parents[position]])
         if not isinstance(node, Operator):
-            xs[i], right = right + _width(node) / 2, right + _width(node) + GAP
-    for i in range(len(nodes) - 1, 0, -1):
-        if isinstance(parent := nodes[parents[i]], Operator):
-            xs[parents[i]] += xs[i] / parent.arity
-    edges = "".join(f"M{xs[p]:.1f} {ys[p]}L{xs[i]:.1f} {ys[i]}" for i, p in enumerate(parents) if i)
-    shapes = [tag("path", d=edges, stroke=FAINT)]
-    for node, x, y in zip(nodes, xs, ys, strict=True):
-        if isinstance(node, Operator):
-            shapes.append(tag("circle", cx=x, cy=y, r=BOX / 2, fill="white", stroke=FAINT))
-            shapes.append(text(x, y, SIGNS.get(node.symbol, node.symbol)))
-        else:
-            box = {"x": x - _width(node) / 2, "y": y - BOX / 2, "width": _width(node), "height": BOX}
-            shapes += [tag("rect", **box, rx=4, fill="#e6f1f8", stroke=BLUE), text(x, y, node_name(node))]
-    return right, max(ys) + BOX / 2 + GAP, shapes
+            xs[position] = right + room[position] / 2
+            right = right + room[position] + GAP
+    for child in reversed(range(1, len(nodes))):
+        if isinstance(operator := nodes[parents[child]], Operator):
+            xs[parents[child]] += xs[child] / operator.arity
+    return xs, right
 
 
-def _width(leaf: str | float) -> float:
-    return max(BOX, width_of(node_name(leaf)) + 10)
+def _outline(node: Node, x: float, y: float) -> Markup:
+    width = _width(node)
+    box = {"x": x - width / 2, "y": y - BOX / 2, "width": width, "height": BOX}
+    if not isinstance(node, Operator):
+        return tag("rect", **box, rx=4, fill="#e6f1f8", stroke=BLUE)
+    if width > BOX:
+        return tag("rect", **box, rx=BOX / 2, fill="white", stroke=FAINT)
+    return tag("circle", cx=x, cy=y, r=BOX / 2, fill="white", stroke=FAINT)
+
+
+def _caption(node: Node) -> str:
+    if isinstance(node, Operator) and node.sign:
+        return node.sign
+    return node_name(node)
+
+
+def _width(node: Node) -> float:
+    return max(BOX, width_of(_caption(node)) + 10)

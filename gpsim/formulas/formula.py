@@ -1,59 +1,88 @@
-"""Formulas as people read and write them."""
+"""Users read, write and compute formulas through the classes here."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from descriptors import InputError
 from gpsim.core.errors import unknown
-from gpsim.formulas.operators import DIVIDE, OPERATORS, Operator, Tree, pack, unpack
+from gpsim.formulas.expression import Expression, Node, node_name
+from gpsim.formulas.operators import DIVIDE, OPERATORS, Tree, pack, unpack
+from gpsim.formulas.parsing import parse_nodes
+from gpsim.formulas.simplification import simplify
 
-T = TypeVar("T")
+__all__ = ["READABLE", "Formula", "Formulas", "bind", "node_name"]
 
-MAX_NODES = 2**18  # Above a full tree of the greatest height that the settings allow.
-SYMBOLS = {operator.symbol: operator for operator in OPERATORS}
-NAME = r"[^\W\d]\w*"
-TOKEN = re.compile(
-    rf"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|`(?P<quoted>[^`]+)`|(?P<name>{NAME})|\S"
-)
 READABLE = 2000  # Nodes. Longer formulas are not simplified or printed as trees, which can take n² steps.
-TIGHTEST = 1 + max(operator.precedence for operator in OPERATORS)
 
 
 @dataclass(frozen=True, repr=False)
-class Formula:
-    """A tree over descriptor names, such as `bic * sqrt(las + htd)`. Smaller means nearer."""
+class Formula(Expression):
+    """A formula combines the distances of several descriptors into one, where smaller means nearer.
 
-    nodes: tuple[Operator | str | float, ...]  # In prefix order.
+    `str` gives its text, `len` counts its nodes, and a notebook shows it as maths and as a tree.
+
+    Parameters
+    ----------
+    nodes : tuple
+        The operators, descriptor names and numbers, in prefix order. `Formula.parse` finds them in text.
+
+    Examples
+    --------
+    >>> formula = Formula.parse("bic * sqrt(las + htd)")
+    >>> len(formula), formula.descriptors
+    (6, ['bic', 'las', 'htd'])
+    >>> float(formula({"bic": 2, "las": 4, "htd": 5}))
+    6.0
+    """
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Read what `str` prints. A name that is not a plain word goes in backticks."""
-        nodes = list(islice(_postfix(text), MAX_NODES + 1))
-        if len(nodes) > MAX_NODES:
-            raise InputError(
-                f"The formula {text[:40]!r}… has over {MAX_NODES:,} names, numbers and operators. Shorten it."
-            )
-        return cls(tuple(_prefix(nodes)))
+        """Return the formula that a text spells.
+
+        Parameters
+        ----------
+        text : str
+            Descriptor names, numbers, brackets and operators, as `str` prints them.
+            A name that is not a plain word goes in backticks.
+
+        Raises
+        ------
+        InputError
+            If the text is not a formula. The message gives the place.
+
+        Examples
+        --------
+        >>> print(Formula.parse("(`lbp 8%`*2)+bic"))
+        `lbp 8%` * 2 + bic
+        """
+        return cls(parse_nodes(text))
 
     @classmethod
     def from_tree(cls, tree: Tree, names: Sequence[str]) -> Self:
+        """Return the formula of a packed tree, whose leaf i is the descriptor `names[i]`."""
         return cls(tuple(names[code] if code >= 0 else OPERATORS[~code] for code in unpack(tree)))
 
     @property
     def descriptors(self) -> list[str]:
+        """Return the names of the descriptors that the formula uses, in the order of their first use."""
         return list(dict.fromkeys(node for node in self.nodes if isinstance(node, str)))
 
-    def __len__(self) -> int:
-        return len(self.nodes)
-
     def __call__(self, distances: Mapping[str, ArrayLike]) -> np.ndarray:
-        """The formula's values, from the scaled distances of each descriptor."""
+        """Return the formula's values, in float32.
+
+        Parameters
+        ----------
+        distances : mapping of str to array-like
+            The scaled distances of each descriptor, in shapes that broadcast together.
+
+        Examples
+        --------
+        >>> Formula.parse("a / b")({"a": [3, 3], "b": [2, 0]}).tolist()
+        [1.5, 1.0]
+        """
         self.check(list(distances))
 
         def leaf(node: str | float) -> np.ndarray:
@@ -62,8 +91,41 @@ class Formula:
         with np.errstate(all="ignore"):
             return self.fold(leaf, lambda operator, operands: operator.function(*operands))
 
-    def __str__(self) -> str:
-        return self.fold(lambda leaf: (_print_leaf(leaf), TIGHTEST), _print_operation)[0]
+    def simplified(self) -> "Formula":
+        """Return a formula that is no longer, and ranks the same apart from rounding and overflow.
+
+        Examples
+        --------
+        >>> Formula.parse("sqrt(a + (b + a))").simplified()
+        Formula.parse('b + 2 * a')
+        """
+        if len(self) > READABLE:
+            return self
+        return Formula(simplify(self).nodes)
+
+    def without(self, name: str) -> "Formula":
+        """Return the formula with one descriptor held at its mean, which is 1 once it is scaled.
+
+        Parameters
+        ----------
+        name : str
+            The descriptor. It becomes x / x, so that the kernel needs no layer for a constant.
+
+        Examples
+        --------
+        >>> print(Formula.parse("a + b").without("b"))
+        a + b / b
+        """
+        nodes: list[Node] = []
+        for node in self.nodes:
+            nodes += [DIVIDE, node, node] if node == name else [node]
+        return Formula(tuple(nodes))
+
+    def check(self, names: Sequence[str]) -> None:
+        """Raise `InputError` if the formula uses a descriptor that is not among `names`."""
+        for name in self.descriptors:
+            if name not in names:
+                raise unknown("descriptor", name, names)
 
     def __repr__(self) -> str:
         return f"Formula.parse({str(self)!r})"
@@ -71,6 +133,7 @@ class Formula:
     def __reduce__(self) -> tuple[Callable[[str], Self], tuple[str]]:
         return type(self).parse, (str(self),)  # For joblib and copy.
 
+    # Notation and drawing load only when a notebook asks, so that no command starts slower for them.
     def _repr_latex_(self) -> str:
         from gpsim.formulas.notation import latex
 
@@ -81,130 +144,21 @@ class Formula:
 
         return formula_html(self)
 
-    def simplified(self) -> "Formula":
-        """A formula that is no longer, and ranks the same apart from rounding and overflow."""
-        from gpsim.formulas.simplification import simplify
-
-        return simplify(self) if len(self) <= READABLE else self
-
-    def without(self, name: str) -> "Formula":
-        """With that descriptor at its mean. It is written x / x, so the kernel needs no layer for a 1."""
-        parts = ((DIVIDE, node, node) if node == name else (node,) for node in self.nodes)
-        return Formula(tuple(chain.from_iterable(parts)))
-
-    def parents(self) -> list[int]:
-        """The position of each node's parent, and -1 for the root."""
-        parents, open_places = [], [-1]
-        for i, node in enumerate(self.nodes):
-            parents.append(open_places.pop())
-            open_places += [i] * (node.arity if isinstance(node, Operator) else 0)
-        return parents
-
-    def check(self, names: Sequence[str]) -> None:
-        for name in self.descriptors:
-            if name not in names:
-                raise unknown("descriptor", name, names)
-
-    def fold(self, leaf: Callable[[str | float], T], operation: Callable[[Operator, list[T]], T]) -> T:
-        """Combine the tree from the leaves up."""
-        stack: list[T] = []
-        for node in reversed(self.nodes):
-            if isinstance(node, Operator):
-                stack.append(operation(node, [stack.pop() for _ in range(node.arity)]))
-            else:
-                stack.append(leaf(node))
-        return stack[0]
-
 
 class Formulas(dict[Any, Formula]):
-    """By class. A notebook shows them as maths and trees."""
+    """This dict holds the formula of each class. A notebook shows them simplified, as maths and trees."""
 
     def _repr_html_(self) -> str:
         from gpsim.formulas.drawing import formulas_html
 
-        return formulas_html(self)
+        return formulas_html({label: formula.simplified() for label, formula in self.items()})
 
 
 def bind(formulas: Sequence[Formula], names: Sequence[str]) -> tuple[list[Tree], list[float]]:
-    """Trees for the kernel, and the constants that are their leaves after the descriptors."""
+    """Return the formulas as trees for the kernel, and the constants that are its leaves after `names`."""
     for formula in formulas:
         formula.check(names)
     constants = sorted({node for formula in formulas for node in formula.nodes if isinstance(node, float)})
     codes: dict[object, int] = {leaf: code for code, leaf in enumerate([*names, *constants])}
     codes.update({operator: ~i for i, operator in enumerate(OPERATORS)})
     return [pack(codes[node] for node in formula.nodes) for formula in formulas], constants
-
-
-def node_name(node: Operator | str | float) -> str:
-    if isinstance(node, Operator):
-        return node.symbol
-    return node if isinstance(node, str) else repr(node).removesuffix(".0")
-
-
-def _print_leaf(leaf: str | float) -> str:
-    if not isinstance(leaf, str):
-        return node_name(leaf)
-    return leaf if re.fullmatch(NAME, leaf) and leaf not in SYMBOLS else f"`{leaf}`"
-
-
-def _print_operation(operator: Operator, operands: list[tuple[str, int]]) -> tuple[str, int]:
-    if not operator.precedence:
-        return f"{operator.symbol}({', '.join(text for text, _ in operands)})", TIGHTEST
-    (left, left_binds), (right, right_binds) = operands
-    left = f"({left})" if left_binds < operator.precedence else left
-    # a + (b + c) keeps its brackets, because floats round differently without them.
-    right = f"({right})" if right_binds <= operator.precedence else right
-    return f"{left} {operator.symbol} {right}", operator.precedence
-
-
-def _postfix(text: str) -> Iterator[Operator | str | float]:
-    """The shunting-yard algorithm, which unlike recursion cannot run out of stack."""
-
-    def fault(place: int, cause: str) -> InputError:
-        return InputError(
-            f"Cannot read the formula {text[:200]!r} at character {place + 1}: {cause}. Use descriptor names "
-            f"(in `backticks` unless they are plain words), numbers, brackets and {' '.join(SYMBOLS)}."
-        )
-
-    waiting: list[Operator | None] = []  # None is an open bracket.
-    expected = "operand"
-    for token in TOKEN.finditer(text):
-        word, operator = token[0], SYMBOLS.get(token[0])
-        if word == "(" and expected != "operator":
-            waiting.append(None)
-            expected = "operand"
-        elif expected == "operand" and operator and not operator.precedence:
-            waiting.append(operator)
-            expected = "bracket"
-        elif expected == "operand" and token.lastgroup:
-            if token["number"] and float(word) > float(np.finfo(np.float32).max):
-                raise fault(token.start(), f"{word} is too large")
-            yield float(word) if token["number"] else token[token.lastgroup]
-            expected = "operator"
-        elif expected == "operator" and (word == ")" or (operator and operator.precedence)):
-            floor = operator.precedence if operator else 0
-            while waiting and (last := waiting[-1]) and (last.precedence or TIGHTEST) >= floor:
-                yield last
-                waiting.pop()
-            if operator:
-                waiting.append(operator)
-                expected = "operand"
-            elif waiting:
-                waiting.pop()
-            else:
-                raise fault(token.start(), "this bracket closes nothing")
-        else:
-            raise fault(token.start(), f"{word!r} stands where the next {expected} should")
-    if expected != "operator" or None in waiting:
-        raise fault(len(text), "a bracket is left open" if expected == "operator" else "it ends too soon")
-    yield from filter(None, reversed(waiting))
-
-
-def _prefix(postfix: list[Operator | str | float]) -> Iterator[Operator | str | float]:
-    stack: list[tuple] = []
-    for node in postfix:
-        stack.append((node, *[stack.pop() for _ in range(node.arity if isinstance(node, Operator) else 0)]))
-    while stack:
-        node, *operands = stack.pop()
-        yield node
-        stack += operands

@@ -1,26 +1,45 @@
-"""The operator table, which drives evolution, evaluation, parsing, printing and the exports.
+"""The operator table, which drives evolution, evaluation, parsing, printing, simplifying and the exports.
+
+To add an operator, write its function here and append it to `OPERATORS`. If that uses a NumPy function
+which the kernel lacks, add that to the emitters in `kernel/arithmetic.py`.
 
 Each function is plain NumPy: the kernel compiles that very function, and the Python export quotes it.
 An operator must keep non-negative values non-negative, because the kernel ranks floats by their bits.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operator:
+    """An operator says how it is computed, how it is written, and what may be assumed of it.
+
+    Only the first three fields are required. An operator that gives no more is written as a call,
+    and nothing is assumed of it.
+    """
+
     symbol: str
-    arity: int
+    arity: int  # 1 or 2.
     function: Callable[..., Any]
-    latex: str  # This and the next have a %s for each operand.
-    mathml: str
-    precedence: int = 0  # Of an infix operator; 0 for one that is written as a call.
-    commutes: bool = False
+    _: KW_ONLY
+
+    # How it is written.
+    precedence: int = 0  # Of an infix operator, which groups from the left. It is 0 for a call.
+    latex: str | None = None  # This and the next have a %s for each operand.
+    mathml: str | None = None
     encloses: bool = False  # Whether, as maths, it needs no brackets inside or around it.
+    sign: str | None = None  # What a drawing shows in place of the symbol.
+
+    # What may be assumed of it, apart from rounding.
+    commutes: bool = False
+    associates: bool = False
+    # The value rises strictly when any of the operands at these positions rise,
+    # while each other operand is a constant above 0.
+    rises_with: tuple[int, ...] = ()
 
 
 def add(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -39,14 +58,35 @@ def sqrt(a: np.ndarray) -> np.ndarray:
     return np.sqrt(np.abs(a))
 
 
-OPERATORS = ADD, MULTIPLY, DIVIDE, SQRT = (
-    Operator("+", 2, add, "%s + %s", "%s<mo>+</mo>%s", 1, commutes=True),
-    Operator("*", 2, multiply, r"%s \cdot %s", "%s<mo>·</mo>%s", 2, commutes=True),
-    Operator(
-        "/", 2, divide, r"\frac{%s}{%s}", "<mfrac><mrow>%s</mrow><mrow>%s</mrow></mfrac>", 2, encloses=True
-    ),
-    Operator("sqrt", 1, sqrt, r"\sqrt{%s}", "<msqrt>%s</msqrt>", encloses=True),
+ADD = Operator("+", 2, add, precedence=1, commutes=True, associates=True, rises_with=(0, 1))
+MULTIPLY = Operator(
+    "*",
+    2,
+    multiply,
+    precedence=2,
+    latex=r"%s \cdot %s",
+    mathml="%s<mo>·</mo>%s",
+    sign="×",
+    commutes=True,
+    associates=True,
+    rises_with=(0, 1),
 )
+DIVIDE = Operator(
+    "/",
+    2,
+    divide,
+    precedence=2,
+    latex=r"\frac{%s}{%s}",
+    mathml="<mfrac><mrow>%s</mrow><mrow>%s</mrow></mfrac>",
+    encloses=True,
+    sign="÷",
+    rises_with=(0,),
+)
+SQRT = Operator("sqrt", 1, sqrt, latex=r"\sqrt{%s}", mathml="<msqrt>%s</msqrt>", sign="√", rises_with=(0,))
+
+# Saved trees know an operator by its position here, so a new one goes last.
+OPERATORS = (ADD, MULTIPLY, DIVIDE, SQRT)
+SYMBOLS = {operator.symbol: operator for operator in OPERATORS}
 
 # A tree as plain data: a character per node, in prefix order. Python joins, hashes and sorts strings
 # several times as fast as tuples, which counts once the kernel is fast.
@@ -55,9 +95,10 @@ FIRST_LEAF = ord("A")  # So that JSON seldom has to escape a node.
 
 
 def pack(codes: Iterable[int]) -> Tree:
-    """The tree with these nodes, where i stands for leaf i and ~i for OPERATORS[i]."""
+    """Return the tree with these nodes, where i stands for leaf i and ~i for OPERATORS[i]."""
     return "".join([chr(code + FIRST_LEAF) for code in codes])
 
 
 def unpack(tree: Tree) -> np.ndarray:
+    """Return the codes that `pack` made the tree from."""
     return np.frombuffer(tree.encode("utf-32-le"), np.int32) - FIRST_LEAF
