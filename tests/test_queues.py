@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gpsim.cluster import batch, directives, queues, scripts, submitting
-from gpsim.cluster.queues import BatchJob, Queue
+from gpsim.cluster.queues import Queue, QueueEntry
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.workers import ClusterError
 from gpsim.sweeps import submission
@@ -43,7 +43,7 @@ def queue_of(kind, **more):
 
 
 def jobs_of(kind, **more):
-    return batch.Jobs("tls://127.0.0.1:1", ["ca", "cert", "key"], Cluster(**keys(kind, **more)))
+    return batch.BatchWorkers("tls://127.0.0.1:1", ["ca", "cert", "key"], Cluster(**keys(kind, **more)))
 
 
 def tend(jobs, times, loads=None, waiting=99):
@@ -207,16 +207,16 @@ def test_a_client_out_of_time_hands_over_with_the_time_since_its_last_work(mock,
 @pytest.mark.parametrize(
     ("kind", "output", "job"),
     [
-        ("slurm", f"{BANNER}Submitted batch job 42\nYou have 3 jobs.", BatchJob("42")),
-        ("slurm", "Submitted batch job 42 on cluster c2", BatchJob("42", "c2")),
-        ("slurm", "42;c2\n", BatchJob("42", "c2")),
+        ("slurm", f"{BANNER}Submitted batch job 42\nYou have 3 jobs.", QueueEntry("42")),
+        ("slurm", "Submitted batch job 42 on cluster c2", QueueEntry("42", "c2")),
+        ("slurm", "42;c2\n", QueueEntry("42", "c2")),
         ("slurm", BANNER, None),
         ("slurm", "Your last one:\nSubmitted batch job 7\nSubmitted batch job 42", None),
-        ("pbs", f"{BANNER}10.0.0.1\n42.head-1.example\n", BatchJob("42.head-1.example")),
-        ("pbs", "42\n", BatchJob("42")),
+        ("pbs", f"{BANNER}10.0.0.1\n42.head-1.example\n", QueueEntry("42.head-1.example")),
+        ("pbs", "42\n", QueueEntry("42")),
         ("pbs", "1.Read the rules\n7.Quota\n42.head", None),
-        ("sge", f'{BANNER}Your job 42 ("x") has been submitted', BatchJob("42")),
-        ("lsf", "Job <7> is done.\nJob <42> is submitted to queue <q1>.", BatchJob("42")),
+        ("sge", f'{BANNER}Your job 42 ("x") has been submitted', QueueEntry("42")),
+        ("lsf", "Job <7> is done.\nJob <42> is submitted to queue <q1>.", QueueEntry("42")),
     ],
 )
 def test_only_a_certain_id_is_taken_from_a_submission(kind, output, job):
@@ -228,7 +228,7 @@ def test_a_silent_queue_is_told_from_an_ended_job(mock, kind):
     queue = queue_of(kind)
     job = queue.submit("gpsim-a", "# -J gpsim-a")
     assert queue.holds(job) is True
-    assert queue.find(["gpsim-a", "gpsim-b"]) == {"gpsim-a": BatchJob("101")}
+    assert queue.find(["gpsim-a", "gpsim-b"]) == {"gpsim-a": QueueEntry("101")}
     mock.plan(mock.status, "fail")
     assert queue.holds(job) is True
     mock.go_down(9)
@@ -243,7 +243,7 @@ def test_a_command_that_hangs_is_given_up(mock, monkeypatch):
     monkeypatch.setattr(queues, "MOST_SECONDS", 0.5)
     mock.plan("squeue", "hang")
     mock.plan("sbatch", "hang")
-    assert queue_of("slurm").holds(BatchJob(STRANGER)) is None
+    assert queue_of("slurm").holds(QueueEntry(STRANGER)) is None
     with pytest.raises(queues.Refusal, match="sbatch gave no answer"):
         queue_of("slurm").submit("gpsim-a", "# -J gpsim-a")
 

@@ -1,1 +1,1 @@
-"""Running work on other processes and machines. Only this package knows Dask."""
+"""This layer runs work on other processes and machines. Only it knows Dask."""

@@ -1,4 +1,4 @@
-"""As many batch jobs as the waiting tasks can use.
+"""Workers run in as many batch jobs as the waiting tasks can use.
 
 Dask's own adaptive scaling cannot see tasks that wait in the pool, so the jobs are counted here.
 """
@@ -12,7 +12,7 @@ from tempfile import NamedTemporaryFile
 
 from gpsim.cluster import scripts
 from gpsim.cluster.local import MOST_FAILURES
-from gpsim.cluster.queues import BatchJob, Queue
+from gpsim.cluster.queues import Queue, QueueEntry
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.submitting import Submitter
 from gpsim.cluster.workers import ClusterError
@@ -24,26 +24,31 @@ MOST_MISSES = 2  # Answers in a row that lack a job, before it counts as ended. 
 
 
 @dataclass
-class _Job:
+class _Allocation:
+    """An allocation is an entry in the queue that was submitted to run workers."""
+
     name: str
-    queued: BatchJob
+    entry: QueueEntry
     seen: float | None = None  # When it last had a worker.
     misses: int = 0
 
 
-class Jobs:
+class BatchWorkers:
+    """These workers run in a batch queue. `local.Processes` is the same on this machine."""
+
     def __init__(self, address: str, keys: Sequence[str], cluster: Cluster) -> None:
-        self._address, self._cores = address, cluster.cores
-        self._most = max(1, (cluster.workers or 1) // cluster.cores)
+        self._address = address
+        self._cores = cluster.cores
+        self._most_jobs = max(1, (cluster.workers or 1) // cluster.cores)
         self._queue = Queue(cluster, cluster.logs)
         self._submitter = Submitter(self._queue, "worker", self._script)
-        self._jobs: dict[str, _Job] = {}  # By the name of their workers, oldest first.
-        self._unwanted: list[BatchJob] = []  # Those that the queue has so far failed to cancel.
+        self._jobs: dict[str, _Allocation] = {}  # By the name of their workers, oldest first.
+        self._unwanted: list[QueueEntry] = []  # Those that the queue has so far failed to cancel.
         self._asked = self._needed = time.monotonic()
         self._failures = 0
         scripts.prepare(self._queue)
         self._files = ExitStack()
-        self._keys = list(map(self._file, keys))
+        self._keys = list(map(self._key_file, keys))
 
     def advice(self) -> str:
         """Say what to do when no worker comes."""
@@ -54,8 +59,12 @@ class Jobs:
     def _script(self, name: str) -> str:
         return scripts.worker_script(self._queue, name, self._address, self._keys)
 
-    def _file(self, key: str) -> str:
-        """A key goes in a file that only its owner can read: some queues show job scripts to everyone."""
+    def _key_file(self, key: str) -> str:
+        """Return the path of a key.
+
+        A key given as text goes in a file that only its owner can read: some queues show job scripts to
+        everyone.
+        """
         if "\n" not in key:
             return key
         self._queue.folder.mkdir(parents=True, exist_ok=True)
@@ -67,7 +76,8 @@ class Jobs:
         """Submit and cancel jobs. `loads` has the number of tasks on each worker, by its name."""
         now = time.monotonic()
         for name in set(map(_job_of, loads)) & self._jobs.keys():
-            self._jobs[name].seen, self._failures = now, 0
+            self._jobs[name].seen = now
+            self._failures = 0
         lost = [name for name, job in self._jobs.items() if job.seen and now - job.seen > GRACE_SECONDS]
         self._cancel(lost)
         if now - self._asked > ASK_SECONDS:
@@ -75,22 +85,24 @@ class Jobs:
             self._check_oldest_pending(alone=not loads)
             self._asked = time.monotonic()
 
-        spare = len(self._jobs) - min(self._most, ceil((sum(loads.values()) + waiting) / self._cores))
+        tasks = sum(loads.values()) + waiting
+        spare = len(self._jobs) - min(self._most_jobs, ceil(tasks / self._cores))
         if spare <= 0:
             self._needed = now
             self._submit(min(-spare, 10))  # A few at a time, so that Ctrl-C is prompt.
         elif now - self._needed > SPARE_SECONDS:
-            busy = {_job_of(worker) for worker, tasks in loads.items() if tasks}
+            busy = {_job_of(worker) for worker, load in loads.items() if load}
             idle = [name for name in reversed(self._jobs) if name not in busy]
             idle.sort(key=lambda name: bool(self._jobs[name].seen))  # Those that still queue go first.
             self._cancel(idle[:spare])
 
     def _check_oldest_pending(self, alone: bool) -> None:
+        """Forget the oldest job that has had no worker, if it has ended. `alone` says that no job has one."""
         name = next((name for name, job in self._jobs.items() if not job.seen), None)
         if not name:
             return
         job = self._jobs[name]
-        held = self._queue.holds(job.queued)
+        held = self._queue.holds(job.entry)
         if held is None:
             return
         job.misses = 0 if held else job.misses + 1
@@ -98,7 +110,8 @@ class Jobs:
             return
         # It is not cancelled by its id, which the queue is now free to give to another job.
         self._submitter.unseen.add(self._jobs.pop(name).name)
-        self._failures += alone
+        if alone:
+            self._failures += 1
         if self._failures >= MOST_FAILURES:
             raise ClusterError(
                 f"{MOST_FAILURES} jobs ended before their workers reached the scheduler at "
@@ -106,21 +119,22 @@ class Jobs:
                 "Check prologue and interface in the cluster file."
             )
 
-    def _submit(self, jobs: int) -> None:
-        for _ in range(jobs):
+    def _submit(self, count: int) -> None:
+        for _ in range(count):
             if not (submitted := self._submitter.attempt()):
                 break
-            name, queued = submitted
-            self._jobs[scripts.worker_name(name)] = _Job(name, queued)
+            name, entry = submitted
+            self._jobs[scripts.worker_name(name)] = _Allocation(name, entry)
 
     def _cancel(self, names: list[str]) -> None:
-        self._unwanted += self._queue.cancel([self._jobs.pop(name).queued for name in names])
+        self._unwanted += self._queue.cancel([self._jobs.pop(name).entry for name in names])
 
     def close(self) -> None:
+        """Cancel every job, and remove the files of the keys."""
         with self._files:
-            self._submitter.withdraw([*self._unwanted, *(job.queued for job in self._jobs.values())])
+            self._submitter.withdraw([*self._unwanted, *(job.entry for job in self._jobs.values())])
 
 
 def _job_of(worker: str) -> str:
-    """Dask names a job's workers by adding a hyphen and a number."""
+    """Return the name of a worker's job. Dask names its workers by adding a hyphen and a number."""
     return worker.partition("-")[0]

@@ -1,4 +1,4 @@
-"""Finished work, saved so that the same command goes on from it. See docs/formats.md."""
+"""Finished work is saved so that the same command goes on from it. See docs/formats.md."""
 
 import json
 import sqlite3
@@ -21,21 +21,27 @@ FORMAT_VERSION = 1  # Raise it when saved work would no longer give what a fresh
 LEASE_SECONDS = 20  # A lock from another host that stays untouched for this long has a dead owner.
 COMMIT_SECONDS = 1
 # How long an owner looks for its lock. A network file system may hide a file, or fail to read it, for a time.
-MISSING_SECONDS, UNREADABLE_SECONDS = 3, 120
+MISSING_SECONDS = 3
+UNREADABLE_SECONDS = 120
 DIGESTS = {"store": "the store has changed", "answers": "the answers or the questions have changed"}
 
 
 class Checkpoints:
-    """Bytes by job and part, in memory. On a worker, this holds what a task was sent and what it adds."""
+    """Checkpoints are bytes, kept by job and part.
+
+    This class keeps them in memory. On a worker, it holds what a task was sent and what it adds.
+    """
 
     def __init__(self, jobs: dict[str, dict[str, bytes]] | None = None) -> None:
         self._jobs = jobs or {}
         self.added: dict[tuple[str, str], bytes] = {}
 
     def load(self, job: str) -> dict[str, bytes]:
+        """Return the saved parts of a job, by their names."""
         return self._jobs.get(job, {})
 
     def save(self, parts: Mapping[tuple[str, str], bytes]) -> None:
+        """Save parts, each under the name of its job and its own name."""
         self.added.update(parts)
 
     def commit(self) -> None:
@@ -43,10 +49,15 @@ class Checkpoints:
 
 
 class _Database(Checkpoints):
-    """One SQLite file. It takes no locks, which many cluster file systems lack, and trusts the lease."""
+    """These checkpoints are kept in one SQLite file.
+
+    It takes no locks, which many cluster file systems lack, and trusts the lease.
+    """
 
     def __init__(self, path: Path, lease: "SoftFileLease") -> None:
-        self._path, self._lease, self._lock = path, lease, threading.Lock()
+        self._path = path
+        self._lease = lease
+        self._lock = threading.Lock()
         self._failure: InputError | None = None
         with self._using():
             self._db = sqlite3.connect(
@@ -66,6 +77,7 @@ class _Database(Checkpoints):
 
     @contextmanager
     def _using(self) -> Iterator[None]:
+        """Give one thread the database. After a failure, every later use raises the same error."""
         with self._lock:
             if self._failure:
                 raise self._failure
@@ -108,7 +120,8 @@ class _Database(Checkpoints):
 
 def _loss_of(lease: "SoftFileLease") -> InputError | None:
     """Return why this process may no longer write. One that was suspended may find another in its place."""
-    path, start = Path(lease.lock_file), time.monotonic()
+    path = Path(lease.lock_file)
+    start = time.monotonic()
     taken = InputError(f"Another gpsim has taken over {path.parent}, so this one stops.")
     while True:
         try:
@@ -127,25 +140,32 @@ def _loss_of(lease: "SoftFileLease") -> InputError | None:
 
 
 @contextmanager
-def open_checkpoints(folder: Path, facts: Mapping[str, Any], force: bool) -> Iterator[Checkpoints]:
-    """Lock the folder. Its saved work must agree with the `facts`, unless `force` drops it."""
-    path, facts = folder / CHECKPOINT_FILE, json.loads(json.dumps(dict(facts)))
+def open_checkpoints(folder: Path, conditions: Mapping[str, Any], force: bool) -> Iterator[Checkpoints]:
+    """Lock a folder and yield its checkpoints.
+
+    Saved work must have been done under the same `conditions`, such as settings and the store's digest,
+    unless `force` drops it.
+    """
+    new = json.loads(json.dumps(dict(conditions)))  # As they would be read back, with lists for tuples.
     with _locked(folder) as lease:
         if force:
             discard(folder)
-        with closing(_Database(path, lease)) as saved:
+        with closing(_Database(folder / CHECKPOINT_FILE, lease)) as saved:
             old = json.loads(saved.load("facts").get("", "{}"))
             if saved.has_work():
-                _compare(folder, old, facts)
+                _compare(folder, old, new)
                 log.info(f"Going on from the work saved in {folder}.")
-            if facts != old:  # Otherwise the file changes only with work, which a batch job watches for.
-                saved.save({("facts", ""): json.dumps(facts).encode()})
+            if new != old:  # Otherwise the file changes only with work, which a batch job watches for.
+                saved.save({("facts", ""): json.dumps(new).encode()})
             with repeating(saved.commit, COMMIT_SECONDS):
                 yield saved
 
 
 def _compare(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
-    """A setting that only one side has was moved into a sweep's grid or out of it, which is allowed."""
+    """Refuse saved work whose conditions have changed.
+
+    A setting that only one side has was moved into a sweep's grid or out of it, which is allowed.
+    """
     if changes := [
         DIGESTS.get(key, f"{key} was {old[key]} and is now {value}")
         for key, value in new.items()
@@ -158,35 +178,39 @@ def _compare(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
 
 
 def discard(folder: Path) -> None:
+    """Remove the saved work from a folder."""
     for name in (f"{CHECKPOINT_FILE}-journal", CHECKPOINT_FILE):
         (folder / name).unlink(missing_ok=True)
 
 
 @contextmanager
 def _locked(folder: Path) -> Iterator["SoftFileLease"]:
+    """Hold a folder's lease. A dead owner is waited out, and a live one raises `InputError`."""
     from filelock import SoftFileLease, Timeout
 
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / LOCK_FILE
     lease = SoftFileLease(path, lease_duration=LEASE_SECONDS, heartbeat_interval=1, thread_local=False)
-    touched, start, told = set(), time.monotonic(), False
+    touch_times = set()
+    start = time.monotonic()
+    has_warned = False
     while not lease.is_locked:
         with suppress(Timeout):
             lease.acquire(timeout=0.5)
             break
         with suppress(OSError):
-            touched.add(path.stat().st_mtime_ns)
-        if len(touched) > 1:  # Only a live owner goes on touching the file.
+            touch_times.add(path.stat().st_mtime_ns)
+        if len(touch_times) > 1:  # Only a live owner goes on touching the file.
             owner = lease.owner
             user = f"process {owner.pid} on {owner.hostname}" if owner else "another process"
             raise InputError(
                 f"{folder} is in use by {user}. Wait for it or stop it, or choose another output."
             )
-        if time.monotonic() - start > 3 and not told:
+        if time.monotonic() - start > 3 and not has_warned:
             log.warning(
                 f"{folder} is locked. Waiting {LEASE_SECONDS} s to see whether its owner still lives."
             )
-            told = True
+            has_warned = True
     try:
         yield lease
     finally:

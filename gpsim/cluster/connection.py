@@ -1,4 +1,4 @@
-"""From a description of a cluster to a pool of its workers, and back to nothing left running."""
+"""A description of a cluster becomes a pool of its workers here, which leaves nothing running."""
 
 import logging
 import re
@@ -11,7 +11,7 @@ import dask
 from distributed import Client, Scheduler, Security, SpecCluster
 from distributed.utils import get_ip_interface
 
-from gpsim.cluster.batch import Jobs
+from gpsim.cluster.batch import BatchWorkers
 from gpsim.cluster.local import LOOPBACK, Processes
 from gpsim.cluster.pool import POLL_SECONDS, Pool
 from gpsim.cluster.settings import Cluster, Tls
@@ -35,7 +35,7 @@ CONFIG = {
 
 @contextmanager
 def connect(cluster: Cluster, processes: int) -> Iterator[Pool]:
-    """`processes` counts only where the workers are local."""
+    """Yield a pool of the cluster's workers. `processes` counts only where the workers are local."""
     with ExitStack() as stack:
         if cluster.client is not None:
             pool = _borrow(_check(cluster.client), cluster)
@@ -50,7 +50,7 @@ def connect(cluster: Cluster, processes: int) -> Iterator[Pool]:
 
 @contextmanager
 def _configured() -> Iterator[None]:
-    """Dask logs a traceback for every lost worker, which here is no error."""
+    """Configure and silence Dask, which logs a traceback for every lost worker. Here that is no error."""
     with ExitStack() as stack:
         for logger in map(logging.getLogger, ("distributed", "distributed.client", "tornado", "asyncio")):
             stack.callback(logger.setLevel, logger.level)
@@ -60,7 +60,7 @@ def _configured() -> Iterator[None]:
 
 
 def _borrow(client: Client, cluster: Cluster) -> AbstractContextManager[Pool]:
-    """The workers of a scheduler that someone else runs."""
+    """Return a pool of the workers of a scheduler that someone else runs."""
     advice = f"Start some with 'dask worker {client.scheduler.address}', and check that they reach it."
     return closing(Pool(client, expected=0, remote=True, patience=cluster.patience, advice=lambda: advice))
 
@@ -81,10 +81,12 @@ def _security(tls: Tls) -> Security:
 
 
 def _join(cluster: Cluster) -> Client:
+    """Return a client of the scheduler that the settings name."""
     security = _security(cluster.tls) if cluster.tls else None
     try:
         return Client(cluster.scheduler, security=security, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
+        # Dask puts the repr of its connector in front, which tells the user nothing.
         cause = re.sub(r"^in <.*?>: ", "", str(error.__cause__ or error))
         raise ClusterError(
             f"Cannot reach a Dask scheduler at {cluster.scheduler} ({cause}). Check that it runs and that "
@@ -94,29 +96,42 @@ def _join(cluster: Cluster) -> Client:
 
 @contextmanager
 def _start(cluster: Cluster, processes: int) -> Iterator[Pool]:
-    """A scheduler and its workers. Whoever can reach a scheduler can run code, so even loopback has TLS."""
+    """Start a scheduler and its workers, and yield their pool.
+
+    Whoever can reach a scheduler can run code, so even loopback has TLS.
+    """
     security = _security(cluster.tls) if cluster.tls else Security.temporary()
     with ExitStack() as stack:
         address = stack.enter_context(_scheduler(cluster, security)).scheduler_address
         client = stack.enter_context(Client(address, security=security, set_as_default=False))
         tls = security.get_tls_config_for_role("worker")
         keys = [tls[part] for part in ("ca_file", "cert", "key")]
-        jobs = Processes(address, keys, processes) if cluster.is_local else Jobs(address, keys, cluster)
-        stack.callback(jobs.close)
-        pool = Pool(client, processes, not cluster.is_local, cluster.patience, jobs.advice)
+        workers: Processes | BatchWorkers
+        if cluster.is_local:
+            workers = Processes(address, keys, count=processes)
+        else:
+            workers = BatchWorkers(address, keys, cluster)
+        stack.callback(workers.close)
+        pool = Pool(
+            client,
+            expected=processes,
+            remote=not cluster.is_local,
+            patience=cluster.patience,
+            advice=workers.advice,
+        )
         stack.callback(pool.close)
 
         def fail(tending: Future) -> None:
             if isinstance(error := tending.exception(), Exception):
                 pool.close(error)
 
-        tending = stack.enter_context(repeating(lambda: jobs.tend(*pool.census()), POLL_SECONDS))
+        tending = stack.enter_context(repeating(lambda: workers.tend(*pool.census()), POLL_SECONDS))
         tending.add_done_callback(fail)
         yield pool
 
 
 def _scheduler(cluster: Cluster, security: Security) -> SpecCluster:
-    """It runs in this process."""
+    """Start a scheduler in this process."""
     options = {
         "host": LOOPBACK if cluster.is_local else _host(cluster.interface),
         "port": 0,
@@ -135,7 +150,7 @@ def _scheduler(cluster: Cluster, security: Security) -> SpecCluster:
 
 
 def _host(interface: str | None) -> str | None:
-    """None is every interface, which is Dask's default."""
+    """Return the address of a network interface. None is every interface, which is Dask's default."""
     try:
         return get_ip_interface(interface) if interface else None
     except ValueError as error:

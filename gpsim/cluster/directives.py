@@ -1,4 +1,4 @@
-"""The lines of a job's header, and what each one sets, so that a user's line can replace one of gpsim's."""
+"""This module knows what each line of a job's header sets, so that a user's line can replace gpsim's."""
 
 import re
 from collections.abc import Iterable
@@ -36,7 +36,7 @@ _PBS_COUNT = re.compile(r"\b(select|nodes|ncpus|ppn|procs|mpiprocs|ompthreads)=\
 
 
 class Directive(NamedTuple):
-    """One option of a header, or one resource from an option that lists several."""
+    """A directive is one option of a header, or one resource from an option that lists several."""
 
     subject: str
     value: str
@@ -68,8 +68,9 @@ def _options(line: str) -> list[str]:
 
 
 def _directives(kind: str, option: str) -> list[Directive]:
-    found = _OPTION.match(option)
-    name = found[0] if found else ""
+    """Return what one option sets, under the names that the option itself uses."""
+    match = _OPTION.match(option)
+    name = match[0] if match else ""
     if kind in ("slurm", "pbs") and not name.startswith("--"):
         name = name[:2]  # Their short options have one letter, which the value may follow at once.
     value = option.removeprefix(name).lstrip("= ")
@@ -89,7 +90,10 @@ def _resource(resource: str) -> Directive:
 
 
 def _requirements(value: str, option: str) -> list[Directive]:
-    """LSF merges its requirements, but refuses two of `span` and two reservations of memory."""
+    """Split a requirement of LSF into its sections.
+
+    LSF merges its requirements, but refuses two of `span` and two reservations of memory.
+    """
     section = r"(\w+)\[([^\]]*)\]"
     if re.sub(section, "", value).strip():  # It is more than a list of sections, so it stays whole.
         return [Directive("-R", value, option)]
@@ -101,13 +105,15 @@ def _requirements(value: str, option: str) -> list[Directive]:
 
 def value_of(kind: str, lines: Iterable[str], subject: str) -> str | None:
     """Return what the lines set `subject` to. As in a queue, the last one wins."""
-    return {each.subject: each.value for each in parse(kind, lines)}.get(subject)
+    return {directive.subject: directive.value for directive in parse(kind, lines)}.get(subject)
 
 
 def without(kind: str, lines: Iterable[str], others: Iterable[str]) -> list[str]:
     """Return the lines that set nothing which the `others` set."""
     taken = {directive.subject for directive in parse(kind, others)}
-    return [line for line in lines if not any(each.subject in taken for each in parse(kind, [line]))]
+    return [
+        line for line in lines if taken.isdisjoint(directive.subject for directive in parse(kind, [line]))
+    ]
 
 
 def for_one_core(kind: str, lines: Iterable[str], keep_time: bool) -> list[str]:
@@ -124,10 +130,11 @@ def for_one_core(kind: str, lines: Iterable[str], keep_time: bool) -> list[str]:
 
 def seconds(kind: str, time: str) -> int | None:
     """Read a time limit as the queue does. The result is None for no limit or an unknown notation."""
-    found = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", time)
-    if not found:
+    match = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", time)
+    if not match:
         return None
-    days, fields = found[1], list(map(int, found[2].split(":")))
+    days = match[1]
+    fields = list(map(int, match[2].split(":")))
     if days:
         fields += [0] * (3 - len(fields))  # Hours come first after days.
     elif kind == "lsf" or (kind == "slurm" and len(fields) == 1):

@@ -1,4 +1,4 @@
-"""Worker processes on this machine."""
+"""Local workers are processes on this machine."""
 
 import os
 import subprocess
@@ -26,7 +26,7 @@ OPTIONS = ["--memory-limit", "0", "--no-dashboard", "--dashboard-address", f"{LO
 
 
 class Processes:
-    """Plain subprocesses, which unlike multiprocessing's do not import the user's main script."""
+    """These are plain subprocesses, which unlike multiprocessing's do not import the user's main script."""
 
     def __init__(self, address: str, keys: Sequence[str], count: int) -> None:
         self._command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", address, *OPTIONS]
@@ -42,7 +42,8 @@ class Processes:
             "DASK_DISTRIBUTED__COMM__TLS__WORKER__CERT": cert,
             "DASK_DISTRIBUTED__COMM__TLS__WORKER__KEY": key,
         }
-        self._log, self._failures = TemporaryFile(), 0  # noqa: SIM115
+        self._log = TemporaryFile()  # noqa: SIM115
+        self._failures = 0
         self._processes = [self._start() for _ in range(count)]
 
     def advice(self) -> str:
@@ -61,10 +62,13 @@ class Processes:
         )
 
     def tend(self, loads: dict[str, int], waiting: int) -> None:
-        """Replace those that have ended."""
+        """Replace the processes that have ended. `loads` has an entry for each connected worker."""
         for i, process in enumerate(self._processes):
             if process.poll() is not None:
-                self._failures = 0 if loads else self._failures + (process.returncode > 0)
+                if loads:  # Another worker is connected, so workers can start.
+                    self._failures = 0
+                elif process.returncode > 0:
+                    self._failures += 1
                 if self._failures > MOST_FAILURES:
                     self._log.seek(0)
                     last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
@@ -72,6 +76,7 @@ class Processes:
                 self._processes[i] = self._start()
 
     def close(self) -> None:
+        """Stop every process."""
         for process in self._processes:
             process.kill()  # A worker holds nothing of value.
         for process in self._processes:

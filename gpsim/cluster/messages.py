@@ -1,4 +1,4 @@
-"""How a call travels to a worker and its result comes back.
+"""A call travels to a worker, and its result comes back, in the form that is set here.
 
 Calls cross the scheduler as plain bytes, so it has nothing to search or hash, and needs no gpsim.
 """
@@ -34,7 +34,7 @@ class _Unpacker(pickle.Unpickler):
 
 
 def pack(function: Callable[..., Any], arguments: tuple) -> tuple[bytes, list[Shared]]:
-    """The call without its shared data, and that data."""
+    """Return a call as bytes without its shared data, and that data."""
     stream = io.BytesIO()
     packer = _Packer(stream)
     packer.pieces = {}
@@ -55,12 +55,13 @@ def answer(call: bytes, *values: Any) -> bytes:
 
 
 def unpack(reply: bytes) -> tuple[Any, Exception | None]:
+    """Return the result and the error in a worker's reply. The error is None if the call succeeded."""
     return cloudpickle.loads(reply)
 
 
 @cache
 def version() -> str:
-    """With a digest of the source, because two checkouts can share a version number."""
+    """Return gpsim's version with a digest of the source, because two checkouts can share a number."""
     digest = hashlib.sha256()
     for package in (Path(descriptors.__file__).parent, Path(__file__).parents[1]):
         for path in sorted(package.rglob("*.py")):
@@ -69,4 +70,5 @@ def version() -> str:
 
 
 def introduce(dask_worker: Any) -> tuple[str, str]:
+    """Return a worker's name and its version of gpsim. Dask calls this on the worker."""
     return str(dask_worker.name), version()

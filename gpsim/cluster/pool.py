@@ -1,4 +1,4 @@
-"""Tasks on Dask workers that may come and go.
+"""Tasks run here on Dask workers that may come and go.
 
 Dask neither resends scattered data nor keeps spare copies of it, and gives up on a task after four
 deaths. So each task is pinned to one idle worker, with that worker's own copy of its data, and goes
@@ -33,7 +33,7 @@ CHOICE = 64  # A free worker looks this far down the queue for a task whose data
 
 
 @dataclass(eq=False)
-class _Task:
+class _PooledCall:
     call: bytes
     pieces: list[Shared]
     result: Future
@@ -45,7 +45,7 @@ class _Worker:
     address: str
     name: str | None = None  # None until it has introduced itself.
     slots: int = 0
-    tasks: set[_Task] = field(default_factory=set)
+    tasks: set[_PooledCall] = field(default_factory=set)
     coroutines: set[asyncio.Task] = field(default_factory=set)
     # Dask frees a copy once its future is dropped, which is when the client drops the piece.
     copies: WeakKeyDictionary[Shared, Any] = field(default_factory=WeakKeyDictionary)
@@ -53,17 +53,22 @@ class _Worker:
 
 
 class Pool(Workers):
+    """A pool runs tasks on the workers of a Dask client."""
+
     def __init__(
         self, client: Client, expected: int, remote: bool, patience: float, advice: Callable[[], str]
     ) -> None:
-        """With no worker for `patience` seconds, the tasks fail with the `advice`."""
-        self.client, self.remote = client, remote
-        self._expected, self._patience, self._advice = expected, patience, advice
+        """Start following the workers. With none for `patience` seconds, tasks fail with the `advice`."""
+        self.client = client
+        self.remote = remote
+        self._expected = expected
+        self._patience = patience
+        self._advice = advice
         self._loop = client.loop.asyncio_loop  # type: ignore[union-attr]
         self._workers: dict[str, _Worker] = {}
         self._slots = 0
         self._idle: deque[_Worker] = deque()  # Once for each free slot.
-        self._waiting: deque[_Task] = deque()
+        self._waiting: deque[_PooledCall] = deque()
         self._failure: Exception | None = None
         self._sending = asyncio.Semaphore(4)  # Data on its way takes the scheduler's memory.
         # Every task depends on this piece, so Dask reports the loss of its worker at once.
@@ -75,17 +80,19 @@ class Pool(Workers):
         return max(1, self._expected, self._slots)
 
     def submit(self, function: Callable[..., R], *arguments: Any) -> Future[R]:
-        task = _Task(*messages.pack(function, arguments), Future())
+        call, pieces = messages.pack(function, arguments)
+        task = _PooledCall(call, pieces, result=Future())
         if self._failure:
             raise self._failure
         self._loop.call_soon_threadsafe(self._queue, task)
         return task.result
 
     def census(self) -> tuple[dict[str, int], int]:
-        """How many tasks each worker has, by its name, and how many more wait."""
+        """Return how many tasks each worker has, by its name, and how many more wait."""
 
         async def count() -> tuple[dict[str, int], int]:
-            return {w.name: len(w.tasks) for w in self._workers.values() if w.name}, len(self._waiting)
+            loads = {worker.name: len(worker.tasks) for worker in self._workers.values() if worker.name}
+            return loads, len(self._waiting)
 
         return self.client.sync(count)
 
@@ -104,11 +111,12 @@ class Pool(Workers):
             self._drop(worker, error)
         self._dispatch()
 
-    def _queue(self, task: _Task) -> None:
+    def _queue(self, task: _PooledCall) -> None:
         self._waiting.append(task)
         self._dispatch()
 
     def _dispatch(self) -> None:
+        """Give waiting tasks to idle workers, or fail them all if the pool has failed."""
         while self._failure and self._waiting:
             self._waiting.popleft().result.set_exception(self._failure)
         while self._idle and self._waiting:
@@ -118,8 +126,8 @@ class Pool(Workers):
             worker.tasks.add(task)
             self._start(worker, self._run(worker, task))
 
-    def _match(self) -> tuple[_Worker, _Task]:
-        """A pair that needs no data sent, or else the first."""
+    def _match(self) -> tuple[_Worker, _PooledCall]:
+        """Return an idle worker and a waiting task whose data it has, or else the first of each."""
         for worker, task in product(self._idle, islice(self._waiting, CHOICE)):
             if not task.pieces or task.pieces[0] in worker.copies:
                 return worker, task
@@ -130,7 +138,7 @@ class Pool(Workers):
         worker.coroutines.add(running)
         running.add_done_callback(worker.coroutines.discard)
 
-    async def _run(self, worker: _Worker, task: _Task) -> None:
+    async def _run(self, worker: _Worker, task: _PooledCall) -> None:
         try:
             await self._send(worker, [self._answer, *task.pieces])
             reply = await self.client.submit(
@@ -154,7 +162,7 @@ class Pool(Workers):
         self._dispatch()
 
     async def _send(self, worker: _Worker, pieces: list[Shared]) -> None:
-        """Those that the worker lacks."""
+        """Send a worker those of the pieces that it lacks."""
         async with worker.receiving:
             if lacking := [piece for piece in pieces if piece not in worker.copies]:
                 values = [piece.value for piece in lacking]
@@ -201,14 +209,16 @@ class Pool(Workers):
                 )
             )
             return
-        worker.name, worker.slots = name, slots
+        worker.name = name
+        worker.slots = slots
         self._slots += slots
         self._idle += [worker] * slots
         self._dispatch()
 
     async def _watch(self) -> None:
         """Follow workers as they come and go, for as long as there is a scheduler."""
-        since, told = time.monotonic(), False
+        since = time.monotonic()  # When tasks began to wait with no worker.
+        has_warned = False
         while (threads := await self._members()) is not None:
             for address in self._workers.keys() - threads.keys():
                 self._drop(self._workers[address], "it left the cluster")
@@ -217,12 +227,13 @@ class Pool(Workers):
                 self._start(worker, self._meet(worker, threads[address]))
             self._dispatch()
             if self._slots or not self._waiting:
-                since, told = time.monotonic(), False
+                since = time.monotonic()
+                has_warned = False
             elif time.monotonic() - since > self._patience:
                 self._fail(ClusterError(f"No worker came in {duration(self._patience)}. {self._advice()}"))
-            elif time.monotonic() - since > QUIET_SECONDS and not told:
+            elif time.monotonic() - since > QUIET_SECONDS and not has_warned:
                 log.warning(f"Waiting for workers, for up to {duration(self._patience)}.")
-                told = True
+                has_warned = True
             await asyncio.sleep(POLL_SECONDS)
         self._fail(
             ClusterError(
@@ -231,7 +242,7 @@ class Pool(Workers):
         )
 
     async def _members(self) -> dict[str, int] | None:
-        """Each worker's number of threads, or None without a scheduler."""
+        """Return each worker's number of threads, or None if there is no scheduler."""
         try:
             if self.client.status == "running":
                 return await asyncio.wait_for(self.client.scheduler.ncores(), SILENT_SECONDS)

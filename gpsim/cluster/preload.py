@@ -1,4 +1,4 @@
-"""What a local worker runs as it starts."""
+"""A local worker runs this module as it starts."""
 
 import gc
 

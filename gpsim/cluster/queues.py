@@ -1,4 +1,4 @@
-"""Submitting, finding and cancelling jobs in Slurm, PBS, Torque, SGE and LSF.
+"""This module submits, finds and cancels jobs in Slurm, PBS, Torque, SGE and LSF.
 
 A site may print a banner around any answer, and a busy queue may give none. So a job is taken for gpsim's
 own only by the queue's exact words of acceptance or by its random name, and a command that fails says
@@ -29,6 +29,8 @@ PREFERENCES = ("SQUEUE_", "SCANCEL_", "LSB_BJOBS_FORMAT")
 
 
 class Dialect(NamedTuple):
+    """A dialect holds the commands of one kind of queue, and the patterns of their answers."""
+
     submit: str
     cancel: str
     status: str  # Prints the job whose id follows. It may fail for one that the queue has forgotten.
@@ -79,7 +81,9 @@ _ROW = re.compile(r"^[ \t]*(?:job_number:[ \t]*)?(\d+)\b.*", re.MULTILINE)
 _FULL_NAME = re.compile(r"\n\s*Full jobname:")  # SGE puts it on a line of its own.
 
 
-class BatchJob(NamedTuple):
+class QueueEntry(NamedTuple):
+    """An entry is what a queue knows a submitted script by."""
+
     id: str
     cluster: str | None = None  # In Slurm, an id means a different job on each cluster.
 
@@ -93,50 +97,56 @@ class Refusal(ClusterError):
 
 class _Reply(NamedTuple):
     status: int | None  # None if the command gave no answer in time.
-    out: str = ""
-    err: str = ""
+    stdout: str = ""
+    stderr: str = ""
 
 
 class Queue:
+    """A queue is the batch system of a cluster, reached through its commands."""
+
     def __init__(self, cluster: Cluster, folder: Path) -> None:
         """Jobs are submitted from `folder`, and write their logs there."""
-        self.cluster, self.folder = cluster, folder
+        self.cluster = cluster
+        self.folder = folder
         self._dialect = DIALECTS[cluster.kind]
         self._seconds = min(MOST_SECONDS, max(LEAST_SECONDS, cluster.wait or MOST_SECONDS))
         lines = cluster.directives + (cluster.client_directives or ())
-        found = directives.parse(cluster.kind, lines)
-        self._renamed = any(directive.subject == "name" for directive in found)
-        names = (name for each in found if each.subject == "clusters" for name in each.value.split(","))
+        header = directives.parse(cluster.kind, lines)
+        self._renamed = any(directive.subject == "name" for directive in header)
+        names = []
+        for directive in header:
+            if directive.subject == "clusters":
+                names += directive.value.split(",")
         self._clusters: list[str | None] = list(dict.fromkeys(names)) or [None]
 
     @cached_property
     def is_torque(self) -> bool:
-        """Torque has the commands of PBS, but gives its version in other words than `pbs_version`."""
+        """Return whether this PBS is Torque, which gives its version in other words than `pbs_version`."""
         with suppress(ClusterError):
             reply = self._run(["qstat", "--version"])
-            return bool(re.search(r"^\s*version: *\d", f"{reply.out}\n{reply.err}", re.I | re.M))
+            return bool(re.search(r"^\s*version: *\d", f"{reply.stdout}\n{reply.stderr}", re.I | re.M))
         return False
 
     def new_name(self, role: str) -> str:
         """Return a name for a job that no other job has."""
         return self._dialect.name.format(role=role, tag=secrets.token_hex(5)[:9])
 
-    def submit(self, name: str, script: str) -> BatchJob:
+    def submit(self, name: str, script: str) -> QueueEntry:
         """Submit a script that gives its job this name, or raise `Refusal`."""
         command = self._dialect.submit
         reply = self._run([command], script)
         if reply.status is None:
             raise Refusal(f"{command} gave no answer in {duration(self._seconds)}.")
         if reply.status:
-            raise Refusal(f"{command} refused a job: {_sentence(reply.err or reply.out)}")
-        if job := self.accepted(reply.out) or (self.find([name]) or {}).get(name):
+            raise Refusal(f"{command} refused a job: {_sentence(reply.stderr or reply.stdout)}")
+        if job := self.accepted(reply.stdout) or (self.find([name]) or {}).get(name):
             return job
-        message = f"{command} did not say which job it made: {_sentence(f'{reply.out} {reply.err}')}"
+        message = f"{command} did not say which job it made: {_sentence(f'{reply.stdout} {reply.stderr}')}"
         if self._renamed:  # It can never be found, so each further try would leave one more.
             raise ClusterError(f"{message} Take the job's name out of the directives, and cancel that job.")
         raise Refusal(message)
 
-    def accepted(self, output: str) -> BatchJob | None:
+    def accepted(self, output: str) -> QueueEntry | None:
         """Return the job that a submit command's output announces, unless there is any doubt."""
         lines = (re.fullmatch(self._dialect.ticket, line.strip()) for line in output.splitlines())
         tickets = list(filter(None, [*lines, re.fullmatch(_BARE_TICKET, output.strip())]))
@@ -144,41 +154,41 @@ class Queue:
             return None
         return self.job(tickets[0]["id"], tickets[0].groupdict().get("cluster"))
 
-    def job(self, number: str, cluster: str | None) -> BatchJob | None:
+    def job(self, number: str, cluster: str | None) -> QueueEntry | None:
         """Return the job with this id, if it is certain which cluster has it."""
         clusters = [cluster] if cluster else self._clusters
-        return BatchJob(number, clusters[0]) if len(clusters) == 1 and "all" not in clusters else None
+        return QueueEntry(number, clusters[0]) if len(clusters) == 1 and "all" not in clusters else None
 
-    def holds(self, job: BatchJob) -> bool | None:
+    def holds(self, job: QueueEntry) -> bool | None:
         """Return whether the job still waits or runs, or None if the queue does not say."""
         reply = self._run([*_command(self._dialect.status, job.cluster), job.id])
         if reply.status is None:
             return None
         # The queue is down or has forgotten the job. Only in the second case can it list the others.
-        rows = self._list(job.cluster) if reply.status else self._rows(reply.out)
+        rows = self._list(job.cluster) if reply.status else self._rows(reply.stdout)
         return None if rows is None else job.id.partition(".")[0] in rows
 
-    def find(self, names: Collection[str]) -> dict[str, BatchJob] | None:
+    def find(self, names: Collection[str]) -> dict[str, QueueEntry] | None:
         """Return the waiting or running jobs that have these names, or None if the queue does not say."""
-        found = {}
+        jobs = {}
         for cluster in self._clusters:
             if (rows := self._list(cluster)) is None:
                 return None
             for number, row in rows.items():
                 for name in set(row.split()).intersection(names):
                     if job := self.job(number, cluster):
-                        found[name] = job
-        return found
+                        jobs[name] = job
+        return jobs
 
-    def cancel(self, jobs: Sequence[BatchJob]) -> list[BatchJob]:
+    def cancel(self, jobs: Sequence[QueueEntry]) -> list[QueueEntry]:
         """Cancel the jobs, and return those that may still be there."""
         failed = []
         for cluster in dict.fromkeys(job.cluster for job in jobs):
-            own = [job for job in jobs if job.cluster == cluster]
-            if self._run(self.cancel_command(own)).status != 0:
-                failed += own
+            on_cluster = [job for job in jobs if job.cluster == cluster]
+            if self._run(self.cancel_command(on_cluster)).status != 0:
+                failed += on_cluster
         # The command also fails if one of the jobs had ended by itself.
-        left: list[BatchJob] = []
+        left: list[QueueEntry] = []
         for position, job in enumerate(failed):
             if (held := self.holds(job)) is None:
                 return left + failed[position:]
@@ -186,17 +196,19 @@ class Queue:
                 left.append(job)
         return left
 
-    def cancel_command(self, jobs: Sequence[BatchJob]) -> list[str]:
+    def cancel_command(self, jobs: Sequence[QueueEntry]) -> list[str]:
         """Return the command that cancels jobs of one cluster."""
         return [*_command(self._dialect.cancel, jobs[0].cluster), *(job.id for job in jobs)]
 
     def _list(self, cluster: str | None) -> dict[str, str] | None:
-        command, pulse = _command(self._dialect.listing, cluster), self._dialect.pulse
+        """Return the line of each job on a cluster, by its number, or None if the queue does not say."""
+        command = _command(self._dialect.listing, cluster)
+        pulse = self._dialect.pulse
         reply = self._run(command)
         if reply.status and pulse and self._run([pulse]).status == 0:
             reply = self._run(command)  # The queue is up, so a second failure means that it has no jobs.
-            return None if reply.status is None else self._rows(reply.out)
-        return self._rows(reply.out) if reply.status == 0 else None
+            return None if reply.status is None else self._rows(reply.stdout)
+        return self._rows(reply.stdout) if reply.status == 0 else None
 
     def _rows(self, listing: str) -> dict[str, str]:
         """Return the line of each job that waits or runs, by its number."""
@@ -205,6 +217,7 @@ class Queue:
         return {row[1]: row[0] for row in rows if not (ended and re.search(ended, row[0]))}
 
     def _run(self, command: list[str], text: str = "") -> _Reply:
+        """Run one of the queue's commands, with `text` as its input."""
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             # In a session of its own, so that Ctrl-C cannot come between a submission and its id.
@@ -226,21 +239,23 @@ class Queue:
                 "or correct kind and logs in the cluster file."
             ) from None
         except OSError as error:  # As when a login node is out of processes, which passes.
-            return _Reply(1, err=str(error))
+            return _Reply(1, stderr=str(error))
         with process:
             try:
-                out, err = process.communicate(text, self._seconds)
+                stdout, stderr = process.communicate(text, self._seconds)
             except subprocess.TimeoutExpired:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)  # A site's wrapper has children.
                 return _Reply(None)
-        return _Reply(process.returncode, out, err)
+        return _Reply(process.returncode, stdout, stderr)
 
 
 def _command(line: str, cluster: str | None) -> list[str]:
+    """Split a command line, and direct it to a Slurm cluster if one is named."""
     program, *options = shlex.split(line)
     return [program, "-M", cluster, *options] if cluster else [program, *options]
 
 
 def _sentence(output: str) -> str:
+    """Return a command's output as the end of a message."""
     return " ".join(output.split()).rstrip(".") + "." if output.strip() else "it printed nothing."

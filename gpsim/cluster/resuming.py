@@ -1,4 +1,4 @@
-"""A training's workers, progress and checkpoints, which a rerun of the same command goes on from."""
+"""A training gets its workers and progress here, and the checkpoints that a rerun goes on from."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,15 +15,20 @@ from gpsim.core.progress import Progress
 
 @contextmanager
 def resuming(
-    folder: Path, seconds: float, facts: Callable[[], Mapping[str, Any]], cluster: Cluster, force: bool
+    folder: Path, seconds: float, conditions: Callable[[], Mapping[str, Any]], cluster: Cluster, force: bool
 ) -> Iterator[Work]:
-    """The saved work lies beside `folder`, must agree with the `facts`, and goes once the run is done."""
-    parts, progress = parts_folder(folder.absolute()), Progress(seconds)
+    """Yield the `Work` for a run that would take one core about this many `seconds`.
+
+    The saved work lies beside `folder`, and goes once the run is done. It must have been done under the same
+    `conditions`, unless `force` drops it.
+    """
+    parts = parts_folder(folder.absolute())
+    progress = Progress(seconds)
     try:
         with ExitStack() as stack:
             saved = None
             if seconds > STEP_SECONDS or parts.exists():  # A short run is quicker to repeat.
-                saved = stack.enter_context(open_checkpoints(parts, facts(), force))
+                saved = stack.enter_context(open_checkpoints(parts, conditions(), force))
             with start_workers(cluster, seconds) as workers, progress.shown(lambda: "Training"):
                 yield Work(workers, saved, progress)
         discard(parts)

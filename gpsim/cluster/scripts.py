@@ -1,4 +1,4 @@
-"""The scripts of batch jobs. dask-jobqueue writes the headers, and the user's directives overrule it."""
+"""Batch scripts are written here. dask-jobqueue writes the headers, and the user's directives overrule it."""
 
 import shlex
 import signal
@@ -20,16 +20,17 @@ HANDOVER_SECONDS = 300  # What a client's job keeps of its wall time, at most, t
 
 def worker_script(queue: Queue, name: str, address: str, keys: Sequence[object]) -> str:
     """Return the script of a job that runs workers. `keys` are the TLS authority, certificate and key."""
-    cluster, arguments = queue.cluster, list(OPTIONS)
+    cluster = queue.cluster
+    arguments = list(OPTIONS)
     for option, path in zip(("--tls-ca-file", "--tls-cert", "--tls-key"), keys, strict=True):
         arguments += [option, shlex.quote(str(path))]
     exports = [f"export {key}={value}" for key, value in ENVIRONMENT.items()]
     job = _job(
         queue,
         name,
-        cluster.cores,
-        cluster.walltime,
-        cluster.directives,
+        cores=cluster.cores,
+        walltime=cluster.walltime,
+        user_lines=cluster.directives,
         scheduler=address,
         python=f"{_python(queue)} -P",
         interface=cluster.interface,
@@ -58,14 +59,18 @@ def client_script(
     `handover` also gets the seconds for which jobs have run without changing the file `work`.
     `idle` is that number so far.
     """
-    cluster, python = queue.cluster, _python(queue)
+    cluster = queue.cluster
+    python = _python(queue)
     lines: Sequence[str] | None = cluster.client_directives
     if lines is None:
-        lines = directives.for_one_core(cluster.kind, cluster.directives, not cluster.client_walltime)
+        lines = directives.for_one_core(
+            cluster.kind, cluster.directives, keep_time=not cluster.client_walltime
+        )
     stated = directives.seconds(cluster.kind, directives.value_of(cluster.kind, lines, "time") or "")
     walltime = stated or cluster.client_walltime or cluster.walltime
     # Without this, SGE's qdel kills the job with no warning.
-    job = _job(queue, name, 1, walltime, lines, more=["-notify"] if cluster.kind == "sge" else [])
+    extra_lines = ["-notify"] if cluster.kind == "sge" else []
+    job = _job(queue, name, cores=1, walltime=walltime, user_lines=lines, extra_lines=extra_lines)
     allowed = int(walltime - min(walltime / 3, HANDOVER_SECONDS))
     prologue = "\n".join([_come_here(), *cluster.prologue])
     return f"""{job.shebang}
@@ -126,12 +131,14 @@ def _job(
     name: str,
     cores: int,
     walltime: float,
-    own: Sequence[str],
-    more: Sequence[str] = (),
+    user_lines: Sequence[str],
+    extra_lines: Sequence[str] = (),
     **options: Any,
 ) -> Any:
-    """Return dask-jobqueue's job. Its header has gpsim's lines, `more` of them, and the user's `own`."""
-    cluster, kind, minutes = queue.cluster, queue.cluster.kind, ceil(walltime / 60)
+    """Return dask-jobqueue's job, whose header has its own lines, the `extra_lines` and the `user_lines`."""
+    cluster = queue.cluster
+    kind = cluster.kind
+    minutes = ceil(walltime / 60)
     module = _jobqueue(kind)
     options["account" if kind in ("slurm", "pbs") else "project"] = cluster.account
     job = getattr(module, f"{kind.upper()}Job")(
@@ -145,31 +152,38 @@ def _job(
         log_directory=".",  # No dialect can quote a path.
         **options,
     )
-    lines = [line.removeprefix(PREFIXES[kind]) for line in job.job_header.splitlines()] + list(more)
+    lines = [line.removeprefix(PREFIXES[kind]) for line in job.job_header.splitlines()] + list(extra_lines)
     if kind == "sge":
         lines.append("-S /bin/bash")  # By default it ignores a script's first line, and runs csh.
     elif kind == "lsf":
         lines.append(_reservation(module, job.worker_memory))
-    elif kind == "pbs" and _counts_nodes(queue, own):
+    elif kind == "pbs" and _counts_nodes(queue, user_lines):
         memory = module.pbs_format_bytes_ceil(job.worker_memory).lower()
         lines = directives.without(kind, lines, ["-l select"])
         lines += [f"-l nodes=1:ppn={cores}", f"-l mem={memory}"]
-    lines = [*directives.without(kind, lines, [*own, *cluster.omit]), *own]
+    lines = [*directives.without(kind, lines, [*user_lines, *cluster.omit]), *user_lines]
     job.job_header = "\n".join(PREFIXES[kind] + line for line in lines)
     return job
 
 
 def _reservation(lsf: ModuleType, memory: int) -> str:
-    """LSF's -M is only a limit. Without a reservation, it fills a node with more jobs than fit."""
+    """Return the line that reserves memory in LSF.
+
+    LSF's -M is only a limit. Without a reservation, it fills a node with more jobs than fit.
+    """
     unit = lsf.lsf_detect_units()
     if unit == "kb":  # The site has set no unit. Limits are then in kB, but reservations in MB.
         unit = "mb"
     return f'-R "rusage[mem={lsf.lsf_format_bytes_ceil(memory, unit)}]"'
 
 
-def _counts_nodes(queue: Queue, own: Sequence[str]) -> bool:
-    """Torque has no `select`, and PBS refuses one beside a line that asks for cores or memory without it."""
-    sizes = [each for each in directives.parse("pbs", own) if each.subject in ("cores", "memory")]
+def _counts_nodes(queue: Queue, user_lines: Sequence[str]) -> bool:
+    """Return whether a PBS header must ask for `nodes` in place of `select`.
+
+    Torque has no `select`, and PBS refuses one beside a line that asks for cores or memory without it.
+    """
+    header = directives.parse("pbs", user_lines)
+    sizes = [directive for directive in header if directive.subject in ("cores", "memory")]
     if sizes:
-        return not any(each.line.startswith("-l select") for each in sizes)
+        return not any(size.line.startswith("-l select") for size in sizes)
     return queue.is_torque

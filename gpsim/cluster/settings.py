@@ -1,4 +1,4 @@
-"""Where work runs: the command line's flags and `cluster.yaml`. See docs/clusters.md."""
+"""The command line's flags and `cluster.yaml` say where work runs. See docs/clusters.md."""
 
 import re
 from pathlib import Path
@@ -11,12 +11,16 @@ from gpsim.core.config import Lower, build, listed, naming, read_yaml
 from gpsim.core.threads import cores
 
 SECONDS_TO_START = 3  # Roughly: a worker has to import the libraries and load the kernels.
-PATIENCE, QUEUE_PATIENCE = 15 * 60, 24 * 3600
+PATIENCE = 15 * 60
+QUEUE_PATIENCE = 24 * 3600
 UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
 def _seconds(value: Any) -> float:
-    """A bare number or two fields would mean something else to each queue, and are refused."""
+    """Return a duration in seconds.
+
+    A bare number or two fields would mean something else to each queue, and are refused.
+    """
     text = str(value).strip().lower()
     if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", text):
         return sum(int(n or 0) * UNITS[unit] for n, unit in zip(clock.groups(), "dhms", strict=True))
@@ -25,7 +29,7 @@ def _seconds(value: Any) -> float:
     raise ValueError("Write hours:minutes:seconds, or a number and a unit, as in 90s, 30m or 12h")
 
 
-def _a_minute(seconds: float) -> float:
+def _at_least_a_minute(seconds: float) -> float:
     if seconds < 60:
         raise ValueError("A job needs at least a minute")
     return seconds
@@ -46,11 +50,13 @@ def _memory(value: Any) -> str:
 
 
 Duration = Annotated[float, BeforeValidator(_seconds), PlainSerializer(lambda value: f"{value:.0f}s")]
-Walltime = Annotated[Duration, AfterValidator(_a_minute)]
+Walltime = Annotated[Duration, AfterValidator(_at_least_a_minute)]
 Lines = Annotated[tuple[str, ...], BeforeValidator(listed)]
 
 
 class Tls(BaseModel):
+    """These files let the scheduler, its workers and the client trust each other."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     ca: FilePath
@@ -59,6 +65,8 @@ class Tls(BaseModel):
 
 
 class Cluster(BaseModel):
+    """A cluster says where the workers run, and what to ask of a batch queue for them."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     kind: Annotated[Literal["local", "slurm", "pbs", "sge", "lsf"], Lower] = "local"
@@ -83,34 +91,39 @@ class Cluster(BaseModel):
 
     @property
     def is_local(self) -> bool:
+        """Return whether the workers are processes that gpsim starts on this machine."""
         return self.kind == "local" and not self.scheduler and self.client is None
 
     @property
     def patience(self) -> float:
-        """How many seconds to go without any worker before stopping."""
+        """Return how many seconds to go without any worker before stopping."""
         uses_queue = self.kind != "local" and not self.scheduler and self.client is None
         return self.wait or (QUEUE_PATIENCE if uses_queue else PATIENCE)
 
     @property
     def threads(self) -> int | None:
-        """For the part of a job that stays in this process. None is all cores."""
+        """Return the threads for the part of a job that stays in this process. None is all cores."""
         return self.workers if self.is_local else None
 
     def processes(self, seconds: float) -> int:
-        """Unless told otherwise, as many local workers as a job of about this length repays."""
+        """Return the workers asked for, or else as many local ones as a job of this length repays."""
         return self.workers or max(1, min(cores(), int(seconds / SECONDS_TO_START)))
 
 
 def read_cluster(path: Path | None, workers: int | None, scheduler: str | None) -> Cluster:
-    """The flags win over the file. Paths in the file are relative to it."""
+    """Return the cluster that a file and the flags describe.
+
+    The flags win over the file. Paths in the file are relative to it.
+    """
     flags = {key: value for key, value in {"workers": workers, "scheduler": scheduler}.items() if value}
     if not path:
         return build(Cluster, flags, "option")
     content = {key: value for key, value in read_yaml(path).items() if value is not None}
     content.setdefault("logs", Cluster().logs)
-    for holder, key in [(content, "logs"), *((content.get("tls"), key) for key in Tls.model_fields)]:
-        if isinstance(holder, dict) and key in holder:
-            holder[key] = path.absolute().parent / Path(str(holder[key])).expanduser()
+    content["logs"] = _beside(path, content["logs"])
+    if isinstance(tls := content.get("tls"), dict):
+        for key in tls.keys() & Tls.model_fields.keys():
+            tls[key] = _beside(path, tls[key])
     with naming(path):
         cluster = build(Cluster, content | flags, "key")
         for key in ("queue", "walltime"):
@@ -122,3 +135,8 @@ def read_cluster(path: Path | None, workers: int | None, scheduler: str | None) 
                 "Add both, as in 'workers: 100' and 'memory: 4GB'."
             )
     return cluster
+
+
+def _beside(file: Path, path: object) -> Path:
+    """Return a path that a file names, taking a relative one from that file's folder."""
+    return file.absolute().parent / Path(str(path)).expanduser()

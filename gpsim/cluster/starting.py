@@ -1,4 +1,4 @@
-"""Starting the workers for a job, without loading Dask where this process is the only one."""
+"""Workers are started here, without loading Dask where this process is the only one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Spreading jobs of any size over workers.
+"""Jobs of any size are spread over workers here.
 
 Small jobs travel in batches, because a task costs the scheduler a few milliseconds. A job that is too
 long to lose or too large to balance runs on a thread here instead, and hands out parts of its own. So a
@@ -17,36 +17,44 @@ from gpsim.core.progress import Progress
 from gpsim.core.threads import in_threads
 
 # What one task holds is also what a lost worker costs. Batches are what limits the number of workers.
-STEP_SECONDS, BATCH_SECONDS = 5, 10
+STEP_SECONDS = 5
+BATCH_SECONDS = 10
 
 
 class Work(NamedTuple):
+    """Work is what a job runs with: the workers, the checkpoints if any are kept, and the progress."""
+
     workers: Workers
     saved: Checkpoints | None
     progress: Progress  # In estimated seconds on one core.
 
     @property
     def share(self) -> float:
-        """The seconds left for each worker, if all were to end together."""
+        """Return the seconds left for each worker, if all were to end together."""
         return max(self.progress.total - self.progress.done, 1e-9) / self.workers.size
 
     def together(self, *steps: Callable[[], Any]) -> list[Any]:
-        """Their results. With workers, two run at a time, so that one's work here fills the other's waits."""
+        """Run the steps and return their results.
+
+        With workers, two run at a time, so that one's work here fills the other's waits.
+        """
         return list(in_threads(call, steps, 1 if self.workers is HERE else 2))
 
 
 class Job(Protocol):
+    """A job is a piece of computing, such as one class's evolution, that can run here or on a worker."""
+
     @property
     def seconds(self) -> float:
-        """A rough cost on one core. The job adds this much to the progress."""
+        """Return a rough cost on one core. The job adds this much to the progress."""
 
     @property
     def width(self) -> int:
-        """How many workers it can keep busy."""
+        """Return how many workers the job can keep busy."""
 
     @property
     def reads(self) -> Sequence[str]:
-        """The names of the checkpoints that it loads."""
+        """Return the names of the checkpoints that the job loads."""
 
     def __call__(self, work: Work) -> Any: ...
 
@@ -55,7 +63,7 @@ J = TypeVar("J", bound=Job)
 
 
 def run_jobs(jobs: Iterable[J], work: Work) -> Iterator[tuple[J, Any]]:
-    """Each job with its result or its exception, as they finish. Few jobs are drawn ahead."""
+    """Yield each job with its result or its exception, as they finish. Few jobs are drawn ahead."""
     if work.workers is HERE:
         yield from ((job, _attempt(job, work)) for job in jobs)
         return
@@ -83,9 +91,12 @@ def run_jobs(jobs: Iterable[J], work: Work) -> Iterator[tuple[J, Any]]:
     try:
         for batch, small in _batches(jobs, work):
             if small:
-                future, width = work.workers.submit(_run_batch, batch, _needed(batch, work.saved)), 1
+                future = work.workers.submit(_run_batch, batch, _needed(batch, work.saved))
+                width = 1
             else:
-                future, width = threads.submit(batch[0], work), min(batch[0].width, work.workers.size)
+                (job,) = batch
+                future = threads.submit(job, work)
+                width = min(job.width, work.workers.size)
             running[future] = batch, small, width
             load += width
             future.add_done_callback(finished.put)
@@ -98,12 +109,17 @@ def run_jobs(jobs: Iterable[J], work: Work) -> Iterator[tuple[J, Any]]:
 
 
 def _batches(jobs: Iterable[J], work: Work) -> Iterator[tuple[list[J], bool]]:
-    """Batches of small jobs, and large jobs alone. Both shrink towards the end, to keep all workers busy."""
-    batch, seconds = list[J](), 0.0
+    """Yield batches of small jobs with True, and each large job alone with False.
+
+    What counts as small, and a batch's length, shrink towards the end, to keep all workers busy.
+    """
+    batch: list[J] = []
+    seconds = 0.0
     for job in jobs:
         if batch and seconds + job.seconds > min(BATCH_SECONDS, work.share / 4):
             yield batch, True
-            batch, seconds = [], 0
+            batch = []
+            seconds = 0
         if job.seconds > min(STEP_SECONDS, work.share / 2):
             yield [job], False
         else:
@@ -114,16 +130,19 @@ def _batches(jobs: Iterable[J], work: Work) -> Iterator[tuple[list[J], bool]]:
 
 
 def _needed(jobs: Sequence[Job], saved: Checkpoints | None) -> Checkpoints | None:
-    """The checkpoints that go to a worker with these jobs."""
+    """Return the checkpoints that go to a worker with these jobs."""
     return saved and Checkpoints({name: saved.load(name) for job in jobs for name in job.reads})
 
 
 def _run_batch(jobs: list[Job], saved: Checkpoints | None) -> tuple[list[Any], dict[tuple[str, str], bytes]]:
+    """Run jobs on a worker, and return their results with the checkpoints that they added."""
     work = Work(HERE, saved, Progress(0))
-    return [_attempt(job, work) for job in jobs], saved.added if saved else {}
+    results = [_attempt(job, work) for job in jobs]
+    return results, (saved.added if saved else {})
 
 
 def _attempt(job: Job, work: Work) -> Any:
+    """Return a job's result, or the exception that it raised."""
     try:
         return job(work)
     except Exception as error:

@@ -1,4 +1,4 @@
-"""What the rest of gpsim sees of a cluster. Importing this loads nothing of Dask."""
+"""This is what the rest of gpsim sees of a cluster. Importing it loads nothing of Dask."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
@@ -18,35 +18,38 @@ class ClusterError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Shared(Generic[T]):
-    """Data that a worker receives once and keeps, wherever it lies in a task's arguments."""
+    """A worker receives shared data once and keeps it, wherever it lies in a task's arguments."""
 
     value: T
 
 
 class Workers:
-    """This process alone. `pool.Pool` is the same on a cluster."""
+    """These workers run every task in this process. `pool.Pool` is the same on a cluster."""
 
     remote = False  # Whether tasks may be unable to see this machine's files.
 
     @property
     def size(self) -> int:
-        """How many tasks can run at once, counting workers that are yet to start."""
+        """Return how many tasks can run at once, counting workers that are yet to start."""
         return 1
 
     @property
     def threads(self) -> int:
-        """For the part of a job that stays in this process."""
+        """Return the threads for the part of a job that stays in this process."""
         return min(self.size, cores())
 
     def submit(self, function: Callable[..., R], *arguments: Any) -> Future[R]:
+        """Start a call on a worker, and return its future."""
         future = Future[R]()
         future.set_result(function(*arguments))
         return future
 
     def call(self, function: Callable[..., R], *arguments: Any) -> R:
+        """Run a call on a worker, and return its result."""
         return self.submit(function, *arguments).result()
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
+        """Yield the function's result for each task, in order. Few tasks run ahead."""
         return in_order((self.submit(function, task) for task in tasks), lambda: 2 * self.size)
 
 

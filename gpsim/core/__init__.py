@@ -1,1 +1,1 @@
-"""Errors, files, limits and progress: what every other layer builds on."""
+"""Every other layer builds on the errors, files, limits and progress of this one."""

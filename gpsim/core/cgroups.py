@@ -1,4 +1,4 @@
-"""The memory and the CPU time that Linux allows a container or a batch job, in cgroups of either version."""
+"""Linux limits the memory and CPU time of a container or a batch job, in cgroups of either version."""
 
 from collections.abc import Iterator
 from contextlib import suppress

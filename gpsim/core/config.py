@@ -1,4 +1,4 @@
-"""YAML files and `KEY=VALUE` flags, checked against a pydantic model."""
+"""YAML files and `KEY=VALUE` flags are read here, and checked against a pydantic model."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -32,7 +32,10 @@ class Conflict(InputError):
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves values as text for the model to convert. YAML itself reads 1:30:00 and 010 as other numbers."""
+    """This loader leaves values as text for the model to convert.
+
+    YAML itself reads 1:30:00 and 010 as other numbers.
+    """
 
     yaml_implicit_resolvers: ClassVar[dict] = {  # type: ignore[misc]
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
@@ -40,7 +43,7 @@ class _Loader(yaml.SafeLoader):
     }
 
     def construct_document(self, node: yaml.Node) -> Any:
-        if _size(node, {}) > MAX_VALUES:
+        if _count_values(node, {}) > MAX_VALUES:
             raise yaml.YAMLError(f"it has over {MAX_VALUES:,} values, with its aliases written out")
         return super().construct_document(node)
 
@@ -53,18 +56,18 @@ class _Loader(yaml.SafeLoader):
         return {str(key).lower(): value for key, value in super().construct_mapping(node, deep).items()}
 
 
-def _size(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
-    """Aliases of aliases let a few lines stand for billions of values."""
+def _count_values(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
+    """Return how many values a node stands for. With aliases of aliases, a few lines can be billions."""
     if isinstance(node, yaml.ScalarNode):
         return 1
     if node not in sizes:
         parts = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
-        sizes[node] = 1 + sum(_size(part, sizes) for part in parts)
+        sizes[node] = 1 + sum(_count_values(part, sizes) for part in parts)
     return sizes[node]
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """With all keys in lower case."""
+    """Return the mapping in a YAML file, with all its keys in lower case."""
     text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")  # As in what is copied from a web page.
     if not text.strip():
         raise InputError(f"{path} is empty. Check that it is the right file.")
@@ -84,10 +87,12 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def format_yaml(content: Mapping[str, Any]) -> str:
+    """Return a mapping as YAML, in its own order."""
     return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
 
 
 def read_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    """Return the value of each key in `KEY=VALUE` flags, as text."""
     changes = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
@@ -98,12 +103,12 @@ def read_assignments(assignments: Iterable[str]) -> dict[str, str]:
 
 
 def listed(value: Any) -> Any:
-    """One value stands for a list of one."""
+    """Return a list or a tuple as it is, and any other value as a list of one."""
     return value if isinstance(value, list | tuple) else [value]
 
 
 def separated(value: Any) -> Any:
-    """Text such as `a,b` or `[a, b]` as a list."""
+    """Return text such as `a,b` or `[a, b]` as a list, and any other value as it is."""
     if isinstance(value, str):
         value = value[1:-1] if value.startswith("[") and value.endswith("]") else value
         return [part.strip() for part in value.split(",")]

@@ -1,4 +1,4 @@
-"""Pieces that many error messages share."""
+"""Many error messages share the pieces here."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -7,13 +7,17 @@ from descriptors import InputError
 
 
 def some(names: Iterable[object], most: int = 5) -> str:
-    """The first few names, and how many more there are."""
+    """Return the first few names in quotes, and how many more there are."""
     quoted = [repr(str(name)) for name in names]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
+    first = ", ".join(quoted[:most])
+    if len(quoted) > most:
+        return f"{first} and {len(quoted) - most} more"
+    return first
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """Return the error for a name that is not among the `known`, with the closest one as a hint."""
     known = list(known)
     close = get_close_matches(str(name).lower(), known, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    return InputError(f"There is no {kind} {name!r}.{hint} Choose from {some(known, 100)}.")
+    return InputError(f"There is no {kind} {name!r}.{hint} Choose from {some(known, most=100)}.")

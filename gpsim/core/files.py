@@ -1,4 +1,4 @@
-"""Reading text, and writing so that a crash loses nothing."""
+"""This module reads text, and writes files and folders so that a crash loses nothing."""
 
 import glob
 import os
@@ -16,16 +16,18 @@ BLOCK = 2**18
 
 
 def require_file(path: Path) -> None:
+    """Raise `InputError` unless the path is a file."""
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
 
 
 def read_text(path: Path) -> str:
+    """Return the text of a UTF-8 file."""
     return "".join(read_blocks(path))
 
 
 def read_blocks(path: Path) -> Iterator[str]:
-    """The text, in whole lines of about `BLOCK` characters together."""
+    """Yield the text of a UTF-8 file in blocks of whole lines, each of about `BLOCK` characters."""
     require_file(path)
     with suppress(UnicodeDecodeError), path.open(encoding="utf-8-sig") as file:
         while "\0" not in (block := file.read(BLOCK) + file.readline()):
@@ -55,6 +57,7 @@ def check_target(path: Path, force: bool, markers: Sequence[str] = ()) -> None:
 
 
 def _check_free(path: Path, force: bool, markers: Sequence[str]) -> None:
+    """Refuse an output that holds anything, unless `force` is set and it may be replaced."""
     if not path.exists():
         return
     if not (path.is_dir() if markers else path.is_file()):
@@ -82,7 +85,7 @@ def _check_free(path: Path, force: bool, markers: Sequence[str]) -> None:
 
 
 def check_not_input(output: Path, inputs: Iterable[Path | None]) -> None:
-    """Even --force must not replace what the command reads."""
+    """Refuse an output that is one of the inputs. Even --force must not replace what a command reads."""
     if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
         raise InputError(f"{output} is one of this command's inputs. Choose another name for the output.")
 
@@ -96,7 +99,10 @@ def writing(path: Path, force: bool, markers: Sequence[str] = ()) -> Iterator[Pa
         draft = _new_draft(target)
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            draft.mkdir() if markers else draft.touch()
+            if markers:
+                draft.mkdir()
+            else:
+                draft.touch()
             yield draft
             for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
                 with file.open("r+b") as stream:
@@ -113,12 +119,14 @@ def writing(path: Path, force: bool, markers: Sequence[str] = ()) -> Iterator[Pa
 
 
 def write_text(path: Path, text: str, force: bool = True) -> None:
+    """Write a UTF-8 file, which appears only once it is whole."""
     with writing(path, force) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
 @contextmanager
 def _naming_failures(path: Path) -> Iterator[None]:
+    """Turn a failure to write into an `InputError` that names the path."""
     try:
         yield
     except OSError as error:
@@ -172,6 +180,7 @@ def _replace_contents(draft: Path, target: Path, markers: Sequence[str]) -> None
 
 
 def _check_places(target: Path, names: Iterable[Path]) -> None:
+    """Refuse a folder in which something of the user's stands in the way of these files."""
     for name in names:
         if (target / name).is_dir():
             raise InputError(f"{target / name} is a folder, where gpsim writes a file. Rename it.")

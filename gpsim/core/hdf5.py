@@ -1,4 +1,4 @@
-"""What store and model files share: a versioned header, safe opening, text and vectors.
+"""Store and model files share what is here: a versioned header, safe opening, text and vectors.
 
 Text is given a fixed length. HDF5 keeps other text in a heap with no checksum, and can loop forever on it.
 """
@@ -30,7 +30,7 @@ CHUNK_BYTES = 2**16  # Of numbers under one checksum. Larger chunks are slower t
 
 
 def is_hdf5(path: Path) -> bool:
-    """By name too, so that a truncated file is reported as a damaged one."""
+    """Return whether a file is HDF5. Its name counts too, so that a truncated one is reported as damaged."""
     return path.is_file() and (path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(path))
 
 
@@ -95,7 +95,8 @@ def open_own(path: Path, *kinds: str) -> h5py.File:
         raise _of_another_kind(path, kinds)
     file = open_file(path)
     with reading(path):
-        kind, version = kind_of(file), int(file.attrs.get("format_version", 0))
+        kind = kind_of(file)
+        version = int(file.attrs.get("format_version", 0))
     if kind in kinds and 1 <= version <= FORMAT_VERSION:
         return file
     file.close()
@@ -114,11 +115,13 @@ def _of_another_kind(path: Path, kinds: Iterable[str]) -> InputError:
 
 
 def kind_of(file: h5py.File) -> str:
+    """Return whether a file is a 'store', a 'model' or an 'annotator', or '' if it does not say."""
     return np.bytes_(file.attrs.get("kind", "")).decode()
 
 
 @contextmanager
 def create(path: Path, kind: str, force: bool) -> Iterator[h5py.File]:
+    """Yield a new file with gpsim's header, which takes the place of `path` only once it is whole."""
     # Through a Python file, a full disk is a plain OSError and HDF5 takes no lock.
     # Cached chunks would be written when h5py frees a dataset, where that error crashes it.
     with (
@@ -132,7 +135,7 @@ def create(path: Path, kind: str, force: bool) -> Iterator[h5py.File]:
 
 
 def as_json(content: object) -> np.bytes_:
-    """For an attribute or a dataset, which `json.loads` reads back."""
+    """Return content as the value of an attribute or a dataset, which `json.loads` reads back."""
     return np.bytes_(json.dumps(content, default=str))
 
 
@@ -163,6 +166,7 @@ def _chunk_shape(array: np.ndarray) -> tuple[int, ...]:
 
 
 def write_texts(group: h5py.Group, name: str, texts: Iterable[object]) -> None:
+    """Write texts as one dataset of UTF-8 strings."""
     encoded = [str(text).encode() for text in texts]
     dtype = h5py.string_dtype(length=max([1, *map(len, encoded)]))
     packing = {"chunks": (min(TEXTS, len(encoded)),), "compression": "gzip"} if encoded else {}
@@ -172,10 +176,12 @@ def write_texts(group: h5py.Group, name: str, texts: Iterable[object]) -> None:
 
 
 def read_texts(dataset: h5py.Dataset) -> list[str]:
+    """Return the texts that `write_texts` wrote."""
     return [text.decode() for span in spans(len(dataset), TEXTS) for text in dataset[span].tolist()]
 
 
 def write_vectors(group: h5py.Group, name: str, vectors: "Vectors") -> None:
+    """Write a descriptor's vectors, which may be ragged, dense or sparse."""
     if vectors.dtype == object:
         starts = np.cumsum([0, *map(len, vectors)])
         write_arrays(group.create_group(name), {"rows": np.concatenate(list(vectors)), "starts": starts})
@@ -188,12 +194,14 @@ def write_vectors(group: h5py.Group, name: str, vectors: "Vectors") -> None:
 
 
 def read_vectors(node: h5py.Dataset | h5py.Group, rows: slice = slice(None)) -> "Vectors":
+    """Return some rows of the vectors that `write_vectors` wrote."""
     if isinstance(node, h5py.Dataset):
         return node[rows]
     bounds = node["starts" if "rows" in node else "indptr"]
     first, last, _ = rows.indices(len(bounds) - 1)
     starts = bounds[first : last + 1]
-    part, starts = slice(starts[0], starts[-1]), starts - starts[0]
+    part = slice(starts[0], starts[-1])
+    starts = starts - starts[0]
     if "rows" in node:
         return ragged(np.split(node["rows"][part], starts[1:-1]))
     from scipy.sparse import csr_array
@@ -205,11 +213,12 @@ def read_vectors(node: h5py.Dataset | h5py.Group, rows: slice = slice(None)) -> 
 
 
 def size(node: h5py.Dataset | h5py.Group) -> int:
-    """In bytes."""
+    """Return the bytes of a dataset, or of all the datasets in a group."""
     return node.nbytes if isinstance(node, h5py.Dataset) else sum(map(size, node.values()))
 
 
 def write_states(file: h5py.Group, states: Mapping[str, State]) -> None:
+    """Write what each descriptor has fitted."""
     for name, state in states.items():
         group = file.require_group("states").create_group(name)
         for key, array in state.items():
@@ -220,6 +229,8 @@ def write_states(file: h5py.Group, states: Mapping[str, State]) -> None:
 
 
 def read_states(file: h5py.Group) -> dict[str, State]:
+    """Return what each descriptor has fitted, by its name."""
+
     def read(node: h5py.Dataset) -> np.ndarray:
         return ragged(read_texts(node)) if h5py.check_string_dtype(node.dtype) else read_value(node)
 

@@ -1,4 +1,4 @@
-"""The names of the files in run and sweep folders. See docs/formats.md."""
+"""The files in run and sweep folders are named here. See docs/formats.md."""
 
 import re
 from pathlib import Path
@@ -44,12 +44,16 @@ TICKET_FILE = "job/ticket.txt"  # What the queue said on taking the latest job.
 
 
 def case_page(row: int, name: str) -> str:
-    """The number keeps apart ids that differ only in case or in what a file name cannot hold."""
-    return f"{CASES_FOLDER}/{row + 1}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}.case.html"
+    """Return the path of a case's page, within its folder.
+
+    The number keeps apart ids that differ only in case or in what a file name cannot hold.
+    """
+    safe_name = re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:60]
+    return f"{CASES_FOLDER}/{row + 1}-{safe_name}.case.html"
 
 
 def case_pages(folder: Path) -> set[Path]:
-    """Those that the folder's report links to, and so not a user's copies of them."""
+    """Return the case pages that the folder's report links to, and so not a user's copies of them."""
     report = (folder / REPORT_FILE).read_bytes() if (folder / REPORT_FILE).is_file() else b""
     return {Path(link.decode()) for link in re.findall(rb'href="([\w/-]+\.case\.html)"', report)}
 
@@ -64,21 +68,22 @@ def optional_files(folder: Path) -> set[Path]:
 
 
 def is_sweep(folder: Path) -> bool:
+    """Return whether a folder holds a sweep."""
     return (folder / STATUS_FILE).is_file()
 
 
 def run_folder(folder: Path) -> Path:
-    """A sweep stands for the run of its best settings."""
+    """Return the run that a folder stands for. A sweep stands for the run of its best settings."""
     return folder / BEST_FOLDER if is_sweep(folder) else folder
 
 
 def model_file(path: Path) -> Path:
-    """A run or a sweep stands for its model."""
+    """Return the model that a path stands for, which may be that of a run or a sweep."""
     if is_sweep(path) and not run_folder(path).exists():
         raise InputError(f"{path} has no model yet. 'gpsim inspect {path}' shows how far the sweep is.")
     return run_folder(path) / MODEL_FILE if path.is_dir() else path
 
 
 def parts_folder(output: Path) -> Path:
-    """Where an unfinished store or run keeps its finished work."""
+    """Return the folder in which an unfinished store or run keeps its finished work."""
     return output.parent / f"{output.name}.parts"

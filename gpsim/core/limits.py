@@ -1,4 +1,4 @@
-"""The sizes past which gpsim changes its method, or refuses. See docs/large.md."""
+"""Past the sizes here, gpsim changes its method or refuses. See docs/large.md."""
 
 import resource
 
@@ -24,7 +24,7 @@ def require_memory(size: float, job: str, remedy: str) -> None:
 
 
 def memory() -> int:
-    """The machine's, unless ulimit, a container or a batch queue allows less."""
+    """Return the machine's memory in bytes, unless ulimit, a container or a batch queue allows less."""
     import psutil
 
     limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]

@@ -1,4 +1,4 @@
-"""Messages and progress, on standard error. The command line turns them on."""
+"""Messages and progress go to standard error. The command line turns them on."""
 
 import logging
 import sys
@@ -17,7 +17,7 @@ QUIET_SECONDS = 5
 
 
 class Progress:
-    """How much of a job is done, in any unit. Several threads may add to it."""
+    """Progress is how much of a job is done, in any unit. Several threads may add to it."""
 
     def __init__(self, total: float, done: float = 0) -> None:
         self.total = total
@@ -26,6 +26,7 @@ class Progress:
         self._first = self._latest = 0.0
 
     def advance(self, size: float) -> None:
+        """Count this much more as done."""
         with self._lock:
             self.done += size
             self._latest = time.monotonic()
@@ -35,12 +36,15 @@ class Progress:
 
     @property
     def seconds_left(self) -> float | None:
+        """Return the time left at the pace so far, or None if there is no pace yet."""
         paced = self.done - self._head_start
-        return max(0, self.total - self.done) * (self._latest - self._first) / paced if paced > 0 else None
+        if paced <= 0:
+            return None
+        return max(0, self.total - self.done) * (self._latest - self._first) / paced
 
     @contextmanager
     def shown(self, title: Callable[[], str], note: Callable[[], str] = str) -> Iterator[None]:
-        """As a bar on a terminal, and in a log as plain lines, which get rarer as it grows."""
+        """Show the progress as a bar on a terminal, or in a log as lines that get rarer as it grows."""
 
         def line() -> str:
             left = f", about {duration(seconds)} left" if (seconds := self.seconds_left) else ""
@@ -84,6 +88,7 @@ def track(steps: Iterable[T], title: str, sizes: Iterable[int]) -> Iterator[T]:
 
 
 def duration(seconds: float) -> str:
+    """Return a time as people say it, in seconds, minutes or hours."""
     if seconds < 100:
         return f"{max(1, seconds):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

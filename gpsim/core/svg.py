@@ -1,4 +1,4 @@
-"""SVG elements. Styles are attributes, so that a drawing looks the same once saved on its own."""
+"""SVG elements are made here. Styles are attributes, so that a drawing looks the same saved on its own."""
 
 from collections.abc import Iterable
 from unicodedata import east_asian_width
@@ -8,13 +8,20 @@ from markupsafe import Markup, escape
 from gpsim.core.text import shown
 
 # Blue and orange are Okabe and Ito's, which colour-blind readers can tell apart.
-INK, FAINT, LINE, BLUE, ORANGE = "#1c2430", "#5b6675", "#d9dee5", "#0072b2", "#d55e00"
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
+INK = "#1c2430"
+FAINT = "#5b6675"
+LINE = "#d9dee5"
 FONT = 12
 LONGEST = 28  # Characters of a label. A tooltip has the rest.
 
 
 def tag(name: str, *content: object, **attributes: object) -> Markup:
-    """Content that is not `Markup` is escaped. An underscore in an attribute's name is a hyphen."""
+    """Return an element.
+
+    Content that is not `Markup` is escaped. An underscore in an attribute's name is a hyphen.
+    """
     pairs = "".join(
         f' {key.replace("_", "-")}="{round(value, 2) if isinstance(value, float) else escape(value)}"'
         for key, value in attributes.items()
@@ -24,6 +31,7 @@ def tag(name: str, *content: object, **attributes: object) -> Markup:
 
 
 def drawing(width: float, height: float, parts: Iterable[Markup]) -> Markup:
+    """Return a whole SVG image of these parts, on white."""
     width, height = round(width), round(height)
     return tag(
         "svg",
@@ -40,20 +48,24 @@ def drawing(width: float, height: float, parts: Iterable[Markup]) -> Markup:
 
 
 def text(x: float, y: float, content: str, anchor: str = "middle", turn: int = 0, **style: object) -> Markup:
-    """Centred on y, and turned anticlockwise by some degrees."""
+    """Return a line of text that is centred on y, and turned anticlockwise by `turn` degrees."""
     if turn:
         style["transform"] = f"rotate({-turn} {x:.1f} {y:.1f})"
     return tag("text", content, x=x, y=y + FONT * 0.35, text_anchor=anchor, **style)
 
 
 def short(label: object) -> str:
+    """Return a label, with its middle left out if it is too long for a drawing."""
     name = shown(label)
     return name if len(name) <= LONGEST else f"{name[: LONGEST // 2]}…{name[1 - LONGEST // 2 :]}"
 
 
 def width_of(content: str) -> float:
-    """Roughly, since the reader's font is unknown."""
-    ems = (
-        1 if east_asian_width(c) in "WF" or c in "mwMW" else 0.74 if c.isupper() else 0.61 for c in content
-    )
-    return FONT * sum(ems)
+    """Return the width of a text in pixels. It is rough, since the reader's font is unknown."""
+    return FONT * sum(map(_ems, content))
+
+
+def _ems(character: str) -> float:
+    if east_asian_width(character) in "WF" or character in "mwMW":
+        return 1
+    return 0.74 if character.isupper() else 0.61

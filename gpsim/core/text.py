@@ -1,4 +1,4 @@
-"""Small pieces of text that messages, files and reports all write in the same way."""
+"""Messages, files and reports all write these small pieces of text in the same way."""
 
 import json
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from typing import Any
 
 
 def format_json(content: object) -> str:
+    """Return content as the text of a JSON file."""
     return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
 
 
@@ -24,4 +25,7 @@ def assignments(values: Mapping[str, Any]) -> str:
 
 def spread(row: Mapping[str, Any]) -> str:
     """Return a row's mean accuracy in %, with its standard deviation if it has one."""
-    return f"{100 * row['mean']:.1f}" + ("" if row["sd"] is None else f" ± {100 * row['sd']:.1f}")
+    mean = f"{100 * row['mean']:.1f}"
+    if row["sd"] is None:
+        return mean
+    return f"{mean} ± {100 * row['sd']:.1f}"

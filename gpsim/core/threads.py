@@ -1,4 +1,4 @@
-"""Running compiled work on several cores of this machine."""
+"""This module runs compiled work on several cores of this machine."""
 
 import os
 import threading
@@ -17,7 +17,8 @@ R = TypeVar("R")
 
 SLAB = 256  # Rows of distances held at a time.
 
-_blas_lock, _blas_users = threading.Lock(), list[Any]()
+_blas_lock = threading.Lock()
+_blas_users: list[Any] = []  # The first limit that was set, once for each thread that is inside.
 
 
 def cores() -> int:
@@ -32,11 +33,15 @@ def _quotas() -> list[int]:
 
 
 def spans(count: int, size: int) -> list[slice]:
+    """Return slices that cover `count` rows, `size` at a time."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def in_threads(function: Callable[[T], R], tasks: Iterable[T], workers: int | None) -> Iterator[R]:
-    """Like `map`. Few tasks run ahead, so that memory stays bounded and Ctrl-C is prompt."""
+    """Yield the function's result for each task, in order.
+
+    Few tasks run ahead, so that memory stays bounded and Ctrl-C is prompt.
+    """
     workers = workers or cores()
     if min(workers, length_hint(tasks, workers)) <= 1:
         yield from map(function, tasks)
@@ -49,7 +54,7 @@ def in_threads(function: Callable[[T], R], tasks: Iterable[T], workers: int | No
 
 
 def in_order(futures: Iterable[Future[R]], ahead: Callable[[], int]) -> Iterator[R]:
-    """The results of futures that are submitted lazily, at most `ahead` past the one awaited."""
+    """Yield the results of futures that are submitted lazily, at most `ahead` past the one awaited."""
     running = deque[Future[R]]()
     for future in futures:
         running.append(future)
@@ -79,7 +84,7 @@ def repeating(action: Callable[[], object], seconds: float) -> Iterator[Future[N
 
 @cache
 def blas() -> Any:
-    """The controller of the libraries' thread counts."""
+    """Return the controller of the libraries' thread counts."""
     import scipy.linalg  # noqa: F401  It brings a BLAS of its own, which must be loaded to be found.
     from threadpoolctl import ThreadpoolController
 
@@ -88,7 +93,10 @@ def blas() -> Any:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """So that rounding cannot depend on the cores. Several threads may be inside at once."""
+    """Limit BLAS to one thread, so that rounding cannot depend on the cores.
+
+    Several threads may be inside at once.
+    """
     with _blas_lock:  # Most libraries have one limit for the process, which must outlast the first to leave.
         _blas_users.append(_blas_users[0] if _blas_users else blas().limit(limits=1))
     try:

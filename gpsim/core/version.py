@@ -1,3 +1,3 @@
-"""The version of gpsim, which files and workers record."""
+"""Files and workers record this version of gpsim."""
 
 __version__ = "0.2.0"

@@ -1,1 +1,1 @@
-"""Formulas: their operators, their text, and their simplification."""
+"""This layer defines formulas, and reads, simplifies, shows and computes them."""

@@ -1,4 +1,4 @@
-"""A model's formulas in the forms that other tools read."""
+"""A model's formulas are written here in the forms that other tools read."""
 
 import inspect
 from collections.abc import Mapping
@@ -6,7 +6,8 @@ from typing import Any
 
 from gpsim.core.text import shown
 from gpsim.formulas.drawing import forest
-from gpsim.formulas.formula import Formula, node_name
+from gpsim.formulas.expression import node_name
+from gpsim.formulas.formula import Formula
 from gpsim.formulas.notation import latex, latex_text
 from gpsim.formulas.operators import OPERATORS, Operator
 
@@ -32,6 +33,7 @@ def formulas(distances):
 
 
 def python(formulas: Mapping[Any, Formula], scales: dict[str, float]) -> str:
+    """Return a Python module that computes the formulas from unscaled distances, with NumPy alone."""
     # Constant formulas use none, but still need one descriptor for the shape of their values.
     used = {name for formula in formulas.values() for name in formula.descriptors} or list(scales)[:1]
 
@@ -41,15 +43,19 @@ def python(formulas: Mapping[Any, Formula], scales: dict[str, float]) -> str:
             lambda operator, operands: f"{operator.function.__name__}({', '.join(operands)})",
         )
 
+    scale_lines = [f"    {name!r}: {scale!r}," for name, scale in scales.items() if name in used]
     return PYTHON.format(
-        scales="{\n" + "".join(f"    {name!r}: {scales[name]!r},\n" for name in scales if name in used) + "}",
+        scales="\n".join(["{", *scale_lines, "}"]),
         operators="\n\n".join(inspect.getsource(operator.function) for operator in OPERATORS),
         formulas="\n".join(f"{'':12}{label!r}: {code(formula)}," for label, formula in formulas.items()),
     )
 
 
 def equations(formulas: Mapping[Any, Formula]) -> str:
-    """A paragraph for each, so that a long formula breaks over lines, and many over pages."""
+    """Return the formulas as LaTeX.
+
+    Each has a paragraph, so that a long formula breaks over lines, and many over pages.
+    """
     lines = [
         rf"$\displaystyle d_{{\text{{{latex_text(label)}}}}} = {latex(formula)}$\par\medskip"
         for label, formula in formulas.items()
@@ -59,6 +65,8 @@ def equations(formulas: Mapping[Any, Formula]) -> str:
 
 
 def graphviz(formulas: Mapping[Any, Formula]) -> str:
+    """Return the formulas' trees in Graphviz's DOT language."""
+
     def quoted(text: object) -> str:
         return '"{}"'.format(shown(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;"))
 
@@ -75,6 +83,7 @@ def graphviz(formulas: Mapping[Any, Formula]) -> str:
 
 
 def svg(formulas: Mapping[Any, Formula]) -> str:
+    """Return the formulas' trees as an SVG image."""
     return f"{forest(formulas)}\n"
 
 

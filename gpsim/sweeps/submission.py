@@ -11,7 +11,7 @@ from math import prod
 from pathlib import Path
 
 from descriptors import InputError
-from gpsim.cluster.queues import BatchJob, Queue
+from gpsim.cluster.queues import Queue, QueueEntry
 from gpsim.cluster.scripts import client_script
 from gpsim.cluster.settings import Cluster, read_cluster
 from gpsim.cluster.submitting import FIRST_PATIENCE, FIRST_PAUSE, LONGEST_PAUSE, Submitter
@@ -55,7 +55,7 @@ def submit(plan: Grid, folder: Path, cluster: Cluster, force: bool) -> str:
     )
 
 
-def _earlier_job(folder: Path, patience: float) -> BatchJob | None:
+def _earlier_job(folder: Path, patience: float) -> QueueEntry | None:
     """Return the folder's job if that still waits or runs. A silent queue is asked again."""
     if not (folder / layout.TICKET_FILE).is_file():
         return None
@@ -72,7 +72,7 @@ def _earlier_job(folder: Path, patience: float) -> BatchJob | None:
         pause = min(2 * pause, LONGEST_PAUSE)
 
 
-def _enqueue(queue: Queue, home: Path, idle: int) -> BatchJob:
+def _enqueue(queue: Queue, home: Path, idle: int) -> QueueEntry:
     """Submit the client's job. `idle` is how many seconds the jobs before it ran without finishing work."""
     ticket = Ticket(home)
     experiment, cluster = home / layout.JOB_EXPERIMENT, home / layout.JOB_CLUSTER

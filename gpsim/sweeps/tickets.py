@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from gpsim.cluster.queues import BatchJob, Queue
+from gpsim.cluster.queues import Queue, QueueEntry
 from gpsim.cluster.settings import read_cluster
 from gpsim.cluster.workers import ClusterError
 from gpsim.core.files import write_text
@@ -27,14 +27,14 @@ class Ticket:
     def _text(self) -> str:
         return self._path.read_text("utf-8", "replace") if self._path.is_file() else ""
 
-    def job(self) -> BatchJob | None:
+    def job(self) -> QueueEntry | None:
         """Return the latest job that the queue accepted."""
         text = _NAME.sub("", self._text()).strip()
         if found := _JOB.fullmatch(text):
             return self._queue.job(*found.groups())
         return self._queue.accepted(text)  # A job script may have put the queue's own words here.
 
-    def live_job(self) -> BatchJob | None:
+    def live_job(self) -> QueueEntry | None:
         """Return the job that waits or runs, if there is one. Raise `Silence` if the queue does not say."""
         job, names = self.job(), _NAME.findall(self._text())
         found = self._queue.find(names) if names else {}
@@ -54,5 +54,5 @@ class Ticket:
         """Note a name before it is submitted, so that the job can be found whatever happens next."""
         write_text(self._path, f"{self._text().rstrip()}\nSubmitting {name}\n".lstrip())
 
-    def record(self, job: BatchJob) -> None:
+    def record(self, job: QueueEntry) -> None:
         write_text(self._path, f"Submitted batch job {job}\n")
