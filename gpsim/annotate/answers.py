@@ -28,34 +28,40 @@ _is_aside = re.compile(r"group|split(_\d+)?|(note|remark|comment)s?").fullmatch
 
 
 class AnswerTable(NamedTuple):
-    """The cells as they were written."""
+    """Holds the cells of a table of answers, as they were written."""
 
     path: Path
     ids: list[str]
     places: list[str]  # For each row, how an error names it.
-    names: dict[str, str]  # The columns' own spellings, by `name_key`.
+    names: dict[str, str]  # The columns' names as written, by `name_key`.
     columns: dict[str, list[str]]  # By `name_key`.
 
     def questions(self, listed: Sequence[Question], rows: Sequence[int] | np.ndarray) -> list[Question]:
-        """Those listed, then the other columns'. Kinds that are not stated are inferred from these rows."""
+        """Return the listed questions, then those of the other columns.
+
+        A kind that is not stated is inferred from the answers in `rows`.
+        """
         known = {name_key(question.name): question for question in listed}
-        unlisted = (name for name in self.columns if name not in known)
-        more = [name for name in unlisted if not name.endswith((CONFIDENCE, CAUTION))]
-        cells = {name: [own[row] for row in rows] for name, own in self.columns.items()}
-        inferred = {name: Question(self.names[name]).typed(cells[name]) for name in more}
-        others = [
+        cells = {name: [column[row] for row in rows] for name, column in self.columns.items()}
+        inferred = {
+            name: Question(self.names[name]).typed(cells[name])
+            for name in self.columns
+            if name not in known and not name.endswith((CONFIDENCE, CAUTION))
+        }
+        ignored = [
             name
-            for name in more
-            if _is_about_rows(name, cells[name]) or _is_free(inferred[name], cells[name])
+            for name, question in inferred.items()
+            if _is_about_rows(name, cells[name]) or _is_free(question, cells[name])
         ]
-        if others:
+        if ignored:
             log.warning(
                 f"These columns of {self.path} are not taken as questions: "
-                f"{some(map(self.names.get, others))}. List them in a question file if they are. "
+                f"{some(map(self.names.get, ignored))}. List them in a question file if they are. "
                 "Training takes groups and splits from the store."
             )
-        added = [question for name, question in inferred.items() if name not in others]
-        self._check_spelling(added, {name: q for name, q in known.items() if name not in cells})
+        added = [question for name, question in inferred.items() if name not in ignored]
+        unanswered = {name: question for name, question in known.items() if name not in cells}
+        self._check_spelling(added, unanswered)
         if listed and added:
             log.warning(
                 f"The question file lacks {some(question.name for question in added)} of {self.path}, "
@@ -75,6 +81,7 @@ class AnswerTable(NamedTuple):
         return questions
 
     def _check_spelling(self, unlisted: Sequence[Question], unanswered: dict[str, Question]) -> None:
+        """Refuse a column whose name is nearly that of a question without a column."""
         for question in unlisted:
             if close := get_close_matches(name_key(question.name), unanswered, n=1, cutoff=0.85):
                 raise InputError(
@@ -83,13 +90,17 @@ class AnswerTable(NamedTuple):
                 )
 
     def spelled(self, questions: Sequence[Question], strict: bool = True) -> np.ndarray:
-        """(case, question), checked. A question without a column has no answers."""
+        """Return the checked answers as (case, question). A question without a column has no answers."""
         blank = [""] * len(self.ids)
-        own = (q.spell(self.columns.get(name_key(q.name), blank), self.places, strict) for q in questions)
-        return np.array(list(own), object).T
+        columns = [
+            question.spell(self.columns.get(name_key(question.name), blank), self.places, strict)
+            for question in questions
+        ]
+        return np.array(columns, object).T
 
 
 def read_sheet(path: Path) -> AnswerTable:
+    """Read a table of answers, which has an id column and a column for each question."""
     table = read_table(path, is_known="id".__eq__, example="id,margin,density", title="answers")
     ids = table.columns["id"]
     check_ids(path, ids)
@@ -99,9 +110,13 @@ def read_sheet(path: Path) -> AnswerTable:
             f"{path} has two columns named {repeated[0]!r}. Rename or remove one, or if the header has "
             "two rows, make them one."
         )
-    places = [f"{path}, line {line}, case {name!r}" for line, name in zip(table.lines, ids, strict=True)]
-    written = {name_key(name): name for name, _ in table.others}
-    return AnswerTable(path, ids, places, written, {name_key(name): cells for name, cells in table.others})
+    return AnswerTable(
+        path=path,
+        ids=ids,
+        places=[f"{path}, line {line}, case {name!r}" for line, name in zip(table.lines, ids, strict=True)],
+        names={name_key(name): name for name, _ in table.others},
+        columns={name_key(name): cells for name, cells in table.others},
+    )
 
 
 def format_answers(
@@ -111,32 +126,47 @@ def format_answers(
     confidence: np.ndarray,
     cautions: Sequence[str] = (),
 ) -> str:
-    """Laid out as the training answers are, followed by the confidence in each label."""
-    rated = [i for i, question in enumerate(questions) if question.kind != "number"]
-    header = ["id", *(q.name for q in questions), *(questions[i].name + CONFIDENCE for i in rated)]
-    figures = ([None if np.isnan(x) else round(x, 4) for x in row] for row in confidence[:, rated].tolist())
-    rows = [[name, *own, *more] for name, own, more in zip(ids, answers, figures, strict=True)]
+    """Return CSV text that is laid out as training answers are, followed by the confidence in each label."""
+    with_labels = [i for i, question in enumerate(questions) if question.kind != "number"]
+    header = ["id", *(question.name for question in questions)]
+    header += [questions[i].name + CONFIDENCE for i in with_labels]
+    rows = [
+        [name, *case_answers, *(None if np.isnan(value) else round(value, 4) for value in case_confidence)]
+        for name, case_answers, case_confidence in zip(
+            ids, answers, confidence[:, with_labels].tolist(), strict=True
+        )
+    ]
     if any(cautions):
-        header, rows = [*header, CAUTION], [[*row, own] for row, own in zip(rows, cautions, strict=True)]
+        header.append(CAUTION)
+        for row, caution in zip(rows, cautions, strict=True):
+            row.append(caution)
     return format_csv(header, rows)
 
 
 def _is_about_rows(name: str, cells: Sequence[str]) -> bool:
+    """Tell whether a column holds groups, splits, notes or row numbers, and no answers."""
     return bool(_is_aside(name) or is_index(name) or is_patient(name) or holds_marks(name, cells))
 
 
 def _comma_list(cells: Sequence[str]) -> str | None:
-    """An answer whose commas seem to part labels, as in 'gas, fat' or the liver segments '6,7'."""
-    parts = {cell: tuple(map(folded, cell.split(","))) for cell in cells if cell}
-    lists, seen = {cell: own for cell, own in parts.items() if len(own) > 1}, set(parts.values())
+    """Return any answer whose commas seem to part labels, as in 'gas, fat' or the liver segments '6,7'."""
+    parts_of = {cell: tuple(map(folded, cell.split(","))) for cell in cells if cell}
+    lists = {cell: parts for cell, parts in parts_of.items() if len(parts) > 1}
     if not any(map(is_number, lists)):
-        return next((c for c, own in lists.items() if own[::-1] in seen or set(zip(own)) <= seen), None)
+        seen = set(parts_of.values())
+        for cell, parts in lists.items():
+            # The parts also occur in the reverse order, or each as an answer by itself.
+            if parts[::-1] in seen or all((part,) in seen for part in parts):
+                return cell
+        return None
     # The digits of decimals would not all rise, unless they are halves.
-    rising = all(_is_digits(cell) and list(own) == sorted(set(own)) for cell, own in parts.items())
-    return next((cell for cell in lists if rising and len(parts) > 2 and cell[-1] != "5"), None)
+    rising = all(_is_digits(cell) and list(parts) == sorted(set(parts)) for cell, parts in parts_of.items())
+    if rising and len(parts_of) > 2:
+        return next((cell for cell in lists if not cell.endswith("5")), None)
+    return None
 
 
 def _is_free(question: Question, cells: Sequence[str]) -> bool:
-    """Notes, paths, names and the like, where hardly two cases agree."""
+    """Tell whether a column holds notes, paths, names or the like, where hardly two cases agree."""
     given = list(filter(None, cells))
     return question.kind == "single" and len(set(given)) > max(MOST_RATINGS, 0.75 * len(given))

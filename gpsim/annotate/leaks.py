@@ -26,7 +26,8 @@ def leaking(table: np.ndarray, names: Sequence[str], targets: Sequence[Target]) 
     targets = [target for target in targets if not target.is_settled]
     variety = 1 + (np.diff(np.sort(table, axis=0), axis=0) > 0).sum(axis=0)
     for target in targets:
-        values, question = table[target.rows].astype(float), target.question.name
+        values = table[target.rows].astype(float)
+        question = target.question.name
         named = {i for i, name in enumerate(names) if _is_named_as_answer(name, question)}
         most_codes = len(set(target.answers)) + TYPOS * len(table)
         discrete = set(np.flatnonzero((variety > 1) & (variety <= most_codes)).tolist())
@@ -35,19 +36,19 @@ def leaking(table: np.ndarray, names: Sequence[str], targets: Sequence[Target]) 
         bar = FALSE_ALARMS / (max(len(discrete), 1) * len(targets))
         for i in sorted(named | discrete | rescaled):
             known = np.isfinite(values[:, i])
-            own, groups = values[known, i], target.groups[known]
+            column = values[known, i]
+            groups = target.groups[known]
             codings = [answers[known] for answers in _codings(target)]
-            if (
-                i in rescaled
-                or (i in named and any(_agrees(own, answers, target.is_number) for answers in codings))
-                or (
-                    i in discrete and any(_chance_of_match(own, answers, groups) < bar for answers in codings)
-                )
-            ):
+            agrees = i in named and any(_agrees(column, answers, target.is_number) for answers in codings)
+            is_code = i in discrete and any(
+                _chance_of_match(column, answers, groups) < bar for answers in codings
+            )
+            if i in rescaled or agrees or is_code:
                 yield i, question
 
 
 def _is_named_as_answer(feature: str, question: str) -> bool:
+    """Tell whether a feature's name holds the question's words, or a word for an outcome."""
     words = set(re.split(r"[\W_]+", name_key(feature)))
     return set(re.split(r"[\W_]+", name_key(question))) <= words or bool(words & OUTCOME_WORDS)
 
@@ -56,7 +57,9 @@ def _codings(target: Target) -> list[np.ndarray]:
     """Return what a column could be a code for: the whole answer, or whether it has one of several labels."""
     if target.is_number:
         return [target.values[:, 0]]
-    return [codes(target.answers), *(target.values.T if target.is_multiple else ())]
+    if target.is_multiple:
+        return [codes(target.answers), *target.values.T]
+    return [codes(target.answers)]
 
 
 def _agrees(values: np.ndarray, answers: np.ndarray, is_number: bool) -> bool:
@@ -66,7 +69,9 @@ def _agrees(values: np.ndarray, answers: np.ndarray, is_number: bool) -> bool:
         return False
     if is_number:
         # One rises with the other, so they differ only by a unit, a logarithm or rounding.
-        return any((np.diff(own[np.lexsort((own, answers))]) >= 0).all() for own in (values, -values))
+        return any(
+            (np.diff(signed[np.lexsort((signed, answers))]) >= 0).all() for signed in (values, -values)
+        )
     n_pairs = len(set(zip(values, answers, strict=True)))
     is_finer_code = n_pairs == n_values and 3 * n_values <= len(values)
     return n_pairs == n_answers or is_finer_code
@@ -76,7 +81,8 @@ def _rescalings(table: np.ndarray, answers: np.ndarray) -> set[int]:
     """Return the columns that are a numeric answer in some unit."""
     if len(set(answers)) < 4:  # A line through so few points proves nothing.
         return set()
-    centred, columns = answers - answers.mean(), table - table.mean(axis=0)
+    centred = answers - answers.mean()
+    columns = table - table.mean(axis=0)
     slopes = centred @ columns / (centred @ centred)
     misses = abs(columns - np.outer(centred, slopes)).max(axis=0)
     rounding = ROUNDING * abs(table).max(axis=0)

@@ -12,8 +12,9 @@ from gpsim.model.metrics import compare
 
 
 def commonest(questions: Sequence[Question], answers: np.ndarray) -> np.ndarray:
-    """The baseline: one answer for each question, from the training answers."""
-    return np.array([q.commonest(own) for q, own in zip(questions, answers.T, strict=True)], object)
+    """Return the baseline, which is the commonest training answer to each question."""
+    columns = zip(questions, answers.T, strict=True)
+    return np.array([question.commonest(column) for question, column in columns], object)
 
 
 def measure(
@@ -24,33 +25,41 @@ def measure(
     tied: np.ndarray | None = None,
     groups: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """Each array is (case, question). An empty true answer is not scored, and numbers stand apart."""
-    baseline, cells = np.broadcast_to(baseline, truth.shape), truth != ""
+    """Return the metrics of the `given` answers and of the baseline, in total and by question.
+
+    Each array is (case, question). An empty true answer is not scored, and numbers are left out of the total.
+    """
+    baseline = np.broadcast_to(baseline, truth.shape)
+    is_scored = truth != ""
     by_question = {}
-    for i, question in enumerate(questions):
-        true, ours, theirs = (answers[cells[:, i], i] for answers in (truth, given, baseline))
-        figure = _error if question.kind == "number" else _figures
+    for column, question in enumerate(questions):
+        cells = is_scored[:, column], column
+        figures_of = _number_figures if question.kind == "number" else _label_figures
         by_question[question.name] = {
             "kind": question.kind,
-            **figure(true, ours),
-            "commonest": figure(true, theirs),
+            **figures_of(truth[cells], given[cells]),
+            "commonest": figures_of(truth[cells], baseline[cells]),
+            "tie_share": None if tied is None else _mean(tied[cells]),
         }
-        by_question[question.name]["tie_share"] = None if tied is None else _mean(tied[cells[:, i], i])
-    cells &= [question.kind != "number" for question in questions]
+
+    in_total = is_scored & [question.kind != "number" for question in questions]
     parts = [figures for figures in by_question.values() if figures["kind"] != "number"]
-    total = _total(truth[cells], given[cells], parts)
-    total["tie_share"] = None if tied is None else _mean(tied[cells])
-    total["commonest"] = _total(truth[cells], baseline[cells], [figures["commonest"] for figures in parts])
-    if cells.any():
-        units = (np.arange(len(truth)) if groups is None else groups)[cells.nonzero()[0]]
-        lead = compare((given == truth)[cells], (baseline == truth)[cells], units)
+    total = _total(truth[in_total], given[in_total], parts)
+    total["tie_share"] = None if tied is None else _mean(tied[in_total])
+    total["commonest"] = _total(truth[in_total], baseline[in_total], [part["commonest"] for part in parts])
+    if in_total.any():
+        rows, _ = in_total.nonzero()
+        units = rows if groups is None else groups[rows]
+        lead = compare((given == truth)[in_total], (baseline == truth)[in_total], units)
         total |= {key: lead[key] for key in ("lead", "within_noise")}
     return {**total, "questions": by_question}
 
 
-def _figures(truth: np.ndarray, given: np.ndarray) -> dict[str, Any]:
-    answered, right = given != "", given == truth
-    completeness, accuracy = _mean(answered), _mean(right[answered])
+def _label_figures(truth: np.ndarray, given: np.ndarray) -> dict[str, Any]:
+    answered = given != ""
+    right = given == truth
+    completeness = _mean(answered)
+    accuracy = _mean(right[answered])
     recalls = [right[answered & (truth == answer)].mean() for answer in dict.fromkeys(truth[answered])]
     return {
         "completeness": completeness,
@@ -64,12 +73,13 @@ def _figures(truth: np.ndarray, given: np.ndarray) -> dict[str, Any]:
 
 
 def _total(truth: np.ndarray, given: np.ndarray, parts: list[dict[str, Any]]) -> dict[str, Any]:
-    """Labels of different questions are not one class, so the balanced accuracy is the questions' mean."""
+    """Return the figures over several questions, given those of each in `parts`."""
+    # Labels of different questions are not one class, so the balanced accuracy is the questions' mean.
     balanced = [figures["balanced_accuracy"] for figures in parts if figures["answered"]]
-    return _figures(truth, given) | {"balanced_accuracy": _mean(balanced)}
+    return _label_figures(truth, given) | {"balanced_accuracy": _mean(balanced)}
 
 
-def _error(truth: np.ndarray, given: np.ndarray) -> dict[str, Any]:
+def _number_figures(truth: np.ndarray, given: np.ndarray) -> dict[str, Any]:
     answered = given != ""
     errors = abs(given[answered].astype(float) - truth[answered].astype(float))
     return {"mean_absolute_error": _mean(errors), "scored": len(truth), "answered": len(errors)}

@@ -1,5 +1,6 @@
 """The annotators on plain arrays, against scikit-learn and against cases worked by hand."""
 
+import doctest
 import pickle
 from itertools import combinations
 
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.model_selection import GridSearchCV, LeaveOneOut
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -19,7 +21,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 from sklearn.utils.estimator_checks import check_estimator
 
-from gpsim import AutoAnnotator, GPAnnotator, InputError, Question, RetrievalAnnotator, SVMAnnotator
+from gpsim import (
+    AutoAnnotator,
+    GPAnnotator,
+    InputError,
+    Question,
+    RetrievalAnnotator,
+    SVMAnnotator,
+    read_questions,
+)
 from gpsim.annotate.folds import draw_folds
 from gpsim.annotate.methods.voting import shares
 from tests import toys
@@ -249,6 +259,46 @@ def test_bad_arguments_are_named():
         SVMAnnotator("cubic").fit(table, answers)
     with pytest.raises(InputError, match="No feature is known"):
         SVMAnnotator().fit(np.ones_like(table), answers)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: Question(3), "name 3"),
+        (lambda: Question("q", ["a", "b"]), "has the kind"),
+        (lambda: Question("q", "single", "sharp"), "labels of the question 'q' are 'sharp'"),
+        (lambda: Question("q", "single", None), "labels of the question 'q' are None"),
+        (lambda: Question("q", "single", ["a"], 1), "ratings of the question 'q' are 1"),
+        (lambda: Question("q", "single", ["a"], ["low"]), "rating 'low'"),
+        (lambda: read_questions(pd.DataFrame()), "given a DataFrame"),
+        (lambda: AutoAnnotator(questions=Question("side")).fit(*mixed()), "list of gpsim.Question"),
+        (lambda: AutoAnnotator(questions="questions.csv").fit(*mixed()), "list of gpsim.Question"),
+        (lambda: AutoAnnotator(families=[[0, 1], [2]]).fit(*mixed()), "Give a dict"),
+        (lambda: AutoAnnotator(families={"shape": 1.5}).fit(*mixed()), "family 'shape'"),
+        (lambda: AutoAnnotator(random_state="1").fit(*mixed()), "random_state is '1'"),
+        (lambda: GPAnnotator(population=None).fit(*mixed()), "population"),
+        (lambda: RetrievalAnnotator("no").fit(*mixed()), "select is 'no'"),
+        (lambda: SVMAnnotator(None).fit(*mixed()), "svm-rbf"),
+        (lambda: SVMAnnotator().fit(column(0, 1), [["gas", "fat"], ["gas"]]), "';' between several labels"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
+
+
+def test_what_was_learned_needs_a_fit():
+    for annotator, name in (RetrievalAnnotator(), "selected_"), (GPAnnotator(), "formulas_"):
+        with pytest.raises(NotFittedError):
+            getattr(annotator, name)
+
+
+@pytest.mark.parametrize(
+    "public", [AutoAnnotator, GPAnnotator, RetrievalAnnotator, SVMAnnotator, Question, read_questions]
+)
+def test_the_docstrings_example_holds(public):
+    (example,) = (test for test in doctest.DocTestFinder().find(public) if test.examples)
+    assert doctest.DocTestRunner().run(example).failed == 0
 
 
 def test_gp_finds_each_questions_family():

@@ -1,6 +1,7 @@
 """Extremely randomised trees (Geurts et al., 2006), as the weight that they give each training case.
 
 Trees are grown with the queries in them and are never kept, so a model needs only the cases and a seed.
+A stored model therefore grows its trees again: any change to a draw or a cut changes its answers.
 """
 
 from collections.abc import Callable
@@ -22,7 +23,10 @@ LEAF = 2  # Cases, at least.
 def neighbourhoods(
     table: np.ndarray, targets: np.ndarray, queries: np.ndarray, chances: np.ndarray, seed: int
 ) -> np.ndarray:
-    """(query, case): the case's mean share of the query's leaf. `chances` are the features' to be drawn."""
+    """Return each case's mean share of each query's leaf, as (query, case).
+
+    `chances` has each feature's probability of being drawn for a tree.
+    """
     random = np.random.default_rng(seed)
     columns = random.choice(len(chances), (TREES, DRAWN), p=chances).astype(np.uint32)
     both = np.ascontiguousarray(np.vstack([table, queries]), np.float32)
@@ -33,10 +37,17 @@ def neighbourhoods(
 def _grow(
     both: np.ndarray, targets: np.ndarray, columns: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """`both` has the training cases and then the queries. A node is a range of each in `order`."""
+    """Grow a tree on each row of `columns`, and return the sum of the cases' shares of the queries' leaves.
+
+    `both` has the training cases and then the queries. A node is two ranges of `order`: its cases are
+    low:high, and its queries are first:last.
+    """
     n_cases, n_all = len(targets), len(both)
-    weights, drawn = zeros((n_all - n_cases, n_cases), np.float64), empty((n_all, DRAWN), np.float32)
-    order, cuts, gains = empty(n_all, np.uint32), empty(DRAWN, np.float32), empty(DRAWN, np.float32)
+    weights = zeros((n_all - n_cases, n_cases), np.float64)
+    drawn = empty((n_all, DRAWN), np.float32)
+    order = empty(n_all, np.uint32)
+    cuts = empty(DRAWN, np.float32)
+    gains = empty(DRAWN, np.float32)
     for tree in range(len(columns)):
         for row in range(n_all):
             order[row] = row
@@ -45,10 +56,13 @@ def _grow(
         nodes = [(0, n_cases, n_cases, n_all)]
         while len(nodes):
             low, high, first, last = nodes.pop()
-            size, best = high - low, -1
+            size = high - low
+            best = -1
             # Nodes without queries are grown too, or an answer would depend on the other queries.
             if size >= 2 * LEAF:
-                a, b = order[low + int(random.random() * size)], order[low + int(random.random() * size)]
+                # Each feature is cut somewhere between the values of two random cases.
+                a = order[low + int(random.random() * size)]
+                b = order[low + int(random.random() * size)]
                 share = np.float32(random.random())
                 for f in range(DRAWN):
                     cuts[f] = drawn[a, f] + share * (drawn[b, f] - drawn[a, f])
@@ -70,28 +84,31 @@ def _grow(
 def _fill_gains(
     code: Code, drawn: Any, cuts: Any, order: Any, low: Any, high: Any, targets: Any, width: Any, out: Any
 ) -> None:
-    """How far each feature's cut lowers the mean squared error of the cases order[low:high].
+    """Write to `out` how far each feature's cut lowers the mean squared error of the cases order[low:high].
 
     That is Σ (left − mean · count)² / (count · (size − count)) over the targets, where `count` cases lie left
     of the cut and their values add up to `left`. It is 0 where a side is too small for a leaf.
     """
-    limits, zero = code.read(cuts, I64(0), DRAWN), ir.VectorType(F32, DRAWN)(None)
+    limits = code.read(cuts, I64(0), DRAWN)
+    zero = ir.VectorType(F32, DRAWN)(None)
 
     def case(at: Any) -> Any:
         return code.zext(code.load(code.gep(order, [at])), I64)
 
     def sums(value_of: Callable[[Any], Any]) -> tuple[Any, Any]:
-        """Of the cases left of each cut, and of all."""
+        """Return the sum of a value over the cases left of each cut, and over all cases."""
         left, total = code.variable(zero), code.variable(F32(0))
         with cgutils.for_range_slice(code.builder, low, high, I64(1)) as (at, _):
-            value, own = value_of(case(at)), code.read(drawn, code.mul(case(at), I64(DRAWN)), DRAWN)
+            value = value_of(case(at))
+            features = code.read(drawn, code.mul(case(at), I64(DRAWN)), DRAWN)
             more = code.fadd(code.load(left), code.splat(value, DRAWN))
-            code.store(code.select(code.fcmp_ordered("<=", own, limits), more, code.load(left)), left)
+            code.store(code.select(code.fcmp_ordered("<=", features, limits), more, code.load(left)), left)
             code.store(code.fadd(code.load(total), value), total)
         return code.load(left), code.splat(code.load(total), DRAWN)
 
     counts, size = sums(lambda _: F32(1))
-    others, gains = code.fsub(size, counts), code.variable(zero)
+    others = code.fsub(size, counts)
+    gains = code.variable(zero)
     with cgutils.for_range(code.builder, width) as loop:
 
         def target(row: Any) -> Any:
@@ -108,7 +125,7 @@ def _fill_gains(
 
 @inner
 def _best(gains: np.ndarray, start: int) -> int:
-    """The feature that gains most of those tried from `start` on, or -1 if none of all gains anything."""
+    """Return the feature that gains most of those tried from `start` on, or -1 if none at all gains."""
     best, most = -1, np.float32(0)
     for step in range(DRAWN):
         if step >= TRIED * DRAWN and best >= 0:
@@ -121,7 +138,8 @@ def _best(gains: np.ndarray, start: int) -> int:
 
 @inner
 def _partition(drawn: np.ndarray, f: int, cut: float, order: np.ndarray, low: int, high: int) -> int:
-    """Move the rows left of the cut to the front. A branch would be mispredicted half the time."""
+    """Move the rows left of the cut to the front, and return where the others begin."""
+    # A branch here would be mispredicted half the time.
     for i in range(low, high):
         row = order[i]
         is_left = drawn[row, f] <= cut

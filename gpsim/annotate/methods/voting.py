@@ -10,7 +10,8 @@ LANES = 256  # Features at a time, so that a query's distances stay in cache.
 
 
 def vote(squared: np.ndarray, target: Target, k: int) -> Verdict:
-    """By squared distances (query, row). A row at an infinite or NaN distance has no say."""
+    """Let the k nearest rows vote, by squared distances (query, row). One at infinity or NaN has no say."""
+    # One constant feature adds nothing to the distances.
     queries, references = (np.zeros((count, 1), np.float32) for count in squared.shape)
     with np.errstate(over="ignore"):
         base = np.ascontiguousarray(np.where(np.isnan(squared), np.inf, squared), np.float32)
@@ -19,7 +20,7 @@ def vote(squared: np.ndarray, target: Target, k: int) -> Verdict:
 
 
 def leading(scores: np.ndarray) -> np.ndarray:
-    """A mask of the labels, on axis 1, that share the most votes. With no votes, none does."""
+    """Return a mask of the labels, on axis 1, that share the most votes. With no votes, none does."""
     return scores >= scores.max(axis=1, keepdims=True) - TOLERANCE
 
 
@@ -27,7 +28,9 @@ def leading(scores: np.ndarray) -> np.ndarray:
 def shares(
     base: np.ndarray, queries: np.ndarray, references: np.ndarray, values: np.ndarray, k: int
 ) -> np.ndarray:
-    """The weighted mean of `values` (query, label, feature), were each feature added to the squared `base`.
+    """Return the voters' mean of `values` as (query, label, feature), were each feature added to `base`.
+
+    `base` has squared distances (query, reference).
 
     The k nearest have the weight c · s₁ / sᵢ, of which c · s₁ cancels in a share. Those at distance 0 decide
     alone, and of equally distant references the earlier is nearer. With no voter the result is NaN.
@@ -39,16 +42,25 @@ def shares(
     for start in range(0, n_features, LANES):
         width = min(LANES, n_features - start)
         block = np.ascontiguousarray(references[:, start : start + width])
-        squared, best = empty(block.shape, np.float32), empty((k, width), np.float32)
-        carry, room = empty(width, np.float32), empty(width, np.float32)
-        votes, total = empty((values.shape[1], width), np.float64), empty(width, np.float64)
+        squared = empty(block.shape, np.float32)
+        best = empty((k, width), np.float32)  # The k least squared distances, in order.
+        carry = empty(width, np.float32)  # A distance on its way through `best`, and later a voter's weight.
+        room = empty(width, np.float32)
+        votes = empty((values.shape[1], width), np.float64)
+        total = empty(width, np.float64)
         for i in range(len(queries)):
-            query, first, last = queries[i, start : start + width], best[0], best[k - 1]
-            best[:], room[:], votes[:], total[:] = far, zero, 0, 0
+            query = queries[i, start : start + width]
+            first, last = best[0], best[k - 1]
+            best[:] = far
+            room[:] = zero
+            votes[:] = 0
+            total[:] = 0
             for j in range(n_references):
-                row, own, offset = squared[j], block[j], base[i, j]
+                row = squared[j]
+                reference = block[j]
+                offset = base[i, j]
                 for f in range(width):
-                    row[f] = carry[f] = offset + (query[f] - own[f]) * (query[f] - own[f])
+                    row[f] = carry[f] = offset + (query[f] - reference[f]) * (query[f] - reference[f])
                 for rank in range(k):
                     kept = best[rank]
                     for f in range(width):
@@ -69,11 +81,13 @@ def shares(
                     total[f] += carry[f]
                 for label in range(len(votes)):
                     if values[j, label]:
-                        tally, value = votes[label], values[j, label]
+                        tally = votes[label]
+                        value = values[j, label]
                         for f in range(width):
                             tally[f] += value * carry[f]
             for label in range(len(votes)):
-                tally, out = votes[label], result[i, label, start : start + width]
+                tally = votes[label]
+                out = result[i, label, start : start + width]
                 for f in range(width):
                     out[f] = tally[f] / total[f]
     return result
