@@ -12,10 +12,10 @@ from scipy.spatial.distance import cdist
 from descriptors import InputError
 from descriptors.arrays import State
 from descriptors.fitted import standard
-from gpsim.annotate import methods
 from gpsim.annotate.answers import TRAINED
 from gpsim.annotate.methods.method import Method, Pairs, Target, Verdict
 from gpsim.annotate.questions import SEPARATOR, Question, format_number
+from gpsim.annotate.registry import METHODS
 from gpsim.annotate.settings import AnnotationSettings
 from gpsim.core.limits import require_memory
 from gpsim.core.threads import one_blas_thread, spans
@@ -132,7 +132,7 @@ class Learned:
 
 def method_of(settings: AnnotationSettings) -> Method:
     """Return the method that the settings name."""
-    return resolve_name(f"{methods.__name__}.{methods.METHODS[settings.method]}")
+    return resolve_name(f"gpsim.annotate.methods.{METHODS[settings.method]}")
 
 
 def learn(

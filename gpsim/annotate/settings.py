@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from gpsim.annotate.methods import METHODS
+from gpsim.annotate.registry import METHODS
 from gpsim.core.config import Lower, build, read_assignments, read_yaml, separated
 
 FOLDS = 10

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpsim import InputError, Question
 from gpsim.annotate.learning import learn, method_of
-from gpsim.annotate.methods import METHODS
 from gpsim.annotate.methods.method import Method, Pairs, Target
+from gpsim.annotate.registry import METHODS
 from gpsim.annotate.settings import make_settings
 
 N_CASES, N_QUERIES = 60, 40
