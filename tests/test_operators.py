@@ -7,12 +7,15 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from numba import njit
 
 import descriptors
+from descriptors.simd import BLOCK
 from gpsim import Formula, InputError
 from gpsim.formulas import formula as formula_module
 from gpsim.formulas.drawing import tree
 from gpsim.formulas.formula import bind
+from gpsim.formulas.kernel.arithmetic import run_steps
 from gpsim.formulas.kernel.program import compile_trees
 from gpsim.formulas.kernel.ranking import nearest
 from gpsim.formulas.notation import latex, mathml
@@ -24,15 +27,15 @@ PROBES = np.float32([0, 0.25, 0.5, 1, 2, 3])
 DISTANCES = dict(zip("abc", np.float32(list(product(PROBES, repeat=3))).T, strict=True))
 
 # These are not in the table. They stand for the kinds of operator that someone may add to it.
-DECAY = Operator("decay", 1, lambda a: np.exp(-a))
 TRIALS = (
-    DECAY,
+    Operator("decay", 1, lambda a: np.exp(-a)),
     Operator("least", 2, np.minimum),
     Operator("most", 2, np.maximum, commutes=True, associates=True),
     Operator("logarithm", 1, np.log1p, rises_with=(0,)),
     Operator("<>", 2, lambda a, b: np.abs(a - b), precedence=1, commutes=True),
     Operator("^", 2, np.power, precedence=3, rises_with=(0,)),
 )
+TRIALS = tuple(operator for operator in TRIALS if operator.symbol not in SYMBOLS)
 
 
 def over(operators):
@@ -82,6 +85,23 @@ def test_what_is_declared_holds(operator):
     for operands in product(*choices):
         if any(map(np.ndim, operands)):
             assert (np.diff(apply(*operands)) > 0).all()
+
+
+@njit
+def run_all(steps, slots, width):
+    run_steps(steps, 0, len(steps), slots, width)
+
+
+@over(OPERATORS)
+def test_the_kernel_computes_what_numpy_does(operator):
+    a, b = (np.resize(DISTANCES[name], BLOCK) for name in "bc")  # These hold every pair of probes.
+    formula = Formula((operator, *"ab"[: operator.arity]))
+    trees, _ = bind([formula], ["a", "b"])
+    program = compile_trees(trees, 2)
+    slots = np.zeros((program.n_slots, BLOCK), np.float32)
+    slots[:2] = a, b
+    run_all(program.steps, slots.ravel(), BLOCK)
+    np.testing.assert_allclose(slots[program.roots[0]], formula({"a": a, "b": b}), rtol=1e-6)
 
 
 @over(OPERATORS)
@@ -160,7 +180,7 @@ def test_a_call_needs_its_number_of_operands(text):
 
 
 def test_a_new_operator_leaves_a_descriptor_of_its_name_readable():
-    assert Formula.parse("least + decay(decay)").nodes == (ADD, "least", DECAY, "decay")
+    assert Formula.parse("least + decay(decay)").nodes == (ADD, "least", SYMBOLS["decay"], "decay")
 
 
 def test_maths_keeps_the_brackets_that_matter():

@@ -1,1 +1,1 @@
-"""Compiled code. It takes arrays and knows nothing of labels, files or settings."""
+"""The kernel is compiled code. It takes arrays and knows nothing of labels, files or settings."""

@@ -1,4 +1,4 @@
-"""The operator table as vector code, and the running of a program's steps."""
+"""The operator table becomes vector code here, which runs a program's steps."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +12,7 @@ from gpsim.formulas.operators import OPERATORS
 
 
 class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
-    """Stands in for an array, so that calling a NumPy function on it emits that function's code."""
+    """This stands in for an array, so that calling a NumPy function on it emits that function's code."""
 
     def __init__(self, code: Code, vector: Any) -> None:
         self.code, self.vector = code, vector

@@ -7,7 +7,7 @@ from descriptors.jit import empty, jit, zeros
 
 @jit
 def commonest(rows: np.ndarray, n_classes: int) -> np.ndarray:
-    """Each row's most frequent code. A tie goes to the one that comes first."""
+    """Return each row's most frequent code. A tie goes to the one that comes first."""
     found, counts = empty(len(rows), np.int64), zeros(n_classes, np.int64)
     for i in range(len(rows)):
         for rank in range(rows.shape[1]):

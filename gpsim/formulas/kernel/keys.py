@@ -1,4 +1,4 @@
-"""Vector passes over the keys of one row.
+"""These are the vector passes over the keys of one row.
 
 A value's key is its bits, moved up over the unused sign, with a tag in the lowest bit. Keys order as
 the values do, infinity and NaN come last, and the tag breaks ties.
@@ -25,7 +25,7 @@ def _keys(code: Code, slots: Any, start: Any, tags: Any, at: Any, lanes: int = B
 
 @instruction()
 def lane_minima(code: Code, slots: Any, start: Any, tags: Any, length: Any, out: Any) -> None:
-    """The smallest key in each lane, over the first `length` values of the row at `start`."""
+    """Write the smallest key of each lane to `out`, over `length` values of the row at `start`."""
     least = code.variable(code.splat(I32(-1)))
     with code.blocks(length) as at:
         code.store(code.llvm("umin", code.load(least), _keys(code, slots, start, tags, at)), least)
@@ -53,7 +53,7 @@ def compress(code: Code, slots: Any, start: Any, tags: Any, length: Any, limit: 
 
 
 def _permute(code: Code, keys: Any, mask: Any) -> Any:
-    """LLVM folds these picks into one shuffle."""
+    """Move the lanes that `mask` sets to the front. LLVM folds these picks into one shuffle."""
     table = code.context.insert_const_bytes(code.module, PACKINGS, name="packings")
     order, packed = code.zext(code.read(table, code.mul(mask, I64(8)), 8), keys.type), keys
     for lane in map(I32, range(8)):
@@ -64,7 +64,7 @@ def _permute(code: Code, keys: Any, mask: Any) -> Any:
 
 @instruction()
 def add_tags(code: Code, keys: Any, length: Any, totals: Any, start: Any) -> None:
-    """totals[start:] += keys & 1, for the blocks that hold the first `length` keys."""
+    """Add each key's tag to totals[start:], for the blocks that hold the first `length` keys."""
     with code.blocks(length) as at:
         place, tags = code.add(start, at), code.and_(code.read(keys, at), code.splat(I32(1)))
         code.write(totals, place, code.add(code.read(totals, place), tags))

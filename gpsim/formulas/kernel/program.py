@@ -1,4 +1,4 @@
-"""Many trees compiled into one straight-line program, in which a shared subtree is computed once."""
+"""Many trees are compiled into one straight-line program, in which a shared subtree is computed once."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ COMMUTES = np.array([operator.commutes for operator in OPERATORS])
 
 
 class Program(NamedTuple):
-    """Steps over numbered slots, each a row of values. The first slots hold the leaves."""
+    """A program is steps over numbered slots, each a row of values. The first slots hold the leaves."""
 
     steps: np.ndarray  # Rows of (operator, result slot, operand slot, operand slot).
     ends: np.ndarray  # Tree t is ready once the steps before ends[t] have run,
@@ -22,16 +22,18 @@ class Program(NamedTuple):
 
 
 def flatten(trees: Sequence[Tree]) -> tuple[np.ndarray, np.ndarray]:
-    """All nodes in one array, and where each tree starts."""
+    """Return all nodes in one array, and where each tree starts."""
     return unpack("".join(trees)), np.fromiter(map(len, ["", *trees]), np.int64).cumsum()
 
 
 def compile_trees(trees: Sequence[Tree], n_leaves: int) -> Program:
+    """Return the program that computes these trees."""
     return Program(*_allocate(*_share(*flatten(trees), n_leaves), n_leaves))
 
 
 @jit
 def heights(nodes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Return the height of each tree that `flatten` laid out."""
     result = empty(len(starts) - 1, np.int64)
     stack = empty(len(nodes), np.int64)
     for tree in range(len(result)):
@@ -50,7 +52,7 @@ def heights(nodes: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 @jit
 def _share(nodes: np.ndarray, starts: np.ndarray, n_leaves: int) -> tuple[np.ndarray, ...]:
-    """A step for each distinct subtree. Values are numbered: the leaves, then one per step."""
+    """Make a step for each distinct subtree. Values are numbered: the leaves, then one per step."""
     steps = empty((len(nodes), 4), np.int64)
     ends, roots = empty(len(starts) - 1, np.int64), empty(len(starts) - 1, np.int64)
     stack = empty(len(nodes), np.int64)

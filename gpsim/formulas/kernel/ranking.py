@@ -20,7 +20,7 @@ MARGIN = 1.2  # A limit aims this far past the depth, so that about one in fifte
 def count_hits(
     program: Program, distances: np.ndarray, queries: np.ndarray, references: np.ndarray, depths: np.ndarray
 ) -> np.ndarray:
-    """For each tree and rank, how many queries have a reference of their own label there.
+    """Return, for each tree and rank, how many queries have a reference of their own label there.
 
     `queries` and `references` have a row of label codes and a row of group codes. No row is sorted
     whole: a sample gives a limit a little past rank `depth`, and only the keys under it are sorted.
@@ -60,7 +60,7 @@ def count_hits(
 
 @inner
 def _plan_sample(depth: int, n_references: int) -> tuple[int, int]:
-    """How many values to take lane minima of, and which of those, sorted, should just pass `depth`."""
+    """Return how many values to take lane minima of, and which of those, sorted, should just pass `depth`."""
     sample = min(max(1, round(0.9 * n_references / depth)) * BLOCK, n_references)
     share = min(1.0, MARGIN * depth / n_references)
     lanes_under = min(BLOCK, sample) * (1 - (1 - share) ** max(1, sample / BLOCK))
@@ -69,7 +69,7 @@ def _plan_sample(depth: int, n_references: int) -> tuple[int, int]:
 
 @jit
 def nearest(program: Program, distances: np.ndarray, k: int) -> np.ndarray:
-    """The k nearest references, shaped (query, tree, rank). Ties go to the earlier, among NaN too."""
+    """Return the k nearest references, shaped (query, tree, rank). Ties go to the earlier, among NaN too."""
     steps, ends, roots, n_slots = program
     _, n_queries, n_references = distances.shape
     width = _padded(n_references)

@@ -1,4 +1,4 @@
-"""Bitonic sorting of unsigned 32-bit keys: no branch depends on the data."""
+"""Unsigned 32-bit keys are sorted by a bitonic network, in which no branch depends on the data."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -74,7 +74,10 @@ def _exchange(code: Code, keys: Any, low: Any, high: Any) -> None:
 
 @instruction()
 def _exchange_mirrored(code: Code, keys: Any, low: Any, high: Any) -> None:
-    """The same with block `high` turned round. It stays so: a bitonic block is bitonic backwards too."""
+    """Do as `_exchange` with block `high` turned round.
+
+    It stays so: a bitonic block is bitonic backwards too.
+    """
     _order(code, keys, low, high, LANES[::-1])
 
 
