@@ -69,6 +69,13 @@ class Case:
         given = self.lesion or self.box, self.lesion, self.liver, self.vessels
         return {part for part, it in zip(("lesion", "lesions", "liver", "vessels"), given, strict=True) if it}
 
+    @property
+    def reads_a_map(self) -> bool:
+        """Whether the lesions are only some of a file's values, which this case's file may lack."""
+        masks = self.masks("lesion")
+        is_chosen = bool(self.lesion_label) or any(mask.choice for mask in masks)
+        return bool(masks) and (is_chosen or masks == self.masks("liver"))
+
     def files(self) -> list[Path]:
         """Every file that reading the case opens."""
         return [file for path in self.paths.values() for file in files_of(path)]

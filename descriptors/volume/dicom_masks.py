@@ -11,6 +11,7 @@ from pydicom import Dataset
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from descriptors import InputError
+from descriptors.volume.contours import filled_plane
 from descriptors.volume.dicom import File, Frame, decode, frames_of, parsing, read_files
 from descriptors.volume.grids import SLICE_TOLERANCE, TOLERANCE, Grid
 from descriptors.volume.regions import Region, cropped, union
@@ -19,17 +20,14 @@ from descriptors.volume.series import read_stack
 from descriptors.volume.stored import damaged
 
 _BACKGROUND = "125040"  # DICOM's code for it.
-_CLOSED = "CLOSED_PLANAR", "CLOSEDPLANAR_XOR"
-_ON_CENTRE = 0.02  # Of a voxel. Outlines through voxel centres are stored as rounded millimetres.
+_XOR = "CLOSEDPLANAR_XOR"
+_CLOSED = "CLOSED_PLANAR", _XOR
 
 
 def dicom_segments(path: Path, scan: Grid, uids: frozenset[str]) -> list[Segment]:
     """Return the segments of a SEG or RTSTRUCT file, which may be in a folder, or of a series of labels."""
     files = read_files(path)
-    with parsing(path):
-        masks = [file for file in files if file.data.get("Modality") in ("SEG", "RTSTRUCT")]
-        # Some tools save a plain series of labels under the modality SEG.
-        masks = [file for file in masks if "SegmentSequence" in file.data or "PixelData" not in file.data]
+    masks = _segmentations(path, files)
     if not masks:
         return label_map_segments(path, read_stack(path, files), scan)
     if len(masks) > 1:
@@ -37,15 +35,36 @@ def dicom_segments(path: Path, scan: Grid, uids: frozenset[str]) -> list[Segment
         raise InputError(f"{path} holds {len(masks)} segmentations ({names}). Name the file that is meant.")
     (file,) = masks
     with parsing(file.path):
-        if file.data.Modality == "SEG":
-            return _seg_segments(file, scan)
-        return _structures(file, scan, uids)
+        is_seg = file.data.Modality == "SEG"
+        if is_seg and "PixelData" not in file.data:
+            raise damaged(file.path, "it has no frames")
+        if not is_seg and not _has_all_contours(file):
+            raise damaged(file.path, "it ends before its contours do")
+        references = _references(file.data)
+        if uids and references and not uids & references:
+            raise InputError(
+                f"{file.path} was drawn on another scan: it names neither this one's series nor its frame of "
+                "reference. Give the scan that it belongs to."
+            )
+        return _seg_segments(file, scan) if is_seg else _structures(file, scan)
+
+
+def referenced_uids(path: Path) -> set[str]:
+    """Return the UIDs of what the SEG or RTSTRUCT in this file or folder was drawn on."""
+    masks = _segmentations(path, read_files(path))
+    with parsing(path):
+        return {uid for file in masks for uid in _references(file.data)}
+
+
+def _segmentations(path: Path, files: Sequence[File]) -> list[File]:
+    with parsing(path):
+        masks = [file for file in files if file.data.get("Modality") in ("SEG", "RTSTRUCT")]
+        # Some tools save a plain series of labels under the modality SEG.
+        return [file for file in masks if "SegmentSequence" in file.data or "PixelData" not in file.data]
 
 
 def _seg_segments(file: File, scan: Grid) -> list[Segment]:
     data = file.data
-    if "PixelData" not in data:
-        raise damaged(file.path, "it has no frames")
     frames = frames_of(file)
     if any(frame.position is None or frame.pixel_spacing is None for frame in frames):
         raise InputError(f"The frames of {file.path} do not say where they lie. Export it with its geometry.")
@@ -121,16 +140,8 @@ def _check_thickness(file: File, frames: Sequence[Frame], scan: Grid) -> None:
         raise misplaced(file.path, f"has slices that are {gaps.min():.3g} mm apart, unlike its scan", scan)
 
 
-def _structures(file: File, scan: Grid, uids: frozenset[str]) -> list[Segment]:
+def _structures(file: File, scan: Grid) -> list[Segment]:
     data = file.data
-    if not _has_all_contours(file):
-        raise damaged(file.path, "it ends before its contours do")
-    references = _references(data)
-    if uids and references and not uids & references:
-        raise InputError(
-            f"{file.path} was drawn on another scan: it names neither this one's series nor its frame of "
-            "reference. Give the scan that it belongs to."
-        )
     contours = defaultdict(list)
     for item in data.ROIContourSequence:
         for contour in item.get("ContourSequence") or []:
@@ -155,8 +166,11 @@ def _has_all_contours(file: File) -> bool:
 
 
 def _references(data: Dataset) -> set[str]:
-    """Return the UIDs of the frames of reference and of the series that a structure set names."""
-    uids = {item.get("ReferencedFrameOfReferenceUID") for item in data.StructureSetROISequence}
+    """Return the UIDs of the series and the frames of reference that a SEG or an RTSTRUCT was drawn on."""
+    uids = {item.get("ReferencedFrameOfReferenceUID") for item in data.get("StructureSetROISequence") or []}
+    if data.Modality == "SEG":
+        uids.add(data.get("FrameOfReferenceUID"))
+        uids |= {series.get("SeriesInstanceUID") for series in data.get("ReferencedSeriesSequence") or []}
     for item in data.get("ReferencedFrameOfReferenceSequence") or []:
         for study in item.get("RTReferencedStudySequence") or []:
             uids |= {
@@ -166,7 +180,7 @@ def _references(data: Dataset) -> set[str]:
 
 
 def _filled(path: Path, name: str, contours: Sequence[Dataset], scan: Grid) -> Region:
-    """Return the voxels whose centres are within or on the contours. A contour within another is a hole."""
+    """Return the voxels whose centres are within or on the contours."""
     turned = scan.turned()
     with parsing(path):
         outlines = [
@@ -185,28 +199,12 @@ def _filled(path: Path, name: str, contours: Sequence[Dataset], scan: Grid) -> R
     if len(by_slice) > 2 and np.diff(sorted(by_slice)).min() > 1:
         raise misplaced(path, f"has contours of {name!r} on no two neighbouring slices of its scan", scan)
 
+    is_xor = any(contour.ContourGeometricType == _XOR for contour in contours)
     parts = []
     for level, polygons in by_slice.items():
-        plane = _filled_plane(polygons, np.delete(turned.shape, axis))
+        plane = filled_plane(polygons, np.delete(turned.shape, axis), is_xor)
         if plane.any():
             parts.append(cropped(np.expand_dims(plane, axis), np.insert([0, 0], axis, level)))
     if not parts:
         raise InputError(f"In {path}, {name!r} is too small to hold a voxel. Choose other structures.")
     return inside(path, union(parts), scan)
-
-
-def _filled_plane(polygons: Sequence[np.ndarray], shape: np.ndarray) -> np.ndarray:
-    from skimage.measure import grid_points_in_poly
-
-    enclosed, on_outline = np.zeros((2, *shape), bool)
-    for polygon in polygons:
-        polygon = np.where(np.abs(polygon - np.rint(polygon)) < _ON_CENTRE, np.rint(polygon), polygon)
-        low = np.ceil(polygon.min(axis=0)).astype(int).clip(0, shape)
-        high = (np.floor(polygon.max(axis=0)).astype(int) + 1).clip(low, shape)
-        if (low < high).all():
-            box = tuple(map(slice, low, high))
-            # The answer is 0 outside, 1 inside, 2 on a vertex and 3 on an edge.
-            places = grid_points_in_poly(tuple(high - low), polygon - low, binarize=False)
-            enclosed[box] ^= places == 1
-            on_outline[box] |= places > 1
-    return enclosed | on_outline

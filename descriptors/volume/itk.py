@@ -14,7 +14,7 @@ import numpy as np
 from descriptors import InputError
 from descriptors.volume import packed
 from descriptors.volume.grids import Grid
-from descriptors.volume.stored import Label, Volume, check_size, damaged, too_large, unspaced
+from descriptors.volume.stored import Label, Volume, check_size, damaged, unspaced
 
 NIFTI, NRRD, META = "NiftiImageIO", "NrrdImageIO", "MetaImageIO"
 
@@ -68,15 +68,24 @@ def read(path: Path, kind: str) -> Volume:
             check_size(path, size, 1 if labels else layers)
             grid = _grid(reader).scaled(_unit(path, header))
             packed.check_sum(path, header, 16 * layers * math.prod(size))
-            image = reader.Execute()
-    except RuntimeError as error:
-        # MetaImage's "Reason" is only whatever system error came last.
-        lines = [line for line in str(error).strip().splitlines() if not line.startswith("Reason:")]
-        if re.search("bad_alloc|allocate memory", str(error)):
-            raise too_large(path) from None
-        raise damaged(path, re.sub(r".*\(0x\w+\): ", "", lines[-1]).strip()[-200:]) from None
+            image = _voxels(path, reader)
+    except RuntimeError:
+        raise damaged(path, "its header cannot be read, or its data cannot be found") from None
     shape = grid.shape if layers == 1 else (*grid.shape, layers)
     return Volume(sitk.GetArrayFromImage(image).reshape(shape), grid, labels)
+
+
+def _voxels(path: Path, reader: Any) -> Any:
+    import SimpleITK as sitk
+
+    try:
+        return reader.Execute()
+    except RuntimeError:
+        # ITK has one type of error. If memory was the cause, asking for as much raises MemoryError.
+        width = sitk.Image([1, 1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+        copies = 2  # It may unpack or reorder the voxels.
+        np.empty(copies * width * reader.GetNumberOfComponents() * math.prod(reader.GetSize()), np.uint8)
+        raise damaged(path, "its voxels cannot be read as its header describes them") from None
 
 
 def _grid(reader: Any) -> Grid:

@@ -11,7 +11,7 @@ from descriptors.volume.case import Case, Mask
 from descriptors.volume.grids import Grid
 from descriptors.volume.reading import read_segments
 from descriptors.volume.regions import Region, cropped, painted, pieces, sizes, union
-from descriptors.volume.segments import Segment, choose, listed
+from descriptors.volume.segments import Segment, choose, lacking, listed
 
 _APART = 10  # Millimetres. Pieces with a wider gap between them are not of one lesion.
 
@@ -33,7 +33,7 @@ class MaskReader:
         """Return the region of each part that has a mask. The box points at the chosen lesion."""
         regions = {role: self._whole(role) for role in ("liver", "vessels") if self.case.masks(role)}
         if self.case.lesion:
-            regions["lesions"], regions["lesion"] = self._lesions(regions.get("liver"), box)
+            regions |= self._lesions(regions, box)
         for role, part in ("lesion", "lesions"), ("vessels", "vessels"):
             if "liver" in regions and part in regions:
                 self._check_order(regions["liver"], role, regions[part])
@@ -49,8 +49,13 @@ class MaskReader:
         masks, regions, kinds, contents = self.case.masks(role), [], set(), []
         for mask in masks:
             held, chosen = self._read(mask)
+            if not chosen:
+                raise lacking(mask, mask.choice, held)
             if not mask.choice and (doubt := plausibility.doubt_whole(role, chosen, self.grid)):
                 raise _refusal(mask, role, doubt, held)
+            is_shared = any(mask.path == other.path for other in self.case.masks("lesion"))
+            if role == "vessels" and is_shared and not mask.choice and len(chosen) > 1:
+                raise _refusal(mask, role, "it holds the lesions too", held)
             regions += [segment.region for segment in chosen]
             # A value may be mistaken for another, but whoever writes a name means it.
             kinds |= {
@@ -75,27 +80,54 @@ class MaskReader:
                 "and that the liver's mask is the whole organ."
             )
 
-    def _lesions(self, liver: Region | None, box: Region | None) -> tuple[Region, Region]:
-        """Return all lesions, numbered, and the chosen one."""
-        masks, label = self.case.masks("lesion"), self.case.lesion_label
+    def _lesions(self, organs: dict[str, Region], box: Region | None) -> dict[str, Region]:
+        """Return all `lesions`, numbered, and the chosen `lesion`, or neither if the case has none."""
+        masks, label, liver = self.case.masks("lesion"), self.case.lesion_label, organs.get("liver")
         segments, are_joined = [], len(masks) > 1
         for mask in masks:
             held, chosen = self._read(mask)
+            if self._is_free_of_lesions(mask, held, chosen, organs):
+                continue
+            if not chosen:
+                raise lacking(mask, mask.choice, held)
             if label and len(masks) == 1:
                 _labelled(masks, chosen, label)  # A label that is missing is the first thing to say.
             meant = chosen if mask.choice else self._without_organs(mask, held, chosen, liver)
             are_joined |= bool(mask.choice) or meant != chosen
             segments += meant
 
+        if not segments:
+            if box:
+                raise _none_in_box(masks)
+            return {}
         if len(segments) > 1 and not are_joined:
             lesions = self._numbered(masks[0], segments)
         else:
             joined = union([segment.region for segment in segments])
             if label and not are_joined:  # The label asks for the whole of a binary mask as one lesion.
-                return Region(joined.corner, joined.mask.view(np.uint8)), joined
+                return {"lesions": Region(joined.corner, joined.mask.view(np.uint8)), "lesion": joined}
             lesions = Region(joined.corner, pieces(joined.mask))
         labelled = _labelled(masks, segments, label) if label else None
-        return lesions, self._chosen(lesions, labelled, box)
+        return {"lesions": lesions, "lesion": self._chosen(lesions, labelled, box)}
+
+    def _is_free_of_lesions(
+        self, mask: Mask, held: list[Segment], chosen: list[Segment], organs: dict[str, Region]
+    ) -> bool:
+        """Tell whether a file marks only the case's liver and vessels, as a healthy case's map does."""
+        label = self.case.lesion_label
+        if mask.choice:
+            is_absent = not chosen
+        elif label:
+            is_absent = all(segment.value != label for segment in chosen)
+        else:
+            is_liver_too = self.case.masks("liver") == (mask,)
+            return is_liver_too and len(chosen) == 1 and plausibility.may_be_liver(chosen[0], self.grid)
+        # Any other segment may be the lesion, under a value that was mistyped.
+        return is_absent and all(
+            any(plausibility.is_same(segment.region, organ) for organ in organs.values())
+            for segment in held
+            if segment.draw
+        )
 
     def _chosen(self, lesions: Region, labelled: Region | None, box: Region | None) -> Region:
         """Return the lesion that has the label, else the one most within the box, else the largest."""
@@ -108,10 +140,7 @@ class MaskReader:
             boxed = sizes(lesions.within(box.corner, box.end))
             counts = boxed * (counts[: len(boxed)] > 0)
         if not counts.any():
-            raise InputError(
-                f"The mask {_cell(self.case.masks('lesion'))} has no lesion inside the box. "
-                "Correct one, or give only one."
-            )
+            raise _none_in_box(self.case.masks("lesion"))
         return cropped(lesions.mask == counts.argmax(), lesions.corner)
 
     def _without_organs(
@@ -139,16 +168,16 @@ class MaskReader:
         if len(segments) == 1:
             raise InputError(
                 f"{mask} is given as both the liver and the lesions, but holds only {listed(segments)}. "
-                "Leave one of the two cells empty."
+                "That may be either, so leave one of the two cells empty."
             )
         organ, tumours = sorted(segments, key=lambda one: (plausibility.kind(one) != "liver", one.value))
         if plausibility.kind(tumours) not in ("lesion", ""):
             doubt = f"segment {tumours} is no lesion by its name"
         elif self.case.lesion_label == organ.value:
             doubt = f"its lesion_label {organ} would be the liver"
-        elif plausibility.is_swapped(organ.region, tumours.region, self.grid):
+        elif plausibility.is_reversed(organ, tumours, self.grid):
             doubt = f"segment {organ} lies within {tumours}, and not the other way round"
-        else:
+        elif not (doubt := plausibility.doubt_tree(tumours, self.grid)):
             return tumours
         raise _refusal(mask, "lesion", doubt, segments)
 
@@ -189,9 +218,13 @@ def _labelled(masks: Sequence[Mask], segments: Sequence[Segment], label: int) ->
         cause = f"{len(labelled)} segments with the" if labelled else "no"
         raise InputError(
             f"The mask {_cell(masks)} has {cause} lesion_label {label}. "
-            f"Choose from {', '.join(map(str, segments[:20]))}."
+            f"It holds {listed(segments)}. Correct the label, or leave both out if there is no lesion."
         )
     return labelled[0].region
+
+
+def _none_in_box(masks: Sequence[Mask]) -> InputError:
+    return InputError(f"The mask {_cell(masks)} has no lesion inside the box. Correct one, or give only one.")
 
 
 def _cell(masks: Sequence[Mask]) -> str:
@@ -201,12 +234,25 @@ def _cell(masks: Sequence[Mask]) -> str:
 def _refusal(
     mask: Mask, role: str, doubt: str, held: list[Segment], likely: Sequence[Segment] = ()
 ) -> InputError:
-    """Say what the file holds, and how to choose from it. The example is a segment that fits the role."""
-    marked = [segment for segment in held if segment.draw]
-    fitting = [segment for segment in marked if plausibility.kind(segment) == role] or likely or marked
-    example = (fitting[0].name or fitting[0].value) if len(fitting) == 1 else "VALUE"
-    what = "lesions alone" if role == "lesion" else f"the {role} alone"
+    """Say what the file holds, and how to choose from it. `likely` are the segments that raised no doubt."""
+    what = "lesions" if role == "lesion" else f"the {role}"
+    if example := _example(role, [segment for segment in held if segment.draw], likely):
+        choice = example.name or example.value
+        remedy = f"Write {mask.path.name}:{choice}, if {example} alone marks {what}."
+    else:
+        remedy = f"Then choose just the values that mark {what}, if any do, as in FILE:VALUE+VALUE."
     return InputError(
-        f"The mask {mask} cannot be {what}: {doubt}. It holds {listed(held)}. Check that the columns are "
-        f"not swapped. Then choose what is meant, as in {mask.path.name}:{example}, and join values with +."
+        f"The mask {mask} cannot be {what} alone: {doubt}. It holds {listed(held)}. "
+        f"Check that the columns are not swapped. {remedy}"
     )
+
+
+def _example(role: str, marked: list[Segment], likely: Sequence[Segment]) -> Segment | None:
+    """Return the one segment that fits the role, if the file leaves no other reading."""
+    kinds = [plausibility.kind(segment) for segment in marked]
+    if len(marked) == 1:
+        return None  # It is the one that was refused.
+    if kinds.count(role) == 1:
+        # A segment of unknown kind may be a part of the lesion, such as its core.
+        return None if role == "lesion" and "" in kinds else marked[kinds.index(role)]
+    return likely[0] if len(marked) == 2 and len(likely) == 1 and "other" not in kinds else None

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from descriptors.volume.grids import Grid
-from descriptors.volume.regions import Region, beside, painted
+from descriptors.volume.regions import Region, beside, cropped, filled, painted, pieces, sizes
 from descriptors.volume.segments import Segment
 
 # Millilitres.
@@ -18,6 +18,9 @@ _SMALL_ORGAN, _LARGE_ORGAN, _LARGEST_LESION = 100, 600, 5000
 _LARGEST = {"liver": 8000, "vessels": 1000}
 
 _ROUND = 0.8  # Of the ellipsoid with the same moments. A large tumour fills more, and a liver or a lung less.
+_BRANCHED = 0.25  # A tree of vessels fills less of it.
+_SHORTEST_TREE, _THICKEST_TREE = 50, 2.5  # Millimetres: its length, and its volume over its surface.
+_LEAST_REMNANT = 0.2  # The share of a liver that its tumours leave, at least.
 _SOFT_TISSUE = -200, 400  # Hounsfield units, with room for fatty and for enhanced livers.
 
 # Shares of a segment's surface that other segments touch.
@@ -81,6 +84,8 @@ def organs(segments: Sequence[Segment], grid: Grid, liver: Region | None) -> dic
         fits_in_liver = liver is not None and segment.region.size < liver.size
         if is_named_organ or (kind(segment) != "lesion" and not fits_in_liver and _is_organ(segment, grid)):
             causes.setdefault(segment, f"segment {segment} has {volume:,.0f} mL and looks like an organ")
+        elif doubt := doubt_tree(segment, grid):
+            causes.setdefault(segment, doubt)
     return causes
 
 
@@ -99,8 +104,55 @@ def _is_organ(segment: Segment, grid: Grid) -> bool:
     areas = np.count_nonzero(segment.region.mask, axis=(1, 2))
     if len(areas) == grid.shape[0] and min(areas[0], areas[-1]) > areas.max() / 4:
         return True  # It goes on beyond both ends of the scan, so its shape tells nothing.
-    ellipsoid = 4 / 3 * np.pi * np.sqrt(np.linalg.det(5 * (np.cov(voxels.T) + np.eye(3) / 12)))
-    return bool(volume > _LARGEST_LESION or len(voxels) / ellipsoid < _ROUND)
+    return bool(volume > _LARGEST_LESION or _fullness(voxels) < _ROUND)
+
+
+def _fullness(voxels: np.ndarray) -> float:
+    """Return the share that rows of voxel indices fill of the ellipsoid with the same moments."""
+    moments = np.cov(voxels.T, bias=True) + np.eye(3) / 12
+    return float(len(voxels) / (4 / 3 * np.pi * np.sqrt(np.linalg.det(5 * moments))))
+
+
+def doubt_tree(segment: Segment, grid: Grid) -> str:
+    """Say that a segment has the shape of vessels, unless it is named as a lesion."""
+    if kind(segment) != "lesion" and _is_tree(segment.region, grid):
+        return f"segment {segment} is long, thin and branched, as vessels are"
+    return ""
+
+
+def _is_tree(region: Region, grid: Grid) -> bool:
+    """Tell whether a region's largest piece is far too long, thin and sparse for a lesion."""
+
+    def may_be(part: Region) -> bool:
+        is_long = (grid.spacing * part.mask.shape).max() >= _SHORTEST_TREE
+        return is_long and part.size < _BRANCHED * part.mask.size
+
+    if not may_be(region):
+        return False
+    numbers = pieces(region.mask)
+    piece = cropped(numbers == sizes(numbers).argmax(), region.corner)
+    if not may_be(piece):
+        return False
+    for axis in range(3):  # A ring or the wall of a cavity is sparse too, until it is filled.
+        for plane in piece.mask.swapaxes(0, axis):
+            plane[:] = filled(plane)
+    faces = [np.count_nonzero(np.diff(np.pad(piece.mask, 1), axis=axis)) for axis in range(3)]
+    voxels = np.argwhere(piece.mask)
+    thickness = len(voxels) / (faces / grid.spacing).sum()  # Tumours that have merged are sparse, but thick.
+    return bool(thickness < _THICKEST_TREE and _fullness(voxels) < _BRANCHED)
+
+
+def may_be_liver(segment: Segment, grid: Grid) -> bool:
+    """Tell whether a map's only segment is a liver without tumours, and not a tumour without its liver."""
+    if kind(segment):
+        return kind(segment) == "liver"
+    return segment.value == 1 and millilitres(segment.region, grid) > _SMALL_ORGAN
+
+
+def is_same(region: Region, other: Region) -> bool:
+    """Tell whether two regions outline one thing, as two readers would."""
+    shared = np.count_nonzero(other.within(region.corner, region.end)[region.mask])
+    return bool(shared >= 0.8 * max(region.size, other.size))
 
 
 def doubt_whole(role: str, segments: Sequence[Segment], grid: Grid) -> str:
@@ -130,6 +182,14 @@ def doubt_liver(liver: Region, kinds: set[str], image: np.ndarray, grid: Grid) -
     if _SOFT_TISSUE[0] <= median <= _SOFT_TISSUE[1]:
         return ""
     return f"the scan has a median of {median:.0f} HU there"
+
+
+def is_reversed(organ: Segment, tumours: Segment, grid: Grid) -> bool:
+    """Tell whether a map's liver and tumours have each other's values. A tumour may fill a whole lobe."""
+    if not is_swapped(organ.region, tumours.region, grid):
+        return False
+    is_remnant = organ.region.size >= _LEAST_REMNANT * (organ.region.size + tumours.region.size)
+    return not is_remnant or enclosure(organ.region, tumours.region, grid) > _ENCLOSED
 
 
 def is_swapped(liver: Region, other: Region, grid: Grid) -> bool:

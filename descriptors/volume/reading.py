@@ -4,11 +4,12 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from descriptors import InputError
 from descriptors.volume import itk, nifti
-from descriptors.volume.case import Case, files_of
+from descriptors.volume.case import MASK_ROLES, Case, files_of
 from descriptors.volume.grids import Grid
 from descriptors.volume.segments import Segment, label_map_segments
 from descriptors.volume.stored import Volume, check_grid, damaged, too_large
@@ -70,7 +71,7 @@ def read_scan(case: Case) -> Volume:
             from descriptors.volume.dicom import read_files
             from descriptors.volume.series import read_ct
 
-            volume = read_ct(path, read_files(path), series, has_box=bool(case.box))
+            volume = read_ct(path, read_files(path), series, bool(case.box), partial(_drawn_on, case))
         elif series:
             raise InputError(f"{path} is not DICOM, so it has no series {series!r}. Give the path alone.")
         else:
@@ -79,6 +80,18 @@ def read_scan(case: Case) -> Volume:
         raise InputError(f"{path} is a segmentation, and no scan. Give it as a mask.")
     check_grid(path, volume.grid)
     return volume
+
+
+def _drawn_on(case: Case) -> set[str]:
+    """Return the UIDs of what the case's DICOM masks say that they were drawn on."""
+    from descriptors.volume.dicom_masks import referenced_uids
+
+    uids: set[str] = set()
+    for path in dict.fromkeys(mask.path for role in MASK_ROLES for mask in case.masks(role)):
+        with _reading(path):
+            if _format(path) == _DICOM:
+                uids |= referenced_uids(path)
+    return uids
 
 
 def read_segments(path: Path, scan: Grid, uids: frozenset[str]) -> list[Segment]:

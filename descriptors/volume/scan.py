@@ -1,5 +1,6 @@
 """A case in memory: its voxels in Hounsfield units, and its masks aligned with them."""
 
+import logging
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,14 +13,13 @@ from descriptors import InputError
 from descriptors.volume.boxes import outline
 from descriptors.volume.case import Case
 from descriptors.volume.grids import Grid
+from descriptors.volume.hounsfield import hounsfield
 from descriptors.volume.masks import MaskReader
 from descriptors.volume.patches import Patch, patch_around
 from descriptors.volume.reading import read_scan
 from descriptors.volume.regions import Region
 
-_LEAST_RANGE = 20  # Fractional values that span less than this were normalised.
-_LARGEST_CROP = 1000  # Millilitres. A smaller scan may lie wholly within an organ.
-_BRIGHT = 255  # Soft tissue stays below this, so a scan with all else set to 0 passes.
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Scan:
 
     image: np.ndarray  # int16.
     spacing: np.ndarray  # Millimetres.
-    regions: dict[str, Region]  # For each of the case's `parts`. That of `lesions` numbers them.
+    regions: dict[str, Region]  # For those of the case's `parts` that it has. `lesions` numbers them.
 
     @cached_property
     def patch(self) -> Patch:
@@ -69,41 +69,18 @@ def load_sent(case: Case, contents: dict[str, bytes]) -> Scan:
 
 def _load(case: Case) -> Scan:
     image, grid, _, uids = read_scan(case)
-    image, spacing = _hounsfield(grid.turn(image), case.image), grid.turned().spacing
-    _check_is_ct(image, grid, case.image)
+    spacing = grid.turned().spacing
+    image = hounsfield(grid.turn(image), spacing, case.image)
     box = _box(case.box, grid) if case.box else None
     regions = MaskReader(case, image, grid, uids).regions(box)
     if box and not case.lesion:
         regions["lesion"] = outline(image, spacing, box)
+    if "lesion" in case.parts and "lesion" not in regions:
+        _log.warning(
+            f"Case {case.id!r} has no lesion in its mask, so its lesion features are missing. "
+            "A model that trains on it drops them, and one that is applied to it takes their training mean."
+        )
     return Scan(image, spacing, regions)
-
-
-def _hounsfield(voxels: np.ndarray, path: Path) -> np.ndarray:
-    if voxels.dtype == np.int16:
-        return np.ascontiguousarray(voxels)
-    low, high = float(voxels.min()), float(voxels.max())
-    if not np.isfinite([low, high]).all():
-        raise InputError(f"{path} has NaN or infinite voxels. Set them to -1024, which is air.")
-    if high - low < _LEAST_RANGE and any((plane % 1).any() for plane in voxels):
-        raise InputError(
-            f"{path} has values from {low:.3g} to {high:.3g}, which are not Hounsfield units. "
-            "Give the scan as it was before normalising."
-        )
-    out = np.empty(voxels.shape, np.int16)
-    for plane, values in zip(out, voxels, strict=True):
-        plane[:] = np.rint(values.astype(np.float32)).clip(-(2**15), 2**15 - 1)
-    return out
-
-
-def _check_is_ct(image: np.ndarray, grid: Grid, path: Path) -> None:
-    """Refuse MR, a window of 8 bits, and CT that has lost its intercept. None has air or fat below 0."""
-    if image.size * grid.voxel_millilitres < _LARGEST_CROP or any(plane.min() < 0 for plane in image):
-        return
-    if sum(np.count_nonzero(plane >= _BRIGHT) for plane in image) > image.size / 100:
-        raise InputError(
-            f"{path} has values from {image.min()} to {image.max()}, and no air or fat below 0, so they are "
-            "not Hounsfield units. Give a CT scan with its intercept, and without a window."
-        )
 
 
 def _box(box: tuple[int, ...], grid: Grid) -> Region:

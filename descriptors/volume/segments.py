@@ -45,7 +45,10 @@ def listed(segments: Sequence[Segment]) -> str:
 
 
 def choose(mask: Mask, segments: Sequence[Segment]) -> list[Segment]:
-    """Return the segments that the mask's choice means, or all if it has none. Empty ones are left out."""
+    """Return the segments that the mask's choice means, or all if it has none.
+
+    Empty ones are left out, so none may remain.
+    """
     if not any(segment.draw for segment in segments):
         raise empty(mask.path)
     meant = list(segments)
@@ -60,13 +63,10 @@ def choose(mask: Mask, segments: Sequence[Segment]) -> list[Segment]:
             # One choice serves a whole cohort, in which a case's map may lack a value.
             is_absent_value = term.isdecimal() and int(term) > 0 and not any(one.name for one in segments)
             if not (matches or is_absent_value):
-                raise _lacking(mask, term, segments)
+                raise lacking(mask, term, segments)
             meant += matches
             terms = terms[length:]
-    chosen = [segment for segment in segments if segment.draw and segment in meant]
-    if not chosen:
-        raise _lacking(mask, mask.choice, segments)
-    return chosen
+    return [segment for segment in segments if segment.draw and segment in meant]
 
 
 def _matching(mask: Mask, term: str, segments: Sequence[Segment]) -> list[Segment]:
@@ -80,8 +80,11 @@ def _matching(mask: Mask, term: str, segments: Sequence[Segment]) -> list[Segmen
     return named or valued
 
 
-def _lacking(mask: Mask, term: str, segments: Sequence[Segment]) -> InputError:
-    return InputError(f"The mask {mask.path} marks nothing as {term!r}. Choose from {listed(segments)}.")
+def lacking(mask: Mask, term: str, segments: Sequence[Segment]) -> InputError:
+    return InputError(
+        f"The mask {mask.path} marks nothing as {term!r}. It holds {listed(segments)}. "
+        "Correct the choice, or leave the cell empty if this case has no such part."
+    )
 
 
 def empty(path: Path) -> InputError:

@@ -1,7 +1,7 @@
 """One volume from the frames of a DICOM folder or of a multi-frame file. Both get the same checks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,18 +16,25 @@ Stack = list[Frame]  # Parallel frames of one series.
 
 _MAYBE_CT = "CT", "OT", "SC", ""  # Converters write "other" or "secondary capture" when they are not told.
 _NOT_HOUNSFIELD = "MGML", "Z_EFF", "ED", "EDW", "PCT"  # The units of spectral CT's material maps.
+_SAME_PLACE = 0.005  # Millimetres.
 _PHASE_KEYWORDS = "TemporalPositionIndex", "StackID", "FrameAcquisitionNumber", "AcquisitionNumber"
 
 
-def read_ct(path: Path, files: Sequence[File], series: str, has_box: bool) -> Volume:
-    """Read the one CT acquisition in these files, or the one that `series` names."""
+def read_ct(
+    path: Path, files: Sequence[File], series: str, has_box: bool, drawn_on: Callable[[], set[str]]
+) -> Volume:
+    """Read the series that `series` names, else the one that the masks were drawn on, else the only CT.
+
+    `drawn_on` returns the UIDs that the masks refer to. It reads them, so it is called only if needed.
+    """
     with parsing(path):
-        stack = _choose(path, files, series, has_box)
+        stack = _choose(path, files, series, has_box, drawn_on)
         modality = _text(stack, "Modality")
         unit = stack[0].get("PixelValueTransformationSequence", "RescaleType")
         if modality not in _MAYBE_CT or unit in _NOT_HOUNSFIELD:
             what = f"the unit {unit}" if modality in _MAYBE_CT else f"the modality {modality}"
             raise InputError(f"{path} has {what}. Give a CT scan in Hounsfield units.")
+        _check_rescaling(stack)
         return _volume(path, stack)
 
 
@@ -42,7 +49,13 @@ def _text(stack: Stack, keyword: str) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _choose(path: Path, files: Sequence[File], series: str = "", has_box: bool = False) -> Stack:
+def _choose(
+    path: Path,
+    files: Sequence[File],
+    series: str = "",
+    has_box: bool = False,
+    drawn_on: Callable[[], set[str]] = set,
+) -> Stack:
     stacks = _labelled([phase for stack in _stacks(files) for phase in _phases(stack) if _is_deep(phase)])
     if not stacks:
         _check_none_lost(files, None)
@@ -50,7 +63,7 @@ def _choose(path: Path, files: Sequence[File], series: str = "", has_box: bool =
     if series:
         chosen = [stack for label, stack in stacks.items() if series.casefold() in _names(label, stack)]
     else:
-        chosen = _acquisitions(list(stacks.values()), has_box)
+        chosen = _acquisitions(list(stacks.values()), has_box, drawn_on() if len(stacks) > 1 else set())
     if len(chosen) != 1:
         cause = f"{len(stacks)} DICOM series" + (f", of which {len(chosen)} are {series!r}" if series else "")
         listing = "; ".join(
@@ -98,7 +111,7 @@ def _heights(stack: Stack) -> np.ndarray:
 
 
 def _count_places(stack: Stack) -> int:
-    return 1 + int((np.diff(np.sort(_heights(stack))) > 0.005).sum())
+    return 1 + int((np.diff(np.sort(_heights(stack))) > _SAME_PLACE).sum())
 
 
 def _is_deep(stack: Stack) -> bool:
@@ -132,9 +145,16 @@ def _names(label: str, stack: Stack) -> list[str]:
     return [label, _text(stack, "SeriesDescription").casefold(), _text(stack, "SeriesInstanceUID")]
 
 
-def _acquisitions(stacks: list[Stack], has_box: bool) -> list[Stack]:
-    """Leave out what comes with a CT acquisition: other modalities, and the series derived from it."""
+def _acquisitions(stacks: list[Stack], has_box: bool, drawn_on: set[str]) -> list[Stack]:
+    """Leave out what comes with a CT acquisition: other modalities, and the series derived from it.
+
+    A series that a mask was drawn on is meant, even if it is derived.
+    """
     stacks = [stack for stack in stacks if _text(stack, "Modality") == "CT"] or stacks
+    referenced = [stack for stack in stacks if _text(stack, "SeriesInstanceUID") in drawn_on]
+    if len({_text(stack, "SeriesInstanceUID") for stack in referenced}) > 1:
+        return referenced
+    stacks = referenced or stacks
     originals = [stack for stack in stacks if "DERIVED" not in _image_type(stack[0])] or stacks
 
     def is_rival(stack: Stack, original: Stack) -> bool:
@@ -170,6 +190,13 @@ def _no_volume(path: Path, files: Sequence[File]) -> InputError:
     frames = [frame for file in files if "PixelData" in file.data for frame in frames_of(file)]
     if len(frames) == 1:
         return InputError(f"{path} is a single DICOM slice. Give the folder of its whole series.")
+    placed = [frame for frame in frames if frame.position is not None]
+    uids = {_text([frame], "SeriesInstanceUID") for frame in placed}
+    if len(uids) == len(placed) > 1:
+        return InputError(
+            f"Each of the {len(placed)} slices in {path} has a SeriesInstanceUID of its own, so they make no "
+            "series. If they are one scan, export or anonymise it again with one UID for all."
+        )
     if frames:
         return InputError(
             f"{path} holds no DICOM series whose slices say that they lie at several positions. "
@@ -190,6 +217,22 @@ def _volume(path: Path, stack: Stack) -> Volume:
         plane[:] = _rescaled(frame, stored)
     uids = {_text(stack, keyword) for keyword in ("SeriesInstanceUID", "FrameOfReferenceUID")}
     return Volume(voxels, grid, uids=frozenset(uids - {""}))
+
+
+def _check_rescaling(stack: Stack) -> None:
+    """Refuse a frame that has lost the slope or the intercept which the others need."""
+    for keyword, neutral in ("RescaleIntercept", 0), ("RescaleSlope", 1):
+        values = [frame.get("PixelValueTransformationSequence", keyword) for frame in stack]
+        if None in values and any(value not in (None, neutral) for value in values):
+            raise InputError(
+                f"The slice {_name(stack[values.index(None)])} has no {keyword}, unlike others of its "
+                "series, so its values are not Hounsfield units. Export the series again."
+            )
+
+
+def _name(frame: Frame) -> str:
+    is_one_of_many = int(frame.file.data.get("NumberOfFrames") or 1) > 1
+    return f"{frame.file.path} (frame {frame.index + 1})" if is_one_of_many else str(frame.file.path)
 
 
 def _rescaled(frame: Frame, stored: np.ndarray) -> np.ndarray:
@@ -234,10 +277,15 @@ def _step(path: Path, stack: Stack, positions: np.ndarray) -> float:
         errors = heights - heights[0] - step * np.arange(len(stack))
         return np.abs(errors).max() <= np.clip(2 * ROUNDING, TOLERANCE * step, SLICE_TOLERANCE * step)
 
+    if len(repeats := np.flatnonzero(gaps <= _SAME_PLACE)):
+        raise InputError(
+            f"The slices {_name(stack[repeats[0]])} and {_name(stack[repeats[0] + 1])} lie at one position. "
+            f"Keep one slice for each position, which leaves {len(stack) - len(repeats)} of {len(stack)}."
+        )
     if not fits(gaps.mean()):
         raise InputError(
             f"The slices in {path} are from {gaps.min():.3g} to {gaps.max():.3g} mm apart. "
-            "Add those that are missing and remove those that repeat, or resample the series to NIfTI."
+            "Add those that are missing, or resample the series to NIfTI."
         )
     if np.ptp(gaps) >= TOLERANCE * gaps.mean():  # Such coarse positions tell less than the header does.
         declared = stack[0].declared_step

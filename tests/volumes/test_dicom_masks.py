@@ -87,6 +87,26 @@ def test_a_seg_of_another_scan_is_refused(spacing, origin, words):
     refused(Case("anna", write("ct.nii", itk(IMAGE, spacing, origin)), path), words)
 
 
+def test_a_seg_must_name_its_scans_series_or_frame_of_reference():
+    path = seg(slices(IMAGE), {"Mass": TUMOURS})
+    stranger = save_folder("other", slices(IMAGE, 2, FrameOfReferenceUID="1.2.3.4"))
+    refused(Case("anna", stranger, path), "drawn on another scan")
+    later_phase = save_folder("later", slices(IMAGE, 3))
+    assert np.array_equal(whole(load_scan(Case("anna", later_phase, path)), "lesions") > 0, TUMOURS)
+
+
+@pytest.mark.parametrize("image_type", ["DERIVED", "ORIGINAL"])
+def test_the_series_that_a_seg_was_drawn_on_is_read(image_type):
+    first, second = slices(IMAGE), slices(IMAGE + 30, 2, ImageType=[image_type, "PRIMARY"])
+    folder = save_folder("ct", first + second)
+    liver = seg(first, {"Liver": LIVER}).rename("liver.dcm")
+    path = seg(second, {"Mass": TUMOURS})
+    assert np.array_equal(load_scan(Case("anna", folder, path)).image, IMAGE + 30)
+    assert np.array_equal(load_scan(Case("anna", folder, path, series="1")).image, IMAGE)
+    refused(Case("anna", folder, path, liver), "2 DICOM series")
+    refused(Case("anna", folder, Path("absent.nii")), "absent.nii cannot be opened")
+
+
 def rectangle(z, top, left, bottom, right):
     return [(z, top, left), (z, top, right), (z, bottom, right), (z, bottom, left)]
 
@@ -105,6 +125,31 @@ def test_contours_are_filled_with_their_holes():
         assert np.array_equal(whole(scan, "lesions") > 0, expected)
     refused(Case("anna", image, path), "the values 1 (BODY), 2 (GTV), 3 (CTV).")
     refused(Case("anna", image, choosing(path, "BODY")), "outside its scan")
+
+
+OUTER, BESIDE, HOLE, ISLAND = (2, 2, 20, 20), (4, 8, 22, 30), (6, 10, 16, 18), (9, 12, 12, 15)
+
+
+@pytest.mark.parametrize(
+    ("kind", "boxes", "combine"),
+    [
+        ("CLOSED_PLANAR", [OUTER, BESIDE], lambda a, b: a | b),
+        ("CLOSED_PLANAR", [OUTER, OUTER], lambda a, _: a),
+        ("CLOSED_PLANAR", [HOLE, OUTER, HOLE, OUTER], lambda hole, a, *_: a & ~hole),
+        ("CLOSED_PLANAR", [OUTER, BESIDE, HOLE], lambda a, b, hole: (a | b) & ~hole),
+        ("CLOSED_PLANAR", [ISLAND, OUTER, HOLE], lambda island, a, hole: a & ~hole | island),
+        ("CLOSEDPLANAR_XOR", [OUTER, BESIDE], lambda a, b: a ^ b),
+    ],
+)
+def test_only_a_nested_contour_is_a_hole_unless_its_type_says_xor(kind, boxes, combine):
+    structures = structure_set({"GTV": [rectangle(3, *np.subtract(box, 0.5)) for box in boxes]})
+    for contour in structures.ROIContourSequence[0].ContourSequence:
+        contour.ContourGeometricType = kind
+    planes = np.zeros((len(boxes), *SHAPE[1:]), bool)
+    for plane, (top, left, bottom, right) in zip(planes, boxes, strict=True):
+        plane[top:bottom, left:right] = True
+    scan = load_scan(Case("anna", write("ct.nii", IMAGE), save("rt.dcm", structures)))
+    assert np.array_equal(whole(scan, "lesions")[3] > 0, combine(*planes))
 
 
 @pytest.mark.parametrize(

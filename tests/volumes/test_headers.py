@@ -138,3 +138,14 @@ def test_a_large_scan_with_nothing_below_zero_is_no_ct():
     refused(case(IMAGE + 1024), "not Hounsfield units")
     refused(case((3 * IMAGE).clip(0, 255)), "not Hounsfield units")
     assert load_scan(case(IMAGE.clip(0))).image.min() == 0
+
+
+@pytest.mark.parametrize("padding", [-1100, -2048, -3024])
+@pytest.mark.parametrize("spacing", [(5, 5, 5), (0.5, 6, 6), SPACING])
+def test_a_lost_intercept_is_refused_though_some_voxels_stay_below_zero(padding, spacing):
+    voxels = IMAGE.copy()
+    voxels[:, :4], voxels[:, 4:6], voxels[:, -5:] = padding, -1000, 1000  # The last is dense bone.
+    case = Case("anna", write("ct.nrrd", itk(voxels, spacing)), box=BOX)
+    assert np.array_equal(load_scan(case).image, voxels)
+    write("ct.nrrd", itk(voxels + 1024, spacing))
+    refused(case, "not Hounsfield units")

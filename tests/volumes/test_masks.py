@@ -122,12 +122,99 @@ def test_a_large_lesion_is_told_from_an_organ_by_its_shape_or_by_being_chosen():
     wedge = LIVER & ~ball((7, 22, 22), 9)
     for name, array in {"ct": IMAGE, "round": LIVER, "wedge": wedge}.items():
         write(f"{name}.nrrd", itk(array, spacing))
-    refused(row(lesion="wedge.nrrd"), "mL and looks like an organ", "wedge.nrrd:1")
+    refused(row(lesion="wedge.nrrd"), "mL and looks like an organ", "FILE:VALUE")
     refused(row(vessels="round.nrrd"), "cannot be the vessels")
     for cells in {}, {"lesion_label": 1}:
         assert np.array_equal(whole(load_scan(row(lesion="round.nrrd", **cells))), LIVER)
     for cells in {"lesion": "wedge.nrrd:1"}, {"lesion": "wedge.nrrd", "liver": "round.nrrd"}:
         assert np.array_equal(whole(load_scan(row(**cells))), wedge)
+
+
+def write_large(**arrays):
+    """Write masks and their scan with voxels that make the liver about 1.5 L."""
+    for name, array in ({"ct": IMAGE} | arrays).items():
+        write(f"{name}.nrrd", itk(array.astype(np.int16), (12, 6, 4.5)))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"lesion": "map.nrrd", "liver": "map.nrrd"},
+        {"lesion": "map.nrrd", "liver": "map.nrrd", "lesion_label": 2},
+        {"lesion": "map.nrrd:2", "liver": "map.nrrd:1+2"},
+        {"lesion": "map.nrrd:2+3", "liver": "copy.nrrd"},
+    ],
+    ids=str,
+)
+def test_a_map_without_tumours_is_a_liver_with_no_lesion(cells, caplog):
+    write_large(map=LIVER, copy=LIVER)
+    case = row(**cells)
+    scan = load_scan(case)
+    assert [*scan.regions] == ["liver"]
+    assert np.array_equal(whole(scan, "liver"), LIVER)
+    assert np.isnan(VOLUME["lesions_burden"].extract(scan)).all()
+    assert "'anna' has no lesion" in caplog.text
+    refused(replace(case, box=(9, 17, 7, 13, 21, 9)), "no lesion inside the box")
+    check_new_cases([VOLUME["lesion_shape"], VOLUME["liver_shape"]], [case])
+    with pytest.raises(InputError, match="none of the masks"):
+        check_new_cases([VOLUME["lesion_shape"]], [case])
+
+
+def test_a_mistyped_value_does_not_make_a_case_free_of_lesions():
+    refused(row(lesion="lits.nrrd:3", liver="lits.nrrd"), "nothing as '3'")
+    refused(row(lesion="large.nrrd:2", liver="liver.nrrd"), "nothing as '2'")
+
+
+def test_a_tumour_may_fill_one_side_of_the_liver():
+    side = LIVER & (np.arange(36) > 14)
+    write("side.nrrd", np.select([side, LIVER], [2, 1]).astype(np.uint8))
+    assert side.sum() > 0.6 * LIVER.sum()
+    assert np.array_equal(whole(load_scan(row(lesion="side.nrrd", liver="side.nrrd"))), side)
+
+
+def test_vessels_are_told_from_lesions_by_their_shape():
+    def sphere(centre, radius):
+        return ball(centre, radius, (50, 50, 50), (2, 2, 2))
+
+    tree = np.zeros((50, 50, 50), bool)
+    tree[5:45, 24:27, 24:27] = tree[14:17, 5:45, 24:27] = tree[34:37, 24:27, 5:45] = True
+    tumour, organ = sphere((8, 8, 8), 8), sphere((25, 25, 25), 48)
+    cavity = organ & ~sphere((25, 25, 25), 44)
+    centres = [(25, 25, 25), *(25 + 15 * np.vstack([np.eye(3), -np.eye(3)]))]
+    merged = np.any([sphere(centre, 16) for centre in centres], axis=0)
+    arrays = {"ct": 0 * tree, "map": tree + 2 * tumour, "veins": np.select([tree, organ], [2, 1])}
+    for name, array in (arrays | {"cavity": cavity, "merged": merged}).items():
+        write(f"{name}.nrrd", itk(array.astype(np.uint8), (2, 2, 2)))
+    refused(row(lesion="map.nrrd"), "1 is long, thin and branched", "the values 1, 2", "map.nrrd:2")
+    refused(row(lesion="veins.nrrd", liver="veins.nrrd"), "2 is long, thin and branched")
+    refused(row(lesion="map.nrrd:2", vessels="map.nrrd"), "holds the lesions too")
+    lesions = {"map.nrrd:2": tumour, "map.nrrd:1": tree, "cavity.nrrd": cavity, "merged.nrrd": merged}
+    for cell, lesion in lesions.items():
+        assert np.array_equal(whole(load_scan(row(lesion=cell))), lesion)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"lesion": "necrosis.nrrd", "liver": "necrosis.nrrd"},
+        {"lesion": "wedge.nrrd", "liver": "large.nrrd"},
+        {"lesion": "wedge.nrrd"},
+        {"lesion": "wedge.nrrd:2"},
+        {"lesion": "wedge.nrrd", "lesion_label": 2},
+        {"lesion": "a.seg.nrrd", "image": "plain.nrrd"},
+    ],
+    ids=str,
+)
+def test_no_choice_is_suggested_that_may_be_wrong(cells):
+    write_large(necrosis=LITS + ball((6, 12, 22), 2), wedge=LIVER & ~ball((7, 22, 22), 9), large=LARGE)
+    write("plain.nrrd", IMAGE)
+    slicer([APART + 2 * LIVER], ("ribs", 0, 1), ("tissue", 0, 2))
+    with pytest.raises(InputError) as error:
+        load_scan(row(**cells))
+    remedy = str(error.value).partition("It holds")[2]
+    assert remedy
+    assert "nrrd:" not in remedy
+    assert "Choose from" not in remedy
 
 
 def test_a_nifti_label_table_names_the_values():

@@ -1,6 +1,7 @@
 import gzip
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -107,6 +108,18 @@ def test_a_truncated_file_is_refused(case, suffix, share):
     refused(replace(case, image=path), path.name, "cut short")
 
 
+@pytest.mark.parametrize(("is_full", "words"), [(True, "does not fit in memory"), (False, "damaged")])
+def test_a_lack_of_memory_is_told_from_damage_whatever_itk_says(case, monkeypatch, is_full, words):
+    def fail(reader):
+        if is_full:
+            monkeypatch.setattr("descriptors.volume.itk.np", Mock(empty=Mock(side_effect=MemoryError)))
+        raise RuntimeError("")
+
+    case = replace(case, image=write("ct.nrrd", IMAGE))
+    monkeypatch.setattr(sitk.ImageFileReader, "Execute", fail)
+    refused(case, "ct.nrrd", words)
+
+
 def test_a_gzip_file_in_several_parts_is_whole(case):
     content = gzip.decompress(case.image.read_bytes())
     case.image.write_bytes(gzip.compress(content[:9000]) + gzip.compress(content[9000:]))
@@ -140,7 +153,7 @@ def test_the_chosen_lesion_is_the_labelled_the_boxed_or_the_largest(case):
         found = features(load_scan(replace(case, lesion_label=label)), "lesions_burden")
         assert (found["lesions_count"], found["lesions_least_volume"]) == (2, 1.5 * small.sum())
     assert np.array_equal(whole(load_scan(replace(case, lesion_label=7))), small)
-    refused(replace(case, lesion_label=2), "Choose from 3, 7")
+    refused(replace(case, lesion_label=2), "no lesion_label 2", "the values 3, 7")
     refused(replace(case, box=(0, 0, 0, 2, 2, 2)), "no lesion inside the box")
     refused(replace(case, box=(0, 0, 0, 36, 2, 2)), "outside the scan", "36 × 30 × 14")
 

@@ -89,6 +89,15 @@ def drop_a_position(series):
     del series[-1].ImagePositionPatient
 
 
+def drop_an_intercept(series):
+    del series[3].RescaleIntercept
+
+
+def drop_all_intercepts(series):
+    for data in series:
+        del data.RescaleIntercept, data.RescaleSlope
+
+
 def make_mr(series):
     for data in series:
         data.Modality = "MR"
@@ -98,7 +107,9 @@ def make_mr(series):
     ("spoil", "words"),
     [
         (lose_one, "from 2 to 4 mm apart"),
-        (repeat_one, "from 0 to 2 mm apart"),
+        (repeat_one, "leaves 14 of 15"),
+        (drop_an_intercept, "has no RescaleIntercept"),
+        (drop_all_intercepts, "not Hounsfield units"),
         (tilt, "tilted gantry"),
         (widen_the_gaps, "from 2 to 2.18 mm apart"),
         (zoom, "0.75 × 1 mm to 36 × 30 pixels of 0.9 × 1.2 mm"),
@@ -111,6 +122,21 @@ def test_what_is_no_even_ct_stack_is_refused(case_of, spoil, words):
     series = slices(IMAGE)
     spoil(series)
     refused(case_of(series), words)
+
+
+def test_a_repeated_slice_is_named_with_its_copy():
+    series = slices(IMAGE)
+    folder = save_folder("ct", series[1:])
+    save("ct/first", series[0])
+    save("ct/copy", series[0])
+    refused(Case("anna", folder, box=BOX), "first", "copy", "one position")
+
+
+def test_slices_that_each_have_a_series_uid_are_told_so():
+    series = slices(IMAGE)
+    for data in series:
+        data.SeriesInstanceUID = uid.generate_uid()
+    refused(Case("anna", save_folder("ct", series), box=BOX), "14 slices", "SeriesInstanceUID of its own")
 
 
 def test_two_phases_of_one_series_are_refused_and_can_be_chosen(case_of):

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
@@ -114,7 +115,9 @@ def _check_distinct(masks: dict[str, tuple[Mask, ...]], cells: dict[str, str]) -
     for role, other in combinations(masks, 2):
         is_map = (role, other) == ("lesion", "liver") and not any(mask.choice for mask in masks[role])
         if masks[role] == masks[other] and not is_map:
-            remedy = "Give each its own file" if role == "image" else "Choose each one's values, as in FILE:2"
+            remedy = (
+                "Give each its own file" if role == "image" else "Choose each one's values, as in FILE:VALUE"
+            )
             raise InputError(f"has {cells[role]} as both its {role} and its {other}. {remedy}.")
 
 
@@ -146,12 +149,24 @@ def check_new_cases(descriptors: Sequence[Descriptor], cases: Sequence[Case]) ->
     if not cases:
         raise InputError(f"The model needs each item's CT scan. Give {TABLE}.")
     needs = [descriptor.needs for descriptor in descriptors if descriptor.needs]
-    if needs and (bare := [case.id for case in cases if not any(map(case.parts.issuperset, needs))]):
+    if needs and (bare := [case.id for case in cases if not _meets_any(case, needs)]):
         raise InputError(
             f"These cases have none of the masks that the model was trained on: {some(bare, 3)}. "
             "Give each the masks or the box that the training cases had."
         )
     _warn_of_gaps(descriptors, cases, "The features that need one are taken at their training mean.")
+
+
+def _meets_any(case: Case, needs: Sequence[tuple[str, ...]]) -> bool:
+    """Tell whether a case has the parts for any of the descriptors that have these needs."""
+    from descriptors.volume.scan import load_scan
+
+    parts = case.parts
+    organs = parts - {"lesion", "lesions"}
+    if organs and case.reads_a_map and not any(map(organs.issuperset, needs)):
+        with suppress(InputError):  # Extraction names it, along with all the other unreadable cases.
+            parts = set(load_scan(case).regions)  # All rests on the lesion, and a map may have none.
+    return any(map(parts.issuperset, needs))
 
 
 def _warn_of_gaps(descriptors: Sequence[Descriptor], cases: Sequence[Case], consequence: str) -> None:
