@@ -111,9 +111,7 @@ def test_dask_workers_give_the_same_store(gpsim, rows, processes, monkeypatch):
 def test_only_large_scans_repay_starting_workers(gpsim, rows, processes, monkeypatch, per_byte, expected):
     started = []
     monkeypatch.setattr(tasks, "SECONDS_PER_BYTE", per_byte)
-    monkeypatch.setattr(
-        "gpsim.cluster.settings.Cluster.connect", lambda *_: started.append(True) or nullcontext(HERE)
-    )
+    monkeypatch.setattr(tasks, "start_workers", lambda *_: started.append(True) or nullcontext(HERE))
     gpsim("index cases.csv -o store.h5 --descriptors lesion_shape")
     assert bool(started) == expected
 
@@ -123,7 +121,7 @@ def test_workers_that_are_sent_the_files_give_the_same_store(gpsim, rows, monkey
     monkeypatch.setattr("gpsim.cluster.workers.Workers.remote", True)
     monkeypatch.setattr(tasks, "load_scan", None)
     monkeypatch.setattr("gpsim.cluster.settings.Cluster.is_local", False)
-    monkeypatch.setattr("gpsim.cluster.settings.Cluster.connect", lambda *_: nullcontext(HERE))
+    monkeypatch.setattr(tasks, "start_workers", lambda *_: nullcontext(HERE))
     gpsim("index cases.csv -o there.h5", *FEW.split())
     assert contents("here.h5") == contents("there.h5")
 
