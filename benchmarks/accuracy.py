@@ -26,27 +26,23 @@ from gpsim import Store
 from gpsim.cluster.work import Work
 from gpsim.cluster.workers import HERE
 from gpsim.core.progress import Progress
-from gpsim.data.splits import make_split
+from gpsim.data.distances import ArrayDistances
 from gpsim.data.views import View
-from gpsim.model.decision.stack import fit_stack
+from gpsim.model.decision.rule import HeldOut
+from gpsim.model.decision.stack import Stack
 from gpsim.model.metrics import calibration_error
 from gpsim.model.settings import Settings, read_settings
 from gpsim.report.printing import table
 from gpsim.training.learning import train
-from gpsim.training.runs import store_data
+from gpsim.training.sets import stored_training_set
 
 
 def with_noise(data):
     """As many descriptors again, which are distances between random points."""
     points = np.random.default_rng(0).normal(size=(len(data.views), len(data.ids), 16))
-
-    def distances(rows, columns, layers=None):
-        noise = [cdist(own[rows], own[columns]) for own in points]
-        block = np.concatenate([data.distances(rows, columns), noise], dtype=np.float32)
-        return block if layers is None else block[layers]
-
-    views = [View(f"noise{i}", "distances") for i in range(len(points))]
-    return replace(data, views=data.views + views, distances=distances)
+    noise = np.array([cdist(own, own) for own in points], np.float32)
+    views = data.views + [View(f"noise{i}", "distances") for i in range(len(points))]
+    return data.changed(distances=ArrayDistances(views, np.concatenate([data.distances.block(), noise])))
 
 
 def splits(data, options, seed):
@@ -61,8 +57,8 @@ def splits(data, options, seed):
             rows = np.sort(
                 np.hstack([rows[data.labels[rows] == c][: options.per_class] for c in data.classes()])
             )
-        parts = data.labels[rows], data.groups[rows], data.identical[rows], np.full(len(rows), "")
-        inner = make_split(*parts, Settings(test=0))
+        parts = data.labels[rows], data.groups[rows], data.twins[rows], np.full(len(rows), "")
+        inner = Settings(test=0).splitter.split(*parts)
         yield data.split._replace(train=rows[inner.train], validation=rows[inner.validation], test=test)
 
 
@@ -107,7 +103,7 @@ def measure(data, options, seed):
     y, truth, groups = data.labels[rows], data.labels[test], data.groups[rows]
     for preset in ("default", "paper"):
         settings = read_settings(preset, None, [f"seed={seed}", *options.set * (preset == "default")])
-        own, start = replace(data, refit=settings.refit), time.perf_counter()
+        own, start = data.changed(refit=settings.refit), time.perf_counter()
         fits[preset] = train(own, settings, Work(HERE, None, Progress(0)))
         predicted[preset], scores = own.decide(fits[preset].model)
         yield f"seconds, {preset}", time.perf_counter() - start
@@ -116,14 +112,19 @@ def measure(data, options, seed):
             yield "calibration error", calibration_error(scores, predicted[preset] == truth)
     model, kernels = fits["default"].model, fits["default"].kernels
     predicted["default's formulas by vote"] = data.decide(model.using("vote"))[0]
-    predicted["stack without formulas"] = data.decide(replace(model, stack=fit_stack(kernels)))[0]
+    predicted["stack without formulas"] = data.decide(
+        replace(model, fitted_rules={"stack": Stack.fit(HeldOut(kernels))})
+    )[0]
     known, new, among = (
-        data.distances(a, b) / model.scales[:, None, None]
+        data.distances.block(a, b) / model.scales[:, None, None]
         for a, b in ((rows, rows), (test, rows), (test, test))
     )
     predicted["tuned SVM"] = svm(known, new, y, groups)
     if "dinov2" in model.names:
-        X, probe = data.vectors("dinov2"), make_pipeline(StandardScaler(), LogisticRegression(max_iter=999))
+        X, probe = (
+            data.distances.vectors("dinov2"),
+            make_pipeline(StandardScaler(), LogisticRegression(max_iter=999)),
+        )
         grid = {"logisticregression__C": [0.001, 0.01, 0.1, 1]}
         predicted["linear probe"] = tuned(probe, grid, X[rows], y, groups).predict(X[test])
     for name, classes in predicted.items():
@@ -152,11 +153,11 @@ def main():
     parser.add_argument("--set", action="append", default=[])
     options, figures = parser.parse_args(), defaultdict(list)
     with Store(options.store) as store:
-        data = store_data(store, Settings(refit=True))
+        data = stored_training_set(store, Settings(refit=True))
         data = with_noise(data) if options.noise else data
         for seed in range(options.seeds):
             for split in splits(data, options, seed):
-                for name, value in measure(replace(data, split=split), options, seed):
+                for name, value in measure(data.changed(split=split), options, seed):
                     figures[name].append(value)
     rows = (
         (name, *map(float, (np.mean(values), min(values), max(values))))

@@ -28,7 +28,7 @@ from gpsim.model.settings import make_settings
 from gpsim.report.inspection import inspect
 from gpsim.report.printing import table
 from gpsim.training.learning import train
-from gpsim.training.runs import store_data
+from gpsim.training.sets import stored_training_set
 
 WIDTHS = 64, 128, 128, 256, 540, 256, 40, 48, 288
 CLASSES, MODES, LATENT = 20, 5, 6
@@ -78,7 +78,9 @@ def scale(options):
 
 def forced(options):
     def accuracy(seed):
-        data = store_data(store, settings := make_settings("default", {"seed": seed, "split_seed": seed}))
+        data = stored_training_set(
+            store, settings := make_settings("default", {"seed": seed, "split_seed": seed})
+        )
         model = train(data, settings, Work(HERE, None, Progress(0))).model
         return len(data.references), data.measure(data.decide(model)[0])["accuracy"]
 

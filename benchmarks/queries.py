@@ -26,8 +26,9 @@ def timed(function, *arguments, **options):
 
 def first_report(run):
     from gpsim.report.run import report
+    from gpsim.training.run import Run
 
-    return report(run, thumbnails=True, workers=1)
+    return report(Run.load(run, vectors=False), thumbnails=True, workers=1)
 
 
 def main():

@@ -17,8 +17,8 @@ from descriptors.distances import pairwise
 from descriptors.extraction import describe
 from descriptors.loading import load_image
 from descriptors.registry import DESCRIPTORS
+from gpsim.data.codes import codes, group_codes
 from gpsim.data.reading.sources import read_source
-from gpsim.data.splits import codes, group_codes, make_split
 from gpsim.model.decision.ridge import Kernels, cross_entropy, fit_kernels, judged
 from gpsim.model.decision.stack import evidence, fit_stack
 from gpsim.model.settings import Settings
@@ -30,7 +30,7 @@ OVERHEAD, STEPS = 0.5, 12
 def prepare(path):
     items = read_source(path)
     labels, groups = np.array(items.labels), group_codes(items.groups)
-    rows = np.union1d(*make_split(labels, groups, np.arange(len(labels)), items.marks(), Settings())[:2])
+    rows = np.union1d(*Settings().splitter.split(labels, groups, np.arange(len(labels)), items.marks())[:2])
     images, leaves, costs = [load_image(items.paths[row]) for row in rows], [], []
     for name, descriptor in DESCRIPTORS.items():
         describe(images[:1], [descriptor])

@@ -24,7 +24,7 @@ from benchmarks.training import run_plain, stored, synthetic, with_split
 from gpsim import Store
 from gpsim.data.reading.tables import write_csv
 from gpsim.model.settings import Settings
-from gpsim.training.runs import store_data
+from gpsim.training.sets import stored_training_set
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 
@@ -47,7 +47,7 @@ def grid(path):
     experiment = yaml.safe_load((EXPERIMENTS / "grid.yaml").read_text())
     populations, generations, ks = experiment["grid"].values()
     with Store(path) as store:
-        data = store_data(store, Settings(), 0)
+        data = stored_training_set(store, Settings(), 0)
         parts = [
             np.random.default_rng(0).permutation(p) for p in (*data.split[:2], data.split.search(len(store)))
         ]

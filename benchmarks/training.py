@@ -17,7 +17,6 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import plain_gp
 from gpsim import GPSimClassifier, Store
-from gpsim.data.splits import make_split
 from gpsim.model.settings import Settings
 from gpsim.report.printing import table
 
@@ -77,7 +76,7 @@ def run_gpsim(distances, labels, split, seed):
 
 def with_split(distances, labels, marks):
     rows = np.arange(len(labels))
-    return distances, labels, make_split(labels, rows, rows, marks, Settings())
+    return distances, labels, Settings().splitter.split(labels, rows, rows, marks)
 
 
 CASES = {

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,48 +20,22 @@ from descriptors.distances import metric_name
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.starting import start_workers
 from gpsim.cluster.work import Work
-from gpsim.core import limits
 from gpsim.core.progress import Progress
 from gpsim.core.threads import cores
-from gpsim.data.pairs import all_pairs, between, same_rows
+from gpsim.data.codes import check_groups, first_identical, group_codes
+from gpsim.data.distances import ArrayDistances, Distances, VectorDistances
+from gpsim.data.pairs import same_rows
 from gpsim.data.reading.items import row_numbers
-from gpsim.data.splits import check_groups, first_identical, group_codes, make_split, training_groups
 from gpsim.data.views import SCALED, View, check_names
 from gpsim.formulas.formula import Formulas
-from gpsim.model.arrays import as_distances, layer, positions, take
-from gpsim.model.settings import PRESETS, Settings, make_settings
-from gpsim.training.data import Data
-from gpsim.training.fitting import Fitted
+from gpsim.model.arrays import as_distances, layer, positions
+from gpsim.model.decision.rule import DecisionRule
+from gpsim.model.settings import Settings, make_settings
 from gpsim.training.learning import train
+from gpsim.training.sets import training_set
 
 # A third axis is checked later, by code that knows the mode.
 ARRAY_RULES = {"allow_nd": True, "dtype": [np.float32, np.float64]}
-
-
-class _Table(NamedTuple):
-    """A feature table, which training reads as it reads a store."""
-
-    views: dict[str, View]
-    labels: np.ndarray
-    columns: dict[str, np.ndarray]  # Of each view.
-    matrices: dict[str, np.ndarray]  # Those that are worth keeping.
-
-    def vectors(self, name: str) -> np.ndarray:
-        return self.columns[name]
-
-    def distances(self, queries: np.ndarray, references: np.ndarray, names: Sequence[str]) -> np.ndarray:
-        (name,) = names
-        if name in self.matrices:
-            return self.matrices[name][queries].take(references, axis=1)[None]
-        return between(self.columns[name], self.views[name], queries, references)[None]
-
-
-class _Input(NamedTuple):
-    """What `Data` needs of X."""
-
-    views: list[View]
-    identical: np.ndarray
-    content: _Table | np.ndarray  # The array holds precomputed distances.
 
 
 class GPSimClassifier(ClassifierMixin, BaseEstimator):
@@ -81,7 +54,7 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         {name: (columns, metric)}, where columns are positions, a slice or data frame column names.
         By default distances are d0, d1, … and a table is one descriptor, x.
     population, generations, crossover, mutation, reproduction, tournament, max_height, parsimony, keep,
-    selection, refit, k, decision, validation, split_seed
+    selection, refit, k, decision, leaves, fitness, validation, split_seed
         The settings of `gpsim train`, described in docs/training.md.
     random_state : int, RandomState or None
         The seed of the evolution. An int gives the same formulas as `gpsim train --seed`.
@@ -96,6 +69,14 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
     formulas_ : dict from class to Formula
     model_ : Model
     history_ : dict from class to a list with the figures of each generation
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> classifier = GPSimClassifier(views={"sepal": [0, 1], "petal": [2, 3]}).fit(X[::2], y[::2])
+    >>> classifier.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     def __init__(
@@ -117,6 +98,8 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         refit: bool | None = None,
         k: int | None = None,
         decision: str | None = None,
+        leaves: str | None = None,
+        fitness: str | None = None,
         validation: float | None = None,
         split_seed: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
@@ -139,6 +122,8 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         self.refit = refit
         self.k = k
         self.decision = decision
+        self.leaves = leaves
+        self.fitness = fitness
         self.validation = validation
         self.split_seed = split_seed
         self.random_state = random_state
@@ -159,7 +144,18 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
     def fit(
         self, X: Any, y: Any, groups: ArrayLike | None = None, validation: ArrayLike | None = None
     ) -> Self:
-        """`groups` keeps related rows together. `validation` is a mask or row numbers, else it is drawn."""
+        """Evolve the formulas and fit the decision rule.
+
+        Parameters
+        ----------
+        X : array or data frame
+            A feature table, or with metric="precomputed" distances shaped (n, n, descriptors).
+        y : array of n classes
+        groups : array of n names, or None
+            Rows of one group never rank each other, and are held out together.
+        validation : boolean mask, row numbers or None
+            The rows that select formulas. With None they are drawn.
+        """
         settings = self._settings()
         X, y = validate_data(self, X, y, ensure_all_finite=False, **ARRAY_RULES)  # Ours names the place.
         check_classification_targets(y)
@@ -170,35 +166,29 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         check_groups("In fit, by the validation argument", names, marks)
 
         read = self._distances if self.metric == "precomputed" else self._features
-        given = read(X, y)
-        split = make_split(y, codes, given.identical, marks, settings)
-        codes = training_groups(y, codes, given.identical, split)
-        parts = given.views, row_numbers(len(y)), y, codes, given.identical, split, settings.refit
-        if isinstance(given.content, _Table):
-            fitted = Fitted(given.content, given.views, split.train, self._workers())
-            data = Data(*parts, fitted.distances, fitted.vectors, lambda: fitted.states)
-        else:
-            data = Data(*parts, partial(take, given.content), lambda name: None)
-            # The columns of a frame of distances name the items.
-            data = replace(data, ids=list(getattr(self, "feature_names_in_", data.ids)))
-        data = replace(data, threads=self._workers())
+        distances, twins = read(X, y)
+        ids = row_numbers(len(y))
+        if self.metric == "precomputed":  # The columns of a frame of distances name the items.
+            ids = list(getattr(self, "feature_names_in_", ids))
+        data = training_set(distances, ids, y, codes, twins, marks, settings)
         data.require_memory(settings)
         with start_workers(Cluster(workers=self._workers(), client=self.client), 0) as workers:
             work = Work(workers, None, Progress(data.size.seconds(settings)))
-            self.model_, outcomes, *_ = train(data, settings, work)
-        trained = sorted(outcomes)
+            self.model_, selections, *_ = train(data, settings, work)
+        trained = sorted(selections)
         self.formulas_ = Formulas({label: self.model_.formulas[label] for label in trained})
-        self.history_ = {label: outcomes[label].history for label in trained}
+        self.history_ = {label: selections[label].history for label in trained}
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the class of each row of X, which is as in `fit` but has a row for each new item."""
         check_is_fitted(self, "model_")
         X = validate_data(self, X, reset=False, **ARRAY_RULES)
         return self.model_.using(self.decision).predict(X, self._workers()).astype(self.classes_.dtype)
 
-    @available_if(lambda self: (self.decision or PRESETS[self.preset].get("decision")) == "stack")
+    @available_if(lambda self: self._rule().has_probabilities)
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Calibrated probabilities, in the order of `classes_`. The vote has none."""
+        """Return calibrated probabilities, in the order of `classes_`. The vote has none."""
         check_is_fitted(self, "model_")
         X = validate_data(self, X, reset=False, **ARRAY_RULES)
         probabilities = np.zeros((len(X), len(self.classes_)))  # type: ignore[arg-type]
@@ -219,11 +209,14 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
             seed = check_random_state(seed).randint(2**31)
         return make_settings(self.preset, {**changes, "seed": seed, "test": 0})
 
+    def _rule(self) -> type[DecisionRule]:
+        return make_settings(self.preset, {"decision": self.decision} if self.decision else {}).rule
+
     def _workers(self) -> int:
         jobs = self.n_jobs or 1
         return jobs if jobs > 0 else max(1, cores() + 1 + jobs)
 
-    def _distances(self, X: np.ndarray, y: np.ndarray) -> _Input:
+    def _distances(self, X: np.ndarray, y: np.ndarray) -> tuple[Distances, np.ndarray]:
         if isinstance(self.views, Mapping | str):
             raise InputError(
                 "With precomputed distances, views is a list of names, in the order of the last axis."
@@ -242,9 +235,10 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
                 y.astype(str), "Convert them, as in 1 - similarity, with 0 on the diagonal."
             )
         identical = first_identical(_all_zero(list(np.moveaxis(distances, 2, 0))))
-        return _Input([View(name, "distances") for name in names], identical, distances)
+        views = [View(name, "distances") for name in names]
+        return ArrayDistances(views, distances.transpose(2, 0, 1), self._workers()), identical
 
-    def _features(self, X: np.ndarray, y: np.ndarray) -> _Input:
+    def _features(self, X: np.ndarray, y: np.ndarray) -> tuple[Distances, np.ndarray]:
         if X.ndim != 2 or not isinstance(self.views, Mapping | None):
             raise InputError(
                 "For a feature table, X is 2-D and views is a dict. For distances, pass metric='precomputed'."
@@ -252,12 +246,10 @@ class GPSimClassifier(ClassifierMixin, BaseEstimator):
         views = [self._view(str(name), part) for name, part in (self.views or {"x": slice(None)}).items()]
         check_names([view.name for view in views])
         vectors = {view.name: layer(view.name, X[:, view.columns]).finite() for view in views}
-        kept = [view for view in views if not view.fitted and len(X) <= limits.LARGE]
-        matrices = {view.name: all_pairs(vectors[view.name], view, self._workers()) for view in kept}
-        zero = _all_zero(list(matrices.values())) if matrices else None
-        keys = [same_rows(columns) for name, columns in vectors.items() if name not in matrices]
-        table = _Table({view.name: view for view in views}, y, vectors, matrices)
-        return _Input(views, first_identical(zero, keys), table)
+        distances = VectorDistances(views, vectors, self._workers())
+        zero = _all_zero(list(distances.matrices.values())) if distances.matrices else None
+        keys = [same_rows(columns) for name, columns in vectors.items() if name not in distances.matrices]
+        return distances, first_identical(zero, keys)
 
     def _view(self, name: str, columns: Any) -> View:
         metric, header = self.metric, list(getattr(self, "feature_names_in_", ()))
@@ -288,7 +280,7 @@ def _marks(validation: ArrayLike | None, count: int) -> np.ndarray:
 
 
 def _all_zero(matrices: Sequence[np.ndarray]) -> np.ndarray:
-    """Where every descriptor's distance is zero. The first rules out nearly all pairs."""
+    """Return where every descriptor's distance is zero. The first rules out nearly all pairs."""
     zero = matrices[0] == 0
     pairs = np.nonzero(zero)
     zero[pairs] = ~np.any([matrix[pairs] for matrix in matrices], axis=0)

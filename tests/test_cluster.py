@@ -179,7 +179,7 @@ def test_fitness_is_split_when_classes_are_too_few(pool, monkeypatch):
     distances, labels = toys.distances(classes=6)
     labels = labels == "c0"  # One class has five sixths of the work.
     alone, functions, submit = quick().fit(distances, labels), [], type(pool).submit
-    monkeypatch.setattr("gpsim.training.data.SECONDS_PER_TREE", 0)
+    monkeypatch.setattr("gpsim.training.costs.SECONDS_PER_TREE", 0)
     monkeypatch.setattr(
         type(pool), "submit", lambda *call: functions.append(call[1].__name__) or submit(*call)
     )

@@ -7,9 +7,9 @@ import pytest
 from deap import gp
 
 from benchmarks import plain_gp
+from gpsim.formulas.objectives import Problem
 from gpsim.model.settings import Settings
 from gpsim.training import evolution
-from gpsim.training.fitness import Problem
 from tests import plain, toys
 from tests.test_fitness import scorer
 
@@ -24,7 +24,7 @@ def evolve(problem, generations=6, seed=0, **changes):
     return evolution.advance(
         evolution.start(seed),
         scorer(problem),
-        len(problem.distances),
+        len(problem.leaves),
         Settings(**{"population": 31, **changes}),
         generations,
     )

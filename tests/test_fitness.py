@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from gpsim.formulas.kernel.program import compile_trees, flatten, heights
 from gpsim.formulas.kernel.ranking import nearest
+from gpsim.formulas.objectives import FFP4, Problem, hits
 from gpsim.formulas.operators import pack
-from gpsim.training.fitness import Problem, ffp4, hits
 from tests import plain, toys
 
 ADD, MUL, DIV, SQRT = -1, -2, -3, -4
@@ -26,7 +26,7 @@ forests = st.lists(trees, min_size=1, max_size=8)
 
 
 def scorer(problem):
-    return lambda forest: ffp4(hits([problem], forest, problem.depths.max()), len(problem.depths))
+    return lambda forest: FFP4().fitness(hits([problem], forest, problem.depths.max()), len(problem.depths))
 
 
 def draw_leaves(random, kind, shape):
@@ -57,7 +57,7 @@ def problems(draw):
 @given(problems(), forests)
 def test_fitness_equals_sorting(problem, forest):
     expected = [
-        plain.ffp4(plain.evaluate(tree, problem.distances), *problem.queries, *problem.references)
+        plain.ffp4(plain.evaluate(tree, problem.leaves), *problem.queries, *problem.references)
         for tree in forest
     ]
     assert scorer(problem)(forest) == pytest.approx(expected, rel=1e-12)
@@ -78,7 +78,7 @@ def test_every_rank_of_a_large_problem(n, size):
 @given(problems(), forests)
 def test_blocks_of_queries_add_up_and_trees_score_alone_as_together(problem, forest):
     blocks = [
-        Problem(problem.distances[:, part], problem.queries[:, part], problem.references)
+        Problem(problem.leaves[:, part], problem.queries[:, part], problem.references)
         for part in (slice(0, 1), slice(1, 4))
     ]
     depth = problem.depths.max()
@@ -88,11 +88,9 @@ def test_blocks_of_queries_add_up_and_trees_score_alone_as_together(problem, for
 
 @given(problems(), forests, st.integers(1, 70))
 def test_nearest_equals_a_stable_sort(problem, forest, k):
-    k = min(k, problem.distances.shape[2])
-    expected = [
-        [plain.nearest(row, k).tolist() for row in plain.evaluate(t, problem.distances)] for t in forest
-    ]
-    assert nearest(compile_trees(forest, 3), problem.distances, k).swapaxes(0, 1).tolist() == expected
+    k = min(k, problem.leaves.shape[2])
+    expected = [[plain.nearest(row, k).tolist() for row in plain.evaluate(t, problem.leaves)] for t in forest]
+    assert nearest(compile_trees(forest, 3), problem.leaves, k).swapaxes(0, 1).tolist() == expected
 
 
 @given(forests)

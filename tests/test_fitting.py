@@ -13,7 +13,8 @@ from descriptors.fitted import tfidf
 from descriptors.image import sift
 from descriptors.loading import load_image
 from gpsim import InputError, Store, load_model
-from gpsim.training.fitting import Fitted
+from gpsim.data.distances import StoredDistances
+from gpsim.training.fitting import SplitDistances
 from tests import toys
 
 INDEX = "index t.csv -o store.h5 --descriptors gch,sift --force"
@@ -49,13 +50,13 @@ def test_fitting_is_lazy_and_done_once_for_all_threads(gpsim, table, monkeypatch
     calls, fit = [], tfidf.fit
     monkeypatch.setattr(tfidf, "fit", lambda texts: calls.append(len(texts)) or fit(texts))
     with Store("store.h5") as store, ThreadPoolExecutor(2) as pool:
-        fitted = Fitted(store, store.select(None)[::-1], range(10))
+        fitted = SplitDistances(StoredDistances(store, store.select(None)[::-1]), store.labels, range(10))
         assert not calls
-        rows = list(pool.map(lambda row: fitted.distances([row], [5, 2]), range(24)))
-        whole = fitted.distances(range(24), range(24))
+        rows = list(pool.map(lambda row: fitted.block([row], [5, 2]), range(24)))
+        whole = fitted.block(range(24), range(24))
         np.testing.assert_array_equal(np.concatenate(rows, axis=1), whole[..., [5, 2]], strict=True)
         np.testing.assert_array_equal(whole[2], store.distances(range(24), range(24), ["gch"])[0])
-        assert fitted.distances([], [1]).shape == (3, 0, 1)
+        assert fitted.block([], [1]).shape == (3, 0, 1)
         assert (calls, list(fitted.states)) == ([10], ["text", "sift"])
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from gpsim import Formula, Store, load_model
 from gpsim.formulas.notation import latex
-from gpsim.model.model import leaves
+from gpsim.model.leaves import scale
 from tests import toys
 from tests.toys import AWKWARD, QUICK
 
@@ -153,7 +153,7 @@ def test_the_python_export_gives_the_engines_values(gpsim, awkward):
     assert (distances == 0).any()
     exported = runpy.run_path("formulas.py")["formulas"](dict(zip(model.names, distances, strict=True)))
     assert sorted(exported) == sorted(AWKWARD)
-    scaled = leaves(distances, model.scales)
+    scaled = scale(distances, model.scales)
     for i, (label, formula) in enumerate(model.formulas.items()):
         assert exported[label].dtype == np.float32
         assert (exported[label] == formula(dict(zip(model.names, scaled, strict=True)))).all()

@@ -17,10 +17,9 @@ from sklearn.linear_model import Ridge
 import gpsim as package
 from gpsim import GPSimClassifier, Store, load_model
 from gpsim.core import limits
+from gpsim.data.folds import deal_folds, stratified
 from gpsim.data.pairs import same_rows
-from gpsim.data.splits import stratified
 from gpsim.model.decision.nystrom import FOLDS, add_doubtful, fit_low_rank
-from gpsim.model.decision.ridge import deal
 from tests import toys
 
 SHORT = "--set population=20 --set generations=3"
@@ -76,7 +75,7 @@ def test_low_rank_kernels_match_scikit_learn(monkeypatch):
     distances, classes = cdist(table, table).astype(np.float32)[None] / 8, np.arange(300) % 3
     references, sample = np.arange(0, 300, 5), np.arange(100, 180)
     codes = np.array([classes, np.arange(300) // 2])
-    kernels = fit_low_rank(lambda a, b, _: distances[:, a][:, :, b], codes, references, sample, 2)
+    kernels = fit_low_rank(toys.as_distances(distances), codes, references, sample, 2)
     kernel = np.exp(-kernels.mixes[0, 0] * distances[0] ** kernels.powers[0])
     targets = np.eye(3)[classes] - 1 / 3
 
@@ -88,7 +87,7 @@ def test_low_rank_kernels_match_scikit_learn(monkeypatch):
     assert kernel[:, references] @ kernels.duals[0] == pytest.approx(
         theirs(slice(None), references), abs=0.02
     )
-    for out in deal(codes, FOLDS) == np.arange(FOLDS)[:, None]:
+    for out in deal_folds(*codes, FOLDS) == np.arange(FOLDS)[:, None]:
         unseen = theirs(~out, references[~out[references]])
         assert kernels.held[0, out[sample]] == pytest.approx(unseen[sample[out[sample]]], abs=0.02)
 
@@ -96,7 +95,7 @@ def test_low_rank_kernels_match_scikit_learn(monkeypatch):
 @given(st.lists(st.integers(0, 4), min_size=1, max_size=60), st.integers(1, 3), st.integers(2, 5))
 def test_folds_keep_groups_whole_and_share_out_each_class(labels, size, count):
     classes, groups = np.tile(labels, size), np.tile(np.arange(len(labels)) * count, size)
-    folds = deal(np.array([classes, groups]), count).reshape(size, -1)
+    folds = deal_folds(classes, groups, count).reshape(size, -1)
     assert (folds == folds[0]).all()
     for label in set(labels):
         assert np.ptp(np.bincount(folds[0, np.equal(labels, label)], minlength=count)) <= 1
@@ -105,15 +104,12 @@ def test_folds_keep_groups_whole_and_share_out_each_class(labels, size, count):
 def test_added_references_lie_where_the_class_is_in_doubt_whatever_their_labels():
     points = np.random.default_rng(0).uniform(-1, 1, 2000)
     classes, first = (points > 0).astype(int), np.arange(30)
-
-    def leaves(rows, columns, _):
-        return abs(points[rows, None] - points[columns]).astype(np.float32)[None]
-
-    found = add_doubtful(leaves, 1, classes, first, 42)
+    scaled = toys.as_distances(abs(points[:, None] - points).astype(np.float32)[None])
+    found = add_doubtful(scaled, classes, first, 42)
     assert len(found) == 42 and (found[:30] == first).all()
     assert np.median(abs(points[found[30:]])) < 0.1
     classes[np.delete(np.arange(2000), found)] ^= 1
-    assert (add_doubtful(leaves, 1, classes, first, 42) == found).all()
+    assert (add_doubtful(scaled, classes, first, 42) == found).all()
 
 
 def test_a_large_training(gpsim, low):

@@ -28,7 +28,7 @@ LONG = {
 def test_train_goes_on_inside_a_class(gpsim, matrices, monkeypatch):
     line = "train store.h5 --preset paper --workers 1 --set population=20 --set generations=30"
     gpsim(f"{line} -o whole")
-    monkeypatch.setattr("gpsim.training.data.SECONDS_PER_TREE", 0.025)  # So that a step is ten generations.
+    monkeypatch.setattr("gpsim.training.costs.SECONDS_PER_TREE", 0.025)  # So that a step is ten generations.
     starts, advance = [], evolution.advance
 
     def failing_once(state, *call):

@@ -10,7 +10,7 @@ import pytest
 
 from gpsim import InputError, Store, load_model
 from gpsim.data.reading.items import portable_id
-from gpsim.training import runs
+from gpsim.training.sets import stored_training_set
 from tests import toys
 
 
@@ -90,7 +90,7 @@ def test_a_sweep_saves_nothing_from_a_store_that_changes_under_it(gpsim, other, 
     def overwriting(plan, fold, threads=1):
         if fold.number == 1:
             shutil.copyfile("other.h5", "store.h5")
-        return runs.store_data(plan.store, plan.settings(0), fold.number)
+        return stored_training_set(plan.store, plan.settings(0), fold.number)
 
     with monkeypatch.context() as patch:
         patch.setattr("gpsim.sweeps.plan.Plan.data", overwriting)

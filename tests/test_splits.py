@@ -3,14 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpsim.data.splits import group_codes, make_split
+from gpsim.data.codes import group_codes
 from gpsim.model.settings import Settings
 
 
 def split(labels, groups=None, identical=None, marks=None, **changes):
     rows = np.arange(len(labels))
     groups, identical = (rows if given is None else given for given in (groups, identical))
-    return make_split(labels, groups, identical, np.array(marks or [""] * len(rows)), Settings(**changes))
+    return Settings(**changes).splitter.split(labels, groups, identical, np.array(marks or [""] * len(rows)))
 
 
 @given(st.integers(1, 120), st.integers(1, 8), st.integers(0, 1000))

@@ -21,8 +21,8 @@ from gpsim.core.threads import blas, one_blas_thread
 from gpsim.model.decision import ridge
 from gpsim.model.metrics import calibration_error, compare
 from gpsim.model.settings import Settings
-from gpsim.training import learning
-from gpsim.training.runs import store_data
+from gpsim.training.crossfits import crossfits
+from gpsim.training.sets import stored_training_set
 from tests import toys
 from tests.test_sweeps import table
 from tests.test_training import quick
@@ -38,11 +38,7 @@ def kernels_for(seed, n=30, sample=slice(None)):
     distances, _ = toys.distances(n, seed=seed)
     leaves = (distances / distances.mean(axis=(0, 1))).transpose(2, 0, 1)
     codes = np.array([np.arange(n) % 3, np.random.default_rng(seed).integers(n // 2, size=n)])
-
-    def block(rows, columns, some):
-        return leaves[slice(None) if some is None else some][:, rows][:, :, columns]
-
-    return leaves, codes, ridge.fit_kernels(block, codes, np.arange(n)[sample])
+    return leaves, codes, ridge.fit_kernels(toys.as_distances(leaves), codes, np.arange(n)[sample])
 
 
 @settings(max_examples=10)
@@ -79,7 +75,7 @@ def test_probabilities_are_calibrated_and_noise_gets_no_say():
     assert predicted.tolist() == fitted.classes_[probabilities.argmax(axis=1)].tolist()
     assert 0.4 < np.mean(predicted == labels[400:]) < 0.9
     assert calibration_error(probabilities.max(axis=1), predicted == labels[400:]) < 0.05
-    weights = fitted.model_.stack.named_weights(["useful", "noisy"])
+    weights = fitted.model_.rule.named_weights(["useful", "noisy"])
     assert 0 <= weights["noisy kernel"] < sum(weights.values()) / 10
 
 
@@ -111,9 +107,9 @@ def test_near_copies_in_a_group_do_not_make_it_confident():
 
 def test_no_voter_has_seen_the_rows_that_weigh_it(matrices):
     with Store("store.h5") as store:
-        data = store_data(store, Settings(refit=True))
+        data = stored_training_set(store, Settings(refit=True))
         data.groups[:] = np.arange(60) // 2
-        parts = list(learning.crossfits(data, Settings()))
+        parts = list(crossfits(data, Settings()))
     assert sorted(np.concatenate([part.rows for part in parts])) == list(range(45))
     for part in parts:
         blocks = [
@@ -181,7 +177,7 @@ def test_awkward_distances_give_sound_probabilities(kind, monkeypatch):
         "huge": np.where(random.random((60, 60)) < 0.01, 3e38, 1e-30) * off,
         "blank": 0,
     }.get(kind, distances[..., 0])
-    monkeypatch.setattr("gpsim.training.data.SAMPLE", 20 if kind == "sampled" else 2000)
+    monkeypatch.setattr("gpsim.training.costs.SAMPLE", 20 if kind == "sampled" else 2000)
     n = 3 if kind == "one each" else 45
     fitted = stacked(k=1).fit(distances[:n, :n], labels[:n])
     assert fitted.predict_proba(distances[45:, :n]).sum(axis=1) == pytest.approx(1)
@@ -244,7 +240,7 @@ def test_a_sweep_of_stacks_equals_separate_runs_on_any_workers(gpsim, tmp_path):
         gpsim(f"sweep e.yaml -o out{workers} --workers {workers}")
     assert toys.contents("out1") == toys.contents("out2")
     with Store("store.h5") as store:
-        split = store_data(store, Settings(), 0).split
+        split = stored_training_set(store, Settings(), 0).split
     rows, search = np.union1d(*split[:2]), split.search(120)
     for row in table("out1/results.csv"):
         own = distances[..., row["descriptors"] == "b" :][:, rows]
@@ -272,7 +268,9 @@ def test_noisy_classes_do_not_make_an_invalid_kernel_win():
     table, labels = toys.features(300, spread=0.3)
     distances = cdist(table, table, "cityblock").astype(np.float32)[None]
     codes = np.array([np.unique(labels, return_inverse=True)[1], np.arange(300)])
-    assert ridge.fit_kernels(lambda *_: distances / distances.mean(), codes, np.arange(300)).powers == [1]
+    assert ridge.fit_kernels(
+        toys.as_distances(distances / distances.mean()), codes, np.arange(300)
+    ).powers == [1]
 
 
 def test_a_rare_class_that_overlaps_the_others_is_still_found():

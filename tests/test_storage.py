@@ -182,7 +182,7 @@ def test_a_run_of_another_kind_leaves_nothing_of_the_old_one(old_run):
     ("line", "work"),
     [
         ("index items.csv --distances a.npy -o", "gpsim.data.indexing.build._write"),
-        ("train store.h5 -o", "gpsim.training.runs.store_data"),
+        ("train store.h5 -o", "gpsim.training.running.stored_training_set"),
         ("sweep e.yaml -o", "gpsim.sweeps.runner.Sweep"),
         ("demo -o", "gpsim.cli.demo._write_tiles"),
         ("classify run store.h5 -o", "gpsim.model.classification.classify"),

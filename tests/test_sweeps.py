@@ -12,13 +12,12 @@ from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsClassifier
 
 from gpsim import Store, load_model
-from gpsim.data.splits import make_split
 from gpsim.model.predictions import Predictions
 from gpsim.model.settings import Settings
 from gpsim.sweeps import protocol
 from gpsim.sweeps.experiment import Experiment
 from gpsim.training import evolution
-from gpsim.training.runs import store_data
+from gpsim.training.sets import stored_training_set
 from tests import toys
 from tests.test_training import quick
 
@@ -72,7 +71,7 @@ def fit_on(sweep, train, validation, **settings):
 
 def first_fold():
     with Store("store.h5") as store:
-        split = store_data(store, Settings(), 0).split
+        split = stored_training_set(store, Settings(), 0).split
     return split, split.search(120)
 
 
@@ -182,13 +181,15 @@ def test_folds_are_disjoint_and_keep_groups_and_classes(seed, classes, group_siz
     random = np.random.default_rng(seed)
     labels, groups = random.integers(classes, size=80), random.integers(80 // group_size, size=80)
     labels[0], rows, marks = 99, np.arange(80), np.full(80, "")
-    splits = [make_split(labels, groups, rows, marks, Settings(split_seed=seed), fold) for fold in range(5)]
+    splits = [
+        Settings(split_seed=seed).splitter.split(labels, groups, rows, marks, fold) for fold in range(5)
+    ]
     searched = np.concatenate([split.search(80) for split in splits])
     assert len(set(searched)) == len(searched)
     for split in splits:
         assert (
             split.test.tolist()
-            == make_split(labels, groups, rows, marks, Settings(split_seed=seed)).test.tolist()
+            == Settings(split_seed=seed).splitter.split(labels, groups, rows, marks).test.tolist()
         )
         assert sum(len(set(groups[part])) for part in (*split, split.search(80))) == len(set(groups))
         assert set(labels[split.train]) == set(labels)
@@ -196,7 +197,9 @@ def test_folds_are_disjoint_and_keep_groups_and_classes(seed, classes, group_siz
 
 def test_the_shares_are_56_24_20_and_five_folds_cover_the_rows():
     labels, rows = np.arange(1000) % 4, np.arange(1000)
-    splits = [make_split(labels, rows, rows, np.full(1000, ""), Settings(test=0), fold) for fold in range(6)]
+    splits = [
+        Settings(test=0).splitter.split(labels, rows, rows, np.full(1000, ""), fold) for fold in range(6)
+    ]
     assert {(len(s.train), len(s.validation), len(s.search(1000))) for s in splits} == {(560, 240, 200)}
     assert sorted(np.concatenate([split.search(1000) for split in splits[:5]])) == rows.tolist()
     assert all(set(splits[5].search(1000)) != set(split.search(1000)) for split in splits[:5])
@@ -243,7 +246,7 @@ def test_baselines_equal_scikit_learn(sweep, monkeypatch):
     monkeypatch.setattr("gpsim.training.baselines.KS", (1,))
     sweep(settings={"generations": 1})
     with Store("store.h5") as store:
-        train, _, test = store_data(store, Settings()).split
+        train, _, test = stored_training_set(store, Settings()).split
     scaled = sweep.distances / sweep.distances[train][:, train].mean(axis=(0, 1))
     scores = {row["method"]: float(row["mean"]) for row in table("out/test.csv")}
     for name, matrix in (

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpsim import Formula, GPSimClassifier, InputError
-from gpsim.data.splits import codes
+from gpsim.data.codes import codes
 from gpsim.formulas.formula import bind
 from gpsim.model.decision.voting import vote
 from tests import plain, toys

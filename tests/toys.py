@@ -14,6 +14,9 @@ import yaml
 from PIL import Image
 from scipy.spatial.distance import cdist
 
+from gpsim.data.distances import ArrayDistances
+from gpsim.data.views import View
+
 QUICK = "--preset paper --set population=20 --set generations=3"
 AWKWARD = ["<script>", "=1+1", "a_b%", '"x"', "\\N&amp;${"]
 IDS = [f"item{i}" for i in range(60)]
@@ -32,6 +35,11 @@ def distances(n=60, classes=3, seed=0, spread=1.5):
     """(n, n, 2): a useful descriptor and a noisy one."""
     table, labels = features(n, classes, seed, spread)
     return np.dstack([cdist(part, part) for part in (table[:, :3], table[:, 3:])]).astype(np.float32), labels
+
+
+def as_distances(block):
+    """An array (descriptor, query, reference) as gpsim's training takes it."""
+    return ArrayDistances([View(f"d{i}", "distances") for i in range(len(block))], block)
 
 
 def write_csv(path, rows, delimiter=","):

@@ -11,7 +11,6 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.annotate.answers import AnswerTable, read_sheet
-from gpsim.annotate.folds import draw_folds
 from gpsim.annotate.leaks import leaking
 from gpsim.annotate.methods.method import Target
 from gpsim.annotate.questions import Question, read_questions
@@ -22,12 +21,14 @@ from gpsim.core.errors import some
 from gpsim.core.names import name_key
 from gpsim.core.progress import log
 from gpsim.core.threads import one_blas_thread
+from gpsim.data.codes import codes, group_codes, unit_codes
+from gpsim.data.distances import StoredDistances
 from gpsim.data.reading.groups import NAMED, Link, column_links, grouped
 from gpsim.data.reading.items import Items, locate
-from gpsim.data.splits import codes, group_codes, unit_codes
+from gpsim.data.splits import Splitter
 from gpsim.data.store import Store
 from gpsim.data.views import View
-from gpsim.training.fitting import Fitted
+from gpsim.training.fitting import SplitDistances
 
 WORDS = "words"
 FEWEST_FOLDS = 3
@@ -41,7 +42,7 @@ class Cohort:
     train: np.ndarray  # Row numbers.
     test: np.ndarray  # Those marked so, and those with no answers.
     groups: list[str]  # Those of the store, joined by the patients that the answers name.
-    _latest: dict[Any, Fitted] = field(default_factory=dict)
+    _latest: dict[Any, SplitDistances] = field(default_factory=dict)
 
     @cached_property
     def twins(self) -> np.ndarray:
@@ -80,11 +81,13 @@ class Cohort:
 
     def fold(self, number: int, split_seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Training and held-out rows, none of them test rows. Each ten numbers are one round."""
-        count, kinds = self.n_folds, [question.kind != "number" for question in self.questions]
-        strata = np.where(kinds, self.answers[self.train], "")
-        repeat, fold = divmod(number, count)
-        held = draw_folds(strata, self.units[self.train], count, split_seed, repeat) == fold
-        return self.train[~held], self.train[held]
+        strata = np.where([question.kind != "number" for question in self.questions], self.answers, "")
+        marks = np.full(len(self.answers), "test")
+        marks[self.train] = ""
+        split = Splitter(seed=split_seed, folds=self.n_folds).split(
+            strata, self.units, self.units, marks, number
+        )
+        return split.train, split.search(len(marks))
 
     @cached_property
     def n_folds(self) -> int:
@@ -114,14 +117,15 @@ class Cohort:
             raise InputError(f"{self.store.path} has no features to use. Index CT cases, or pass --features.")
         return views
 
-    def fitted(self, views: Sequence[View], train: np.ndarray) -> Fitted:
-        """The codebooks of these rows. The latest are kept, as a sweep's methods take turns on a fold."""
+    def fitted(self, views: Sequence[View], train: np.ndarray) -> SplitDistances:
+        """Return the visual words of these rows. The latest are kept, as a sweep's methods share a fold."""
         words = [view for view in views if view.fitted == WORDS]
+        fitted = SplitDistances(StoredDistances(self.store, words), self.store.labels, train)
         if not words:
-            return Fitted(self.store, [], train)
+            return fitted
         if (key := (train.tobytes(), *(view.name for view in words))) not in self._latest:
             self._latest.clear()
-            self._latest[key] = Fitted(self.store, words, train)
+            self._latest[key] = fitted
         return self._latest[key]
 
     def families(self, views: Sequence[View], train: np.ndarray) -> dict[str, np.ndarray]:

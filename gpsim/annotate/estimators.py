@@ -17,7 +17,7 @@ from gpsim.annotate.scores import measure
 from gpsim.annotate.settings import AnnotationSettings, make_settings
 from gpsim.core.errors import some, unknown
 from gpsim.core.names import name_key
-from gpsim.data.splits import group_codes, is_blank
+from gpsim.data.codes import group_codes, is_blank
 from gpsim.formulas.formula import Formula
 from gpsim.model.arrays import positions
 

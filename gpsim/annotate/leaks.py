@@ -13,7 +13,7 @@ import numpy as np
 
 from gpsim.annotate.methods.method import Target
 from gpsim.core.names import name_key
-from gpsim.data.splits import codes
+from gpsim.data.codes import codes
 
 FALSE_ALARMS = 0.01  # At most this share of cohorts is refused for a match by chance.
 TYPOS = 0.05  # Of the cases without a code's commonest value, this many may disagree with their answers.

@@ -1,7 +1,8 @@
 """The commands that make stores, runs and sweeps."""
 
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -33,7 +34,7 @@ from gpsim.core.progress import log
 from gpsim.report import printing
 
 if TYPE_CHECKING:
-    from gpsim.model.model import Model
+    from gpsim.training.run import Run
 
 app = typer.Typer()
 
@@ -49,7 +50,7 @@ def demo(
     """Run the whole job on a toy collection, with no network."""
     from gpsim.cli import demo
 
-    _print_run(*demo.run(output, cluster_of(None, workers, None), force))
+    _print_run(demo.run(output, cluster_of(None, workers, None), force))
     print(f"\n{demo.ADVICE}")
 
 
@@ -127,11 +128,13 @@ def train(
     settings = read_settings(preset, config, with_flags(assignments, seed=seed))
     # Only now, so that a wrong setting is refused at once.
     from gpsim import Store
-    from gpsim.training import runs
+    from gpsim.report.run import pages
+    from gpsim.training.running import train_store
 
     place = cluster_of(cluster, workers, scheduler)
     with Store(store) as opened:
-        _print_run(*runs.run(opened, output, settings, place, force, thumbnails))
+        render = partial(pages, thumbnails=thumbnails, workers=place.threads)
+        _print_run(train_store(opened, settings, place, output, force, render))
     log.info(f"Wrote {output}. Open {output / REPORT_FILE} in a browser.")
 
 
@@ -178,7 +181,7 @@ def sweep(
             log.info(f"Wrote {output}.")
 
 
-def _print_run(model: "Model", metrics: dict[str, Any]) -> None:
+def _print_run(run: "Run") -> None:
     from gpsim.report.inspection import describe_model
 
-    print(printing.summary({**describe_model(model), "metrics": metrics}))
+    print(printing.summary({**describe_model(run.model), "metrics": run.metrics}))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from PIL import Image
 from skimage import data
@@ -15,9 +14,10 @@ from gpsim.data.indexing import build
 from gpsim.data.reading.sources import read_source
 from gpsim.data.reading.tables import format_csv
 from gpsim.data.store import Store
-from gpsim.model.model import Model
 from gpsim.model.settings import make_settings
-from gpsim.training import runs
+from gpsim.report.run import pages
+from gpsim.training.run import Run
+from gpsim.training.running import train_store
 
 STORE_FILE = "demo.h5"
 PICTURES = {
@@ -40,7 +40,7 @@ For your own images, in a folder with one subfolder per class or a table with pa
     gpsim classify run new-image.jpg"""
 
 
-def run(folder: Path | None, cluster: Cluster, force: bool) -> tuple[Model, dict[str, Any]]:
+def run(folder: Path | None, cluster: Cluster, force: bool) -> Run:
     """Index and train, in a folder that is kept only if it is named."""
     with TemporaryDirectory() as scratch:
         folder = folder or Path(scratch)
@@ -48,7 +48,7 @@ def run(folder: Path | None, cluster: Cluster, force: bool) -> tuple[Model, dict
         log.info("Cutting tiles. The first run also compiles the kernels, which later runs reuse.")
         build.index(read_source(_write_tiles(folder)), folder / STORE_FILE, cluster, force=force)
         with Store(folder / STORE_FILE) as store:
-            return runs.run(store, folder / "run", make_settings("default", {}), cluster, force)
+            return train_store(store, make_settings("default", {}), cluster, folder / "run", force, pages)
 
 
 def _write_tiles(folder: Path) -> Path:

@@ -111,6 +111,7 @@ def _no_formulas(path: Path) -> InputError:
 
 def _report(path: Path, thumbnails: bool) -> str:
     from gpsim.report import run, sweep
+    from gpsim.training.run import Run
 
     if is_sweep(path):
         return sweep.report(path)
@@ -118,7 +119,7 @@ def _report(path: Path, thumbnails: bool) -> str:
         raise InputError(
             f"{path} is not a folder of 'gpsim train' or 'gpsim sweep', the only reports that can be remade."
         )
-    return run.report(path, thumbnails)
+    return run.report(Run.load(path, vectors=False), thumbnails)
 
 
 def searched(search: "Search", form: Listing, thumbnails: bool, workers: int | None) -> Iterable[str]:

@@ -207,11 +207,11 @@ def score(
     """
     from gpsim import Formula, Store
     from gpsim.model.settings import read_settings
-    from gpsim.training import runs
+    from gpsim.training import running
 
     parsed, settings = Formula.parse(formula), read_settings(preset, config, assignments or [])
     with Store(store) as opened:
-        show(runs.score(opened, parsed, settings), as_json, printing.fitness)
+        show(running.score(opened, parsed, settings), as_json, printing.fitness)
 
 
 @app.command()

@@ -20,9 +20,9 @@ from descriptors.volume.case import Case
 from gpsim.core import hdf5
 from gpsim.core.errors import some, unknown
 from gpsim.core.threads import SLAB
+from gpsim.data.codes import codes, first_identical, group_codes, unit_codes
 from gpsim.data.pairs import between, same_rows
 from gpsim.data.reading.items import Image, Items
-from gpsim.data.splits import codes, first_identical, group_codes, unit_codes
 from gpsim.data.views import SCALED, View
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Blocks of distances from the arrays that Python callers give."""
+"""Distances to a model's references, from the arrays that Python callers give."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -9,10 +9,11 @@ import numpy as np
 from descriptors import InputError
 from descriptors.arrays import ragged
 from gpsim.core.errors import some, unknown
+from gpsim.data.distances import ArrayDistances, Distances
 from gpsim.data.reading.items import locate
 from gpsim.data.reading.matrix import Matrix, is_numbering
 from gpsim.data.views import SCALED, View
-from gpsim.model.model import Block, Model
+from gpsim.model.parts import ModelParts
 from gpsim.model.ranges import check_kind, spaced
 
 
@@ -21,7 +22,7 @@ def layer(name: str, values: np.ndarray) -> Matrix:
 
 
 def as_distances(X: Any, names: Sequence[str]) -> np.ndarray:
-    """Checked float32 distances (query, item, descriptor). A 2-D array is one descriptor."""
+    """Return checked float32 distances (query, item, descriptor). A 2-D array is one descriptor."""
     X = np.asarray(X)
     X = X[..., None] if X.ndim == 2 else X
     if X.ndim != 3 or X.shape[2] != len(names) or not X.size:
@@ -37,18 +38,8 @@ def as_distances(X: Any, names: Sequence[str]) -> np.ndarray:
     return np.dstack([layer(name, X[..., i]).distances() for i, name in enumerate(names)])
 
 
-def take(
-    X: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray, layers: np.ndarray | None = None
-) -> np.ndarray:
-    """A block (descriptor, query, reference) of what `as_distances` returns."""
-    if layers is not None and len(layers) == 1:  # As each kernel asks.
-        return X[rows, :, layers[0]].take(columns, axis=1)[None]
-    block = X[rows].take(columns, axis=1).transpose(2, 0, 1)
-    return block if layers is None else block[layers]
-
-
 def reference_columns(references: list[str], by_width: dict[int, np.ndarray], matrix: Matrix) -> np.ndarray:
-    """The references' columns: by id where the header has ids, else by position."""
+    """Return the references' columns: by id where the header has ids, else by position."""
     header, width = matrix.columns or [], matrix.values.shape[1]
     if matrix.names_items(references) and not (is_numbering(header) and min(locate(references, header)) < 0):
         columns = matrix.order(header, references)
@@ -60,32 +51,31 @@ def reference_columns(references: list[str], by_width: dict[int, np.ndarray], ma
         return columns
     matrix.check_header_counts(references)
     if width not in by_width:
+        hint = " Transpose it." if len(matrix.values) in by_width else ""
         raise InputError(
             f"{matrix.place} has {width} columns, but needs {' or '.join(map(str, sorted(by_width)))}: "
-            "one for each reference, or for each item that training was given, in that order."
-            + " Transpose it."
-            * (len(matrix.values) in by_width)
+            f"one for each reference, or for each item that training was given, in that order.{hint}"
         )
     return by_width[width]
 
 
 def _header(X: Any) -> list[str]:
-    """A data frame's column names."""
+    """Return a data frame's column names."""
     return list(map(str, getattr(X, "columns", ())))
 
 
-def block_of(model: Model, X: Any) -> tuple[Block, int]:
-    """The block for `Model.predict`'s input, and the number of queries."""
+def distances_of(model: ModelParts, X: Any) -> Distances:
+    """Return the distances to the references for what `Model.predict` takes."""
     columns_of = partial(reference_columns, model.reference_ids, model.columns)
     if not isinstance(X, Mapping) and np.ndim(X) < 3 and model.views[0].columns is not None:
         X = _cut_table(model, X)
     if not isinstance(X, Mapping):
-        distances = as_distances(X, model.names)
-        columns = columns_of(Matrix("X", distances[..., 0], None, _header(X)))
-        check_kinds(
-            model, dict(zip(model.names, take(distances, spaced(len(distances)), columns), strict=True))
-        )
-        return lambda span: take(distances, span, columns), len(distances)
+        array = as_distances(X, model.names)
+        columns = columns_of(Matrix("X", array[..., 0], None, _header(X)))
+        distances = ArrayDistances(model.views, array.transpose(2, 0, 1)).part(references=columns)
+        sample = distances.block(range(len(array))[spaced(len(array))])
+        check_kinds(model, dict(zip(model.names, sample, strict=True)))
+        return distances
     values = {}
     for view in model.views:
         if view.name not in X:
@@ -94,18 +84,18 @@ def block_of(model: Model, X: Any) -> tuple[Block, int]:
         if view.fitted not in (None, SCALED):
             given = _inputs(model, view, given)
         elif not view.metric:
-            distances = as_distances(given, [view.name])[..., 0]
-            given = distances[:, columns_of(Matrix(f"X[{view.name!r}]", distances, None, _header(given)))]
+            matrix = as_distances(given, [view.name])[..., 0]
+            given = matrix[:, columns_of(Matrix(f"X[{view.name!r}]", matrix, None, _header(given)))]
         elif not hasattr(given, "tocsr"):
             order = view.feature_order(_header(given), "X")
             given = layer(view.name, np.atleast_2d(given)[:, order]).finite()
         values[view.name] = given
-    block, count = block_from(model, values)
-    check_kinds(model, {name: values[name][spaced(count)] for name in model.ranges})
-    return block, count
+    distances = QueryDistances(model, values)
+    check_kinds(model, {name: values[name][spaced(distances.n_queries)] for name in model.ranges})
+    return distances
 
 
-def check_kinds(model: Model, samples: Mapping[str, Any]) -> None:
+def check_kinds(model: ModelParts, samples: Mapping[str, Any]) -> None:
     """Refuse imported values that are plainly not what training had, by a sample of the new rows."""
     for view in model.views:
         if known := model.ranges.get(view.name):
@@ -113,8 +103,8 @@ def check_kinds(model: Model, samples: Mapping[str, Any]) -> None:
             check_kind(view, known, vectors, model.states.get(view.name))
 
 
-def _inputs(model: Model, view: View, given: Any) -> np.ndarray:
-    """What a fitted descriptor makes its vectors from, checked."""
+def _inputs(model: ModelParts, view: View, given: Any) -> np.ndarray:
+    """Check and return what a fitted descriptor makes its vectors from."""
     if view.features:
         values = np.atleast_2d(np.asarray(given, np.float32))[:, view.feature_order(_header(given), "X")]
         if values.shape[1:] != (len(view.features),):
@@ -135,8 +125,8 @@ def _inputs(model: Model, view: View, given: Any) -> np.ndarray:
     return ragged(entries)
 
 
-def _cut_table(model: Model, X: Any) -> dict[str, Any]:
-    """Each view's part of an estimator's table: by name where both have names, else by position."""
+def _cut_table(model: ModelParts, X: Any) -> dict[str, Any]:
+    """Return each view's part of an estimator's table: by name where both have names, else by position."""
     if hasattr(X, "columns") and model.views[0].features:
         return {view.name: X for view in model.views}
     table, width = np.atleast_2d(X), model.views[0].table_width
@@ -145,8 +135,8 @@ def _cut_table(model: Model, X: Any) -> dict[str, Any]:
     return {view.name: table[:, view.columns] for view in model.views}
 
 
-def vectors_from(model: Model, values: Mapping[str, Any]) -> dict[str, Any]:
-    """From each descriptor's vectors, inputs if it is fitted, or distances to the references, which stay."""
+def vectors_from(model: ModelParts, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return each descriptor's vectors, made from its inputs if it is fitted. A matrix's rows stay."""
     values = {view.name: _vectors(model, view, values[view.name]) for view in model.views}
     counts = {name: given.shape[0] for name, given in values.items()}
     if len(set(counts.values())) > 1:
@@ -156,7 +146,7 @@ def vectors_from(model: Model, values: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def _vectors(model: Model, view: View, given: Any) -> Any:
+def _vectors(model: ModelParts, view: View, given: Any) -> Any:
     if view.fitted:
         state = model.states[view.name]
         _check_width(view, given, state.get("width"))
@@ -174,19 +164,26 @@ def _check_width(view: View, given: Any, width: Any) -> None:
         )
 
 
-def block_from(model: Model, values: Mapping[str, Any]) -> tuple[Block, int]:
-    """The block for what `vectors_from` takes, and the number of queries."""
-    values = vectors_from(model, values)
+class QueryDistances(Distances):
+    """The distances from new items to a model's references, from what `vectors_from` takes."""
 
-    def distances(view: View, span: slice) -> np.ndarray:
-        given = values[view.name][span]
-        return view.compare(given, model.vectors[view.name]) if view.metric else given
+    def __init__(self, model: ModelParts, values: Mapping[str, Any]) -> None:
+        self.values = vectors_from(model, values)
+        super().__init__(model.views, self.values[model.names[0]].shape[0], len(model.reference_classes))
+        self._reference_vectors = model.vectors
 
-    return lambda span: [distances(view, span) for view in model.views], values[model.names[0]].shape[0]
+    def _layer(self, layer: int, queries: np.ndarray, references: np.ndarray) -> np.ndarray:
+        view = self.views[layer]
+        distances = self.values[view.name][queries]
+        if view.metric:
+            distances = view.compare(distances, self._reference_vectors[view.name])
+        # Decisions need all the references, and that should cost no copy.
+        is_all = np.array_equal(references, np.arange(self.n_references))
+        return distances if is_all else distances[:, references]
 
 
 def positions(owner: str, columns: Any, header: list[str], width: int) -> list[int]:
-    """The columns of an estimator's table that positions, a slice or data frame column names stand for."""
+    """Return the columns of an estimator's table that positions, a slice or column names stand for."""
     if not isinstance(columns, slice):
         columns = np.atleast_1d(np.asarray(columns, object)).tolist()
         for column in columns:
@@ -199,9 +196,9 @@ def positions(owner: str, columns: Any, header: list[str], width: int) -> list[i
                 raise unknown(f"column for the {owner} named", column, header)
         columns = [header.index(column) if isinstance(column, str) else column for column in columns]
     try:
-        found = np.arange(width)[columns].tolist()
+        chosen = np.arange(width)[columns].tolist()
     except (IndexError, TypeError):
-        found = []
-    if not found:
+        chosen = []
+    if not chosen:
         raise InputError(f"The {owner} has the columns {columns}. Choose from X's {width}.")
-    return found
+    return chosen

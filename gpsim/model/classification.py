@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from descriptors.contract import Descriptor
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.workers import Shared
@@ -17,7 +15,7 @@ from gpsim.data.indexing.tasks import Task, chunked, describe_chunk, refusal, sp
 from gpsim.data.reading.imports import Import
 from gpsim.data.reading.roles import UNLABELLED, Roles
 from gpsim.model import explanation
-from gpsim.model.arrays import block_from, check_kinds
+from gpsim.model.arrays import QueryDistances, check_kinds
 from gpsim.model.inputs import Source, open_inputs
 from gpsim.model.model import Model
 from gpsim.model.predictions import Predictions
@@ -81,7 +79,7 @@ def _decide(
     chunk, errors = describe_chunk(descriptors, task) if descriptors else (([], {}), [])
     if not chunk:
         return [], [], errors
-    classes, scores = model.value.decide(*block_from(model.value, chunk[1] | (task.given or {})))
+    classes, scores = model.value.decide(QueryDistances(model.value, chunk[1] | (task.given or {})))
     return classes.tolist(), scores.tolist(), []
 
 
@@ -94,8 +92,8 @@ def explain(
 ) -> list[dict[str, Any]]:
     with _checked_inputs(model, inputs, files, roles) as source:
         items = source.read(workers)
-    block, _ = block_from(model, items.values)
+    distances = QueryDistances(model, items.values)
     return [
-        {"id": name, **explanation.explain(model, np.asarray(block(slice(row, row + 1))))}
+        {"id": name, **explanation.explain(model, distances.block([row]))}
         for row, name in enumerate(items.ids)
     ]

@@ -4,15 +4,67 @@ from collections import Counter
 from collections.abc import Sequence
 from math import sqrt
 from statistics import NormalDist, fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Z = NormalDist().inv_cdf(0.975)
 
 
+class Metrics(dict[str, Any]):
+    """How good some predictions are: the fields of metrics.json, by key or as attributes.
+
+    Attributes
+    ----------
+    accuracy : float or None
+        From 0 to 1. It is None, and the rest is absent, where no item has a label.
+    accuracy_interval : list of two floats
+    per_class, confusion : DataFrame
+        A row for each true class. As keys, these two give the plain data of metrics.json.
+
+    Examples
+    --------
+    >>> metrics = gpsim.evaluate({"a": "CT", "b": "CT"}, {"a": "CT", "b": "MR"})
+    >>> metrics.accuracy, metrics["scored"]
+    (0.5, 2)
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"These metrics have no {name!r}.") from None
+
+    @property
+    def per_class(self) -> "DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame.from_dict(self.get("per_class", {}), orient="index").rename_axis("class")
+
+    @property
+    def confusion(self) -> "DataFrame":
+        import pandas as pd
+
+        labels, counts = self.get("confusion", {"labels": [], "counts": []}).values()
+        return pd.DataFrame(counts, pd.Index(labels, name="true"), pd.Index(labels, name="predicted"))
+
+    @property
+    def headline(self) -> str:
+        """The accuracy in a few words."""
+        if not self["scored"]:
+            return "no labelled test items"
+        low, high = self["accuracy_interval"]
+        return f"accuracy {self['accuracy']:.1%} ({low:.1%} to {high:.1%}) on {self['scored']} items"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self.headline.capitalize()}</p>{self.per_class.to_html(float_format='{:.3f}'.format)}"
+
+
 def wilson(correct: float, total: float) -> list[float]:
-    """The 95% interval of a proportion, which unlike ± 1.96 SE holds near 0 and 1."""
+    """Return the 95% interval of a proportion, which unlike ± 1.96 SE holds near 0 and 1."""
     centre, spread = correct + Z * Z / 2, Z * sqrt(correct * (total - correct) / total + Z * Z / 4)
     return [max(0.0, (centre - spread) / (total + Z * Z)), min(1.0, (centre + spread) / (total + Z * Z))]
 
@@ -30,7 +82,7 @@ def accuracy_interval(right: np.ndarray, groups: np.ndarray | None = None) -> li
 def measure(
     truth: Sequence[str], predicted: Sequence[str], groups: np.ndarray | None = None
 ) -> dict[str, Any]:
-    """Figures for items with true labels. An empty prediction is a missing one, and is wrong."""
+    """Score the predictions for items with true labels. An empty prediction is missing, and wrong."""
     if not truth:
         return {"accuracy": None, "scored": 0}
     pairs = Counter(zip(truth, predicted, strict=True))
@@ -58,7 +110,7 @@ def measure(
 
 
 def compare(ours: np.ndarray, theirs: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
-    """A baseline's figures, from where the model and it are right. Each group is one piece of evidence."""
+    """Score a baseline, from where the model and it are right. Each group is one piece of evidence."""
     gains = np.bincount(groups, ours.astype(int) - theirs)
     margin = Z * sqrt(gains @ gains) + 1  # McNemar's test at 5%, with the continuity correction.
     return {
@@ -71,6 +123,6 @@ def compare(ours: np.ndarray, theirs: np.ndarray, groups: np.ndarray) -> dict[st
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 15) -> float:
-    """The mean gap between confidence and accuracy, over bins of equal width."""
+    """Return the mean gap between confidence and accuracy, over bins of equal width."""
     gaps = np.bincount(np.minimum(confidence * bins, bins - 1).astype(int), confidence - right)
     return float(abs(gaps).sum() / len(right))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,27 +14,59 @@ from gpsim.core.errors import some
 from gpsim.core.files import read_text
 from gpsim.core.layout import DETAILS_FILE, PREDICTIONS_FILE, SPLIT_FILE, run_folder
 from gpsim.core.progress import log
+from gpsim.data.codes import group_codes
 from gpsim.data.reading.items import Items, check_ids, figure_id, label_key, locate
 from gpsim.data.reading.roles import Roles
 from gpsim.data.reading.sources import LABEL_LINES, from_folder, from_table
-from gpsim.data.reading.tables import format_csv, read_table
-from gpsim.data.splits import group_codes
+from gpsim.data.reading.tables import read_table
+from gpsim.data.records import ResultTable
 from gpsim.data.store import Store
 from gpsim.model.metrics import measure
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 COLUMNS = "id", "predicted", "score"
 
 
 class Predictions(NamedTuple):
+    """The class of each item, as `classify` gives it.
+
+    Attributes
+    ----------
+    ids, predicted : list of str
+    scores : list of float
+        The class's probability or, under the vote, its share of the votes.
+    decision : str
+        The rule that decided.
+
+    Examples
+    --------
+    >>> list(gpsim.classify("run", "images").to_frame().columns)
+    ['id', 'predicted', 'score', 'decision']
+    """
+
     ids: Sequence[str]
     predicted: Sequence[str]
     scores: Sequence[float]
     decision: str
 
-    def csv(self, **more: Sequence[str]) -> str:
+    def table(self, **more: Sequence[str]) -> ResultTable:
+        """Return a row for each item, with any further columns."""
         scores = [round(score, 6) for score in self.scores]
         columns = self.ids, self.predicted, scores, [self.decision] * len(scores), *more.values()
-        return format_csv([*COLUMNS, "decision", *more], zip(*columns, strict=True))
+        return ResultTable([*COLUMNS, "decision", *more], list(zip(*columns, strict=True)))
+
+    def to_frame(self) -> "DataFrame":
+        """Return a data frame with the columns of `gpsim classify`."""
+        return self.table().to_frame()
+
+    def csv(self) -> str:
+        """Return what `gpsim classify` writes."""
+        return self.table().csv()
+
+    def _repr_html_(self) -> str:
+        return self.to_frame().to_html(index=False, max_rows=20)
 
     def imageclef(self) -> str:
         ids = list(map(figure_id, self.ids))

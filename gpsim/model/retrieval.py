@@ -1,6 +1,6 @@
 """Similarity search: the items nearest to a query, under the formula of its class."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
@@ -16,15 +16,18 @@ from gpsim.core.errors import some
 from gpsim.core.names import folded
 from gpsim.core.progress import log
 from gpsim.core.threads import in_threads
+from gpsim.data.codes import codes, group_codes, unit_codes
+from gpsim.data.distances import ArrayDistances, Distances
 from gpsim.data.reading.imports import Import
 from gpsim.data.reading.items import locate
 from gpsim.data.reading.roles import Roles
-from gpsim.data.splits import codes, group_codes, unit_codes
 from gpsim.data.store import Store
 from gpsim.data.views import View
-from gpsim.model.arrays import block_from, check_kinds, vectors_from
+from gpsim.model.arrays import QueryDistances, check_kinds, vectors_from
 from gpsim.model.inputs import Inputs, from_store, read_inputs
-from gpsim.model.model import Block, Model, landmarks, leaves
+from gpsim.model.leaves import scale
+from gpsim.model.model import Model
+from gpsim.model.parts import landmarks
 from gpsim.model.ranges import spaced
 
 DEPTH = 10_000  # Ranks that average precision counts, and that a TREC run lists.
@@ -102,22 +105,25 @@ def search(
         store = stack.enter_context(Store(within)) if within else None
         items = _items_of(model, store) if store else _references(model)
         queries = _read_queries(model, inputs, files, workers, items if store else None, roles)
-        block, count = block_from(model, queries.values)
+        distances = QueryDistances(model, queries.values)
+        count = distances.n_queries
         check_kinds(model, {name: queries.values[name][spaced(count)] for name in model.ranges})
-        among = _distances_in(store, model, queries, items) if store else None
+        to_items = _ArchiveDistances(store, model, queries, items) if store else None
         rank = _Ranker(model, queries, items, k, whole)
         is_store = any(map(hdf5.is_hdf5, inputs))
         was_seen = _recogniser(model) if is_store or any(queries.labels) else None
 
-        def work(span: slice) -> list[Ranking]:
-            distances, rows = np.asarray(block(span)), range(count)[span]
-            scaled = leaves(distances, model.scales)
+        def work(rows: np.ndarray) -> list[Ranking]:
+            block = distances.block(rows)
+            scaled = scale(block, model.scales)
             seen = was_seen(scaled) if was_seen else np.zeros(len(rows), bool)
             formulas = [named] * len(rows)
             if named is None:
-                formulas = model.decide(lambda part: distances[:, part], len(rows))[0].tolist()
-            scaled = leaves(among(span), model.scales) if among else scaled
-            return list(map(rank, rows, formulas, seen.tolist(), scaled.swapaxes(0, 1)))
+                formulas = model.decide(ArrayDistances(model.views, block))[0].tolist()
+            if to_items:
+                scaled = scale(to_items.block(rows), model.scales)
+            leaves = model.leaves.apply(scaled)
+            return list(map(rank, rows.tolist(), formulas, seen.tolist(), leaves.swapaxes(0, 1)))
 
         rankings = list(chain(*in_threads(work, model.batches(count), workers)))
     if is_store and 0 < len(new := [ranking for ranking in rankings if not ranking.seen]) < count:
@@ -138,13 +144,13 @@ class _Ranker:
             self._query_groups, self._groups = np.split(groups, [count])
             self._labelled = np.array(items.labels) != ""
 
-    def __call__(self, query: int, formula: Any, seen: bool, scaled: np.ndarray) -> Ranking:
+    def __call__(self, query: int, formula: Any, seen: bool, leaves: np.ndarray) -> Ranking:
         k, depth = self._k, max(self._k, DEPTH)
-        listed, values = self._model.ranked(formula, scaled)
+        listed, values = self._model.ranked(formula, leaves)
         judged, relevant = listed, np.empty(0, int)
         if self._labels[query] and not seen:
             # A scored query meets neither its own group nor that of any copy of itself.
-            own = np.append(self._groups[scaled.max(axis=0) < COPY], self._query_groups[query])
+            own = np.append(self._groups[leaves.max(axis=0) < COPY], self._query_groups[query])
             listed = listed[~np.isin(self._groups, own)[listed]]
             judged = listed[self._labelled[listed]]  # An item without a label is neither right nor wrong.
             relevant = judged[self._classes[judged] == self._query_classes[query]]
@@ -157,7 +163,7 @@ class _Ranker:
 
 
 def _recogniser(model: Model) -> Callable[[np.ndarray], np.ndarray]:
-    """Tells from their `leaves` which queries helped to train the model."""
+    """Tells from their scaled distances which queries helped to train the model."""
     from scipy.spatial import KDTree
 
     tree, marks = KDTree(np.nan_to_num(model.fingerprints)), landmarks(len(model.reference_ids))
@@ -194,30 +200,33 @@ def _read_queries(
     return items.take(rows)
 
 
-def _distances_in(store: Store, model: Model, queries: Inputs, items: Inputs) -> Block:
-    """From the queries to every item of the store."""
-    ours, theirs = vectors_from(model, queries.values), vectors_from(model, items.values)
-    rows, everything = locate(queries.ids, items.ids), np.arange(len(store))
+class _ArchiveDistances(Distances):
+    """The distances from the queries to every item of a store."""
 
-    def is_held(view: View) -> bool:
-        """Ids alone prove little, so the queries' vectors, or distances to the references, must agree too."""
-        if view.fitted or (rows < 0).any() or store.views[view.name].metric != view.metric:
+    def __init__(self, store: Store, model: Model, queries: Inputs, items: Inputs) -> None:
+        super().__init__(model.views, len(queries.ids), len(store))
+        self._store = store
+        self._queries = vectors_from(model, queries.values)
+        self._items = vectors_from(model, items.values)
+        self._rows = locate(queries.ids, items.ids)
+        self._stored = {view.name for view in model.views if self._is_stored(view)}
+        if lacking := [
+            view.name for view in model.views if not view.metric and view.name not in self._stored
+        ]:
+            raise InputError(
+                f"{some(lacking)} came as matrices, and {store.path} does not hold the queries' rows of "
+                "them. Index the queries into that store and name them by id, or leave out --in."
+            )
+
+    def _is_stored(self, view: View) -> bool:
+        """Tell whether the store has the queries' rows. Ids prove little, so the values must agree too."""
+        if view.fitted or (self._rows < 0).any() or self._store.views[view.name].metric != view.metric:
             return False
-        own, other = ours[view.name], theirs[view.name][rows]
-        return own.shape == other.shape and not (own != other).sum()
+        given, stored = self._queries[view.name], self._items[view.name][self._rows]
+        return given.shape == stored.shape and not (given != stored).sum()
 
-    held = [view.name for view in model.views if is_held(view)]
-    if lacking := [view.name for view in model.views if not view.metric and view.name not in held]:
-        raise InputError(
-            f"{some(lacking)} came as matrices, and {store.path} does not hold the queries' rows of them. "
-            "Index the queries into that store and name them by id, or leave out --in."
-        )
-
-    def layers(span: slice) -> Iterator[np.ndarray]:
-        for view in model.views:
-            if view.name in held:
-                yield store.distances(rows[span], everything, [view.name])[0]
-            else:
-                yield view.compare(ours[view.name][span], theirs[view.name])
-
-    return lambda span: list(layers(span))
+    def _layer(self, layer: int, queries: np.ndarray, references: np.ndarray) -> np.ndarray:
+        view = self.views[layer]
+        if view.name in self._stored:
+            return self._store.distances(self._rows[queries], references, [view.name])[0]
+        return view.compare(self._queries[view.name][queries], self._items[view.name])[:, references]

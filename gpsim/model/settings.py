@@ -5,12 +5,28 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from gpsim.core.config import Lower, build, naming, read_assignments, read_yaml, separated
 from gpsim.core.errors import unknown
+from gpsim.data.splits import Splitter
+from gpsim.formulas.objectives import OBJECTIVES, Objective
+from gpsim.model.decision.rule import DecisionRule
+from gpsim.model.decision.rules import RULES
+from gpsim.model.leaves import LEAVES
 
-Decision = Literal["vote", "stack"]
+
+def _one_of(kinds: Mapping[str, object]) -> AfterValidator:
+    """Return a check that a setting names an entry of this table."""
+
+    def check(name: str) -> str:
+        if name not in kinds:
+            raise ValueError(f"Choose from {', '.join(map(repr, kinds))}")
+        return name
+
+    return AfterValidator(check)
+
+
 Rate = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -22,6 +38,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 class Settings(BaseModel):
+    """The settings of a classifier, which docs/training.md describes."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
     population: int = Field(100, ge=2, le=100_000)
@@ -38,7 +56,9 @@ class Settings(BaseModel):
     selection: Annotated[Literal["validation", "pooled"], Lower] = "validation"
     refit: bool = False
     k: int = Field(3, ge=1)
-    decision: Annotated[Decision, Lower] = "vote"
+    decision: Annotated[str, Lower, _one_of(RULES)] = "vote"
+    leaves: Annotated[str, Lower, _one_of(LEAVES)] = "raw"
+    fitness: Annotated[str, Lower, _one_of(OBJECTIVES)] = "ffp4"
     descriptors: tuple[str, ...] | None = Field(None, min_length=1)
     split: str = "split"
     test: Share = 0.2
@@ -46,8 +66,20 @@ class Settings(BaseModel):
     split_seed: int = Field(0, ge=0)
     seed: int = Field(0, ge=0)
 
+    @property
+    def rule(self) -> type[DecisionRule]:
+        return RULES[self.decision]
+
+    @property
+    def objective(self) -> Objective:
+        return OBJECTIVES[self.fitness]
+
+    @property
+    def splitter(self) -> Splitter:
+        return Splitter(self.test, self.validation, self.split_seed)
+
     def discount(self, fitness: float, size: int) -> float:
-        """What a tree of this size is selected by."""
+        """Return what a tree of this size is selected by."""
         return fitness / (1 + self.parsimony * size)
 
     @field_validator("descriptors", mode="before")
@@ -76,19 +108,30 @@ EVOLUTION = (
     "parsimony",
     "keep",
     "descriptors",
+    "leaves",
+    "fitness",
 )
+# Settings that came after the first release, with the value that it had in effect. Saved work is named
+# by a digest of its settings, which leaves these out at that value, so that old sweeps can go on.
+LATER_SETTINGS = {"leaves": "raw", "fitness": "ffp4"}
+
+
+def implied(settings: BaseModel) -> set[str]:
+    """Return the settings that the names of saved work leave out."""
+    return {key for key, value in LATER_SETTINGS.items() if getattr(settings, key, None) == value}
 
 
 def make_settings(preset: str, changes: Mapping[str, Any]) -> Settings:
-    """A preset with some changes, checked in full."""
+    """Return a preset with some changes, checked in full."""
     if preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
     return build(Settings, {**PRESETS[preset], **changes}, "setting")
 
 
 def read_settings(preset: str | None, config: Path | None, assignments: Sequence[str]) -> Settings:
-    """Settings from the command line: `KEY=VALUE` wins over the file, and the file over the preset."""
+    """Return the settings in which `KEY=VALUE` wins over the file, and the file over the preset."""
     changes = (read_yaml(config) if config else {}) | read_assignments(assignments)
     named = str(changes.pop("preset", None) or "default")
-    with naming(f"{config}{' or --set' * bool(assignments)}") if config else nullcontext():
+    origin = f"{config} or --set" if assignments else str(config)
+    with naming(origin) if config else nullcontext():
         return make_settings((preset or named).lower(), changes)

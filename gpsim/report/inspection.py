@@ -52,13 +52,13 @@ def describe_model(model: Model, labels: Sequence[str] = ()) -> dict[str, Any]:
         "importance": {str(label): model.importance[label] for label in classes},
         "candidates": {
             str(label): [
-                c._asdict() | {"formula": str(c.formula), "size": len(c.formula)}
-                for c in model.candidates[label]
+                {"formula": str(formula), "ffp4": fitness, "validation_ffp4": validated, "size": len(formula)}
+                for formula, fitness, validated in model.candidates[label]
             ]
             for label in classes
         },
         "scales": dict(zip(model.names, model.scales.tolist(), strict=True)),
-        "weights": model.stack.named_weights(model.names) if model.stack else None,
+        "weights": model.rule.named_weights(model.names),
         "settings": model.settings.model_dump(),
         "references": model.reference_ids,
     }

@@ -6,7 +6,8 @@ from typing import Any
 
 from gpsim.core.text import shown
 from gpsim.formulas.formula import READABLE, Formula, node_name
-from gpsim.model.decision.stack import VOTES
+from gpsim.model.decision.rules import RULES
+from gpsim.model.decision.voting import VOTES
 from gpsim.report.printing import table
 
 
@@ -44,7 +45,8 @@ def _class(facts: dict[str, Any], label: str, exact: bool) -> Iterator[str]:
 
 def explanation(facts: dict[str, Any]) -> str:
     """What `explanation.explain` found for one item."""
-    reasons, unit = (_by_stack, "log-odds") if facts["decision"] == "stack" else (_by_vote, "votes")
+    reasons = _by_stack if "terms" in facts else _by_vote
+    unit = RULES[facts["decision"]].unit
     header = "descriptor", f"lead lost without it, in {unit}", "decision without it"
     descriptors = table(header, map(dict.values, facts["descriptors"]), left=(0, 2))
     return "\n\n".join([*reasons(facts), _voters(facts["formulas"]), descriptors])
@@ -71,7 +73,7 @@ def _by_vote(facts: dict[str, Any]) -> Iterator[str]:
         rule = "has more neighbours over all formulas" if facts["lead"] else "has the earlier first reference"
         tally += f" {winner} ties with {second}, and {rule}."
     share = f"{facts['score']:.0%} of the votes"
-    yield f"{shown(facts['id'])}: {winner}, with {share}. Decision rule: vote.\n{tally}"
+    yield f"{shown(facts['id'])}: {winner}, with {share}. Decision rule: {facts['decision']}.\n{tally}"
 
 
 def _tally(votes: dict[Any, int]) -> str:

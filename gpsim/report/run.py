@@ -1,45 +1,45 @@
-"""The report of a run, from its folder alone. Only thumbnails need the images."""
+"""The report of a run. Only thumbnails need the images."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import starmap
 from operator import itemgetter
-from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
 
-from gpsim.core import hdf5, layout
-from gpsim.core.files import read_text
+from gpsim.core import layout
 from gpsim.core.svg import BLUE, ORANGE
 from gpsim.data.reading.items import Image
-from gpsim.data.reading.tables import read_records
 from gpsim.formulas.drawing import tree
 from gpsim.formulas.notation import mathml
-from gpsim.model.model import Model, load_model
+from gpsim.model.model import Model
 from gpsim.report import page, printing
 from gpsim.report.charts import Cell, Plot, heat_map
+from gpsim.training.folders import Pages
+from gpsim.training.run import Run
 
 # These keep a report of any run at a few megabytes.
 MOST_PICTURES, MOST_LISTED, MOST_POINTS = 1500, 200, 200
 
-Record = dict[str, str]
+Record = dict[str, Any]
 
 
-def report(folder: Path, thumbnails: bool, workers: int | None = None) -> str:
-    model = load_model(folder, vectors=False)
-    with hdf5.reading(folder):
-        metrics = json.loads(read_text(folder / layout.METRICS_FILE))
-        details = json.loads(read_text(folder / layout.DETAILS_FILE))
-        history = _grouped(read_records(folder / layout.HISTORY_FILE), "class")
-        predictions = {record["id"]: record for record in read_records(folder / layout.PREDICTIONS_FILE)}
-        surest = sorted(predictions.values(), key=lambda record: -float(record["score"]))
-        cells = _grouped((record for record in surest if record["label"]), "label", "predicted")
-        labels = dict(zip(model.reference_ids, model.reference_labels, strict=True))
-        mistakes = [
-            (predictions[name], [(n, labels[n]) for n in near]) for name, near in details["mistakes"].items()
-        ]
+def pages(run: Run, thumbnails: bool = True, workers: int | None = None) -> Pages:
+    """Return the report as a run folder holds it."""
+    return [(layout.REPORT_FILE, report(run, thumbnails, workers))]
+
+
+def report(run: Run, thumbnails: bool, workers: int | None = None) -> str:
+    model, metrics, details = run.model, dict(run.metrics), run.details
+    history = _grouped(run.tables[layout.HISTORY_FILE].records(), "class")
+    predictions = {record["id"]: record for record in run.tables[layout.PREDICTIONS_FILE].records()}
+    surest = sorted(predictions.values(), key=lambda record: -record["score"])
+    cells = _grouped((record for record in surest if record["label"]), "label", "predicted")
+    labels = dict(zip(model.reference_ids, model.reference_labels, strict=True))
+    mistakes = [
+        (predictions[name], [(n, labels[n]) for n in near]) for name, near in details["mistakes"].items()
+    ]
     wanted = _pictured(details["mistakes"], cells) if thumbnails else []
     pictures = _pictures(wanted, model, details["images"], workers)
     order = metrics.get("confusion", {}).get("labels", [])
@@ -47,6 +47,7 @@ def report(folder: Path, thumbnails: bool, workers: int | None = None) -> str:
     return page.render(
         "run.html",
         model=model,
+        weights=model.rule.named_weights(model.names),
         metrics=metrics,
         details=details,
         verdict=printing.verdict(metrics),
@@ -122,7 +123,11 @@ def _about(model: Model, label: str, history: list[Record]) -> dict[str, Any]:
     step = len(history) // MOST_POINTS + 1
     history = history[::-step][::-1]  # Thinned from the end, so that the last generation shows.
     training, validation = (
-        [(float(record["generation"]), float(record[column])) for record in history if record[column]]
+        [
+            (float(record["generation"]), float(record[column]))
+            for record in history
+            if record[column] is not None
+        ]
         for column in ("best", "validation")
     )
     plot = Plot(training + validation, ("Generation", "FFP4 of its best tree"), (330, 210))

@@ -17,12 +17,13 @@ from gpsim.data.reading.tables import write_csv
 from gpsim.formulas.notation import latex_text
 from gpsim.model.predictions import Predictions
 from gpsim.model.settings import Settings
+from gpsim.report.run import pages
 from gpsim.sweeps import protocol
 from gpsim.sweeps.plan import Plan
 from gpsim.sweeps.results import Results
-from gpsim.training.data import Data
 from gpsim.training.learning import train
-from gpsim.training.runs import predict_test, run_seconds, store_data, write_run
+from gpsim.training.running import make_run, predict_test, run_seconds
+from gpsim.training.sets import TrainingSet, stored_training_set
 
 
 def seconds(plan: Plan) -> float:
@@ -70,16 +71,18 @@ def _score(
     """Train on one split. Gives each method with its decision rule, and its accuracy on the test rows."""
     suffix, where = (f"_{plan.splits[split]}", f" for {plan.splits[split]}") if split else ("", "")
     chosen = [plan.settings(candidate, split) for candidate in picks]
-    data = store_data(plan.store, chosen[0], None, workers.threads)
+    data = stored_training_set(plan.store, chosen[0], None, workers.threads)
     six = protocol.trainings(plan, chosen) if plan.experiment.protocol else []
     total = run_seconds(data, chosen[0]) + sum(own.size.seconds(settings) for own, settings in six)
     work = Work(workers, saved, Progress(total))
 
     def best() -> dict[str, Any]:
         target, thumbnails = folder / f"{BEST_FOLDER}{suffix}", plan.experiment.thumbnails
-        return write_run(plan.store, data, chosen[0], target, work, workers.threads, True, thumbnails)[1]
+        run = make_run(plan.store, data, chosen[0], work)
+        run.save(target, True, partial(pages, thumbnails=thumbnails, workers=workers.threads))
+        return run.metrics
 
-    def predict(data: Data, settings: Settings) -> Predictions:
+    def predict(data: TrainingSet, settings: Settings) -> Predictions:
         return predict_test(data, train(data, settings, work).model, 1)
 
     steps: list[Callable[[], Any]] = [best, *(partial(predict, *training) for training in six)]

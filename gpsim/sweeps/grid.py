@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from descriptors import InputError
 from gpsim.core.config import Conflict
 from gpsim.data.store import Store
+from gpsim.model.settings import implied
 from gpsim.sweeps.experiment import OWN_KEYS, Experiment
 
 MOST_RUNS = 1_000_000
@@ -107,4 +108,6 @@ class Grid(ABC, Generic[S]):
 
 def result_name(settings: BaseModel) -> str:
     """The same over seeds and splits."""
-    return hashlib.sha256(settings.model_dump_json(exclude=set(OWN_KEYS)).encode()).hexdigest()[:24]
+    return hashlib.sha256(
+        settings.model_dump_json(exclude={*OWN_KEYS, *implied(settings)}).encode()
+    ).hexdigest()[:24]

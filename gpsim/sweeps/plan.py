@@ -11,8 +11,8 @@ from gpsim.data.store import Store
 from gpsim.model.settings import EVOLUTION, Settings, make_settings
 from gpsim.sweeps.experiment import Experiment
 from gpsim.sweeps.grid import SCORE, Grid
-from gpsim.training.data import Data, Size, check_k
-from gpsim.training.runs import store_data
+from gpsim.training.costs import TrainingSize, check_k
+from gpsim.training.sets import TrainingSet, stored_training_set
 
 
 class Fold(NamedTuple):
@@ -22,6 +22,7 @@ class Fold(NamedTuple):
     number: int
     validation: float
     refit: bool
+    leaves: str
 
 
 class Plan(Grid[Settings]):
@@ -29,8 +30,8 @@ class Plan(Grid[Settings]):
     about: ClassVar = {"round": FOLDS}
 
     def __init__(self, experiment: Experiment, store: Store) -> None:
-        self._sizes: dict[Fold, Size] = {}
-        self._fewest: dict[tuple[float, bool], int] = {}  # Training rows, by validation and refit.
+        self._sizes: dict[Fold, TrainingSize] = {}
+        self._fewest: dict[tuple, int] = {}  # Training rows, by what a fold depends on.
         super().__init__(experiment, store)
 
     def _possible(self) -> Iterator[Settings]:
@@ -50,7 +51,7 @@ class Plan(Grid[Settings]):
         return make_settings(self.experiment.preset, changes)
 
     def _check(self, settings: Settings) -> None:
-        if (rows := (settings.validation, settings.refit)) not in self._fewest:
+        if (rows := (settings.validation, settings.refit, settings.leaves)) not in self._fewest:
             self._fewest[rows] = self._measure_folds(settings)
         check_k(settings, self._fewest[rows])
 
@@ -62,13 +63,13 @@ class Plan(Grid[Settings]):
         sizes = {}
         for (split, name), number in product(enumerate(self.splits), range(self.experiment.folds)):
             own = settings.model_copy(update={"split": name})
-            data = store_data(self.store, own, number)
+            data = stored_training_set(self.store, own, number)
             data.require_memory(own, self.store.held_bytes(view.name for view in data.views))
             with suppress(InputError):
                 if data.split.search(len(self.store)).size:
-                    sizes[Fold(split, number, own.validation, own.refit)] = data.size
+                    sizes[Fold(split, number, own.validation, own.refit, own.leaves)] = data.size
                     continue
-            store_data(self.store, own).classes()  # It has the cause if `train` would fail too.
+            stored_training_set(self.store, own).classes()  # It has the cause if `train` would fail too.
             raise InputError(
                 f"{self.store.path} has too few training rows or groups to set search rows aside in fold "
                 f"{number}. Add items or groups, or use fewer folds."
@@ -80,11 +81,11 @@ class Plan(Grid[Settings]):
     def folds(self) -> list[Fold]:
         return sorted(self._sizes)
 
-    def data(self, fold: Fold, threads: int = 1) -> Data:
+    def data(self, fold: Fold, threads: int = 1) -> TrainingSet:
         """With every descriptor that any setting uses."""
         changes = {"validation": fold.validation, "refit": fold.refit, "descriptors": self.descriptors}
         settings = self.settings(0, fold.split).model_copy(update=changes)
-        return store_data(self.store, settings, fold.number, threads)
+        return stored_training_set(self.store, settings, fold.number, threads)
 
     def seconds(self, fold: Fold, settings: Settings) -> float:
         return self._sizes[fold].seconds(settings)
@@ -93,5 +94,5 @@ class Plan(Grid[Settings]):
 def envelope(variants: Sequence[Settings]) -> Settings:
     """Settings that cost as much as all of these, which share their evolutions."""
     longest = max(variants, key=lambda settings: settings.generations)
-    stacked = any(settings.decision == "stack" for settings in variants)
-    return longest.model_copy(update={"decision": "stack"}) if stacked else longest
+    costliest = max(variants, key=lambda settings: settings.rule.is_fitted)
+    return longest.model_copy(update={"decision": costliest.decision})

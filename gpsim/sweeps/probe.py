@@ -2,6 +2,7 @@
 
 import resource
 import sys
+from functools import partial
 from math import ceil, prod
 from typing import Any
 
@@ -13,7 +14,7 @@ from gpsim.sweeps.grid import Grid
 from gpsim.sweeps.kinds import kind_of, total_seconds
 from gpsim.sweeps.plan import Plan
 from gpsim.training import evolution
-from gpsim.training.data import generation_seconds
+from gpsim.training.costs import generation_seconds
 
 CLASSES, SECONDS = 6, 3  # At most, in a probe.
 
@@ -49,7 +50,7 @@ def evolutions(plan: Plan) -> tuple[float, dict[str, Any]]:
     sample = by_size[len(by_size) // CLASSES // 2 :: ceil(len(by_size) / CLASSES)]
     measured = estimated = 0.0
     for queries in sample:
-        score = queries.over(layers).ffp4
+        score = partial(queries.over(layers).fitness, settings.objective)
         each = generation_seconds(settings, queries.size * problems.codes.shape[1])
         generations = min(settings.generations, max(1, int(SECONDS / len(sample) / each)))
         start = clock()

@@ -3,7 +3,6 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
@@ -14,8 +13,7 @@ from gpsim.model.predictions import Predictions
 from gpsim.model.settings import Settings
 from gpsim.sweeps.experiment import Experiment
 from gpsim.sweeps.plan import Plan
-from gpsim.training.data import Data
-from gpsim.training.runs import store_data
+from gpsim.training.sets import TrainingSet, stored_training_set
 
 CHOSEN = 3
 
@@ -35,7 +33,7 @@ def _check(plan: Plan) -> None:
             f"{len(plan.groups)}. Vary more than generations, k and decision, which share an evolution."
         )
     for split in range(len(plan.splits)):
-        data = store_data(plan.store, plan.settings(0, split))
+        data = stored_training_set(plan.store, plan.settings(0, split))
         if not (ids := [data.ids[row] for row in data.split.test]):
             raise InputError(
                 "The protocol writes runs for the test rows, and there are none. Set test above 0."
@@ -57,13 +55,13 @@ def choose(plan: Plan, ranked: Sequence[int]) -> list[int]:
     return list(firsts.values())[:CHOSEN]
 
 
-def trainings(plan: Plan, chosen: list[Settings]) -> list[tuple[Data, Settings]]:
+def trainings(plan: Plan, chosen: list[Settings]) -> list[tuple[TrainingSet, Settings]]:
     """Runs 1 to 6. Small is the first fold's training part, so its evolutions are already saved."""
-    small = [(store_data(plan.store, settings, fold=0), settings) for settings in chosen]
+    small = [(stored_training_set(plan.store, settings, fold=0), settings) for settings in chosen]
     large = []
     for data, settings in small:
         rows = np.union1d(data.split.train, data.split.search(len(data.ids)))
-        large.append((replace(data, split=data.split._replace(train=rows)), settings))
+        large.append((data.changed(split=data.split._replace(train=rows)), settings))
     return small + large
 
 

@@ -1,8 +1,7 @@
 """The trial of a sweep over formulas: one evolution per class, scored for every setting that shares it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
@@ -10,18 +9,19 @@ import numpy as np
 
 from gpsim.cluster.work import Work
 from gpsim.cluster.workers import HERE, Shared, Workers
-from gpsim.model.decision.ridge import Kernels
+from gpsim.data.distances import ArrayDistances
 from gpsim.model.metrics import measure
 from gpsim.model.model import Model
 from gpsim.model.settings import Settings
 from gpsim.sweeps.grid import SCORE, Run, Wanted
 from gpsim.sweeps.plan import Fold, Plan, envelope
-from gpsim.training.data import Data
-from gpsim.training.learning import Basis, crossfits, fit_variants, kernels_of
-from gpsim.training.problems import Problems
+from gpsim.training.crossfits import RuleBasis, crossfits
+from gpsim.training.learning import train_variants
+from gpsim.training.problems import SplitProblems
 from gpsim.training.records import evolution_name
+from gpsim.training.sets import TrainingSet
 
-Search = Shared[tuple[np.ndarray, list[str]]]  # The search rows' distances to the references, and labels.
+Search = Shared[tuple[ArrayDistances, list[str]]]  # From the search rows to the references, and their labels.
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Trial:
     runs: list[Run]
     variants: list[Settings]  # For each run.
     seconds: float
-    problems: Problems
+    problems: SplitProblems
     classes: np.ndarray  # Of the references.
-    basis: Basis | None
+    basis: RuleBasis | None
     search: Search
 
     @property
@@ -44,7 +44,7 @@ class Trial:
         return [evolution_name(problems, self.variants[0]) for problems in (self.problems, *crossed)]
 
     def __call__(self, work: Work) -> list[dict[str, Any]]:
-        fits = fit_variants(self.problems, self.classes, self.basis, self.variants, work)
+        fits = train_variants(self.problems, self.classes, self.basis, self.variants, work)
         layers = self.problems.layers(self.variants[0])
         results = work.workers.call(_score, self.search, layers, [fit.model for fit in fits])
         return [figures | {"seconds": fit.seconds} for figures, fit in zip(results, fits, strict=True)]
@@ -54,7 +54,7 @@ def _score(search: Search, layers: list[int], models: list[Model]) -> list[dict[
     distances, labels = search.value
     results = []
     for model in models:
-        predicted, _ = model.decide(lambda span: [distances[layer, span] for layer in layers], len(labels))
+        predicted, _ = model.decide(distances.part(layers=layers))
         figures = measure(labels, predicted.tolist())
         results.append(
             {
@@ -86,7 +86,7 @@ def _outline(plan: Plan, fold: Fold, wanted: Wanted) -> Iterator[tuple[list[Run]
     own = [
         (group, whole)
         for group, whole in zip(plan.groups, plan.envelopes, strict=True)
-        if (whole.validation, whole.refit) == (fold.validation, fold.refit)
+        if (whole.validation, whole.refit, whole.leaves) == (fold.validation, fold.refit, fold.leaves)
     ]
     for group, whole in sorted(own, key=lambda entry: -plan.seconds(fold, entry[1])):
         for seed in range(len(plan.experiment.seeds)):
@@ -99,40 +99,25 @@ def _outline(plan: Plan, fold: Fold, wanted: Wanted) -> Iterator[tuple[list[Run]
 
 def _trials_of(plan: Plan, fold: Fold, wanted: Wanted, workers: Workers) -> Iterator[Trial]:
     data = plan.data(fold, workers.threads)
-    problems, rows = Problems(data), data.judged(data.split.search(len(data.ids)))
+    problems, rows = SplitProblems(data, fold.leaves), data.comparable(data.split.search(len(data.ids)))
     problems.warn()
-    search = Shared((data.distances(rows, data.references), data.labels[rows].tolist()))
-    stacks = {each.descriptors: each for _, each in _outline(plan, fold, wanted) if each.decision == "stack"}
+    search = Shared((data.distances.part(rows, data.references).in_memory(), data.labels[rows].tolist()))
+    stacks = {each.descriptors: each for _, each in _outline(plan, fold, wanted) if each.rule.is_fitted}
     bases = dict(zip(stacks, _bases(data, problems, list(stacks.values()), workers), strict=True))
     for runs, settings in _outline(plan, fold, wanted):
         variants = [plan.settings(run.candidate, run.split, run.seed) for run in runs]
-        basis = bases[settings.descriptors] if settings.decision == "stack" else None
+        basis = bases[settings.descriptors] if settings.rule.is_fitted else None
         yield Trial(
             runs, variants, plan.seconds(fold, settings), problems, data.reference_classes, basis, search
         )
 
 
-def _bases(data: Data, problems: Problems, subsets: list[Settings], workers: Workers) -> list[Basis]:
+def _bases(
+    data: TrainingSet, problems: SplitProblems, subsets: list[Settings], workers: Workers
+) -> list[RuleBasis]:
     """Kernels depend on the descriptors alone, so each subset's are fitted once for all its trials."""
     if not subsets:
         return []
     crossed = list(crossfits(data, subsets[0]))
-    # A large collection's kernels learn from more rows than can travel.
-    place, source = (HERE, data) if data.is_large else (workers, _portable(data))
-    fitted = place.map(partial(_kernels, Shared(source), problems.scales), map(problems.layers, subsets))
-    return [Basis(crossed, Shared(kernels)) for kernels in fitted]
-
-
-def _portable(data: Data) -> Data:
-    """Cut loose from its store, for a worker. It has only the distances among its references."""
-    references, block = data.references, data.distances(data.references, data.references)
-
-    def distances(rows: np.ndarray, columns: np.ndarray, layers: np.ndarray) -> np.ndarray:
-        a, b = np.searchsorted(references, rows), np.searchsorted(references, columns)
-        return np.array([block[layer][a][:, b] for layer in layers])
-
-    return replace(data, distances=distances, vectors=lambda _: None, states=dict, images=())
-
-
-def _kernels(data: Shared[Data], scales: np.ndarray, layers: list[int]) -> Kernels:
-    return kernels_of(data.value, scales, layers)
+    kernels = data.fit_kernels(problems.leaves.scales, list(map(problems.layers, subsets)), workers)
+    return [RuleBasis(crossed, Shared(fitted)) for fitted in kernels]

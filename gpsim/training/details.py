@@ -9,16 +9,17 @@ import numpy as np
 
 from gpsim.core.version import __version__
 from gpsim.data.store import Store
-from gpsim.model.model import Model, leaves
+from gpsim.model.leaves import ScaledDistances
+from gpsim.model.model import Model
 from gpsim.model.predictions import Predictions
 from gpsim.model.settings import PRESETS, Settings, make_settings
-from gpsim.training.data import Data
+from gpsim.training.sets import TrainingSet
 
 LIBRARIES = "numpy", "scipy", "numba", "deap", "scikit-learn"
 MISTAKES, NEIGHBOURS = 12, 3
 
 
-def details(store: Store, data: Data, model: Model, predictions: Predictions) -> dict[str, Any]:
+def details(store: Store, data: TrainingSet, model: Model, predictions: Predictions) -> dict[str, Any]:
     path = str(store.path.absolute())
     return {
         "command": shlex.join(["gpsim", "train", path, "-o", "rerun", *_options(model.settings)]),
@@ -33,7 +34,7 @@ def details(store: Store, data: Data, model: Model, predictions: Predictions) ->
 
 
 def _options(settings: Settings) -> list[str]:
-    """The shortest way to name these settings on the command line."""
+    """Return the shortest way to name these settings on the command line."""
 
     def options(preset: str) -> list[str]:
         usual, words = make_settings(preset, {}), ["--preset", preset]
@@ -45,17 +46,19 @@ def _options(settings: Settings) -> list[str]:
     return min(map(options, PRESETS), key=len)
 
 
-def _mistakes(data: Data, model: Model, predictions: Predictions) -> dict[str, list[str]]:
-    """The most confident, with their nearest references under the rule that decided."""
+def _mistakes(data: TrainingSet, model: Model, predictions: Predictions) -> dict[str, list[str]]:
+    """Return the most confident mistakes, with their nearest references under the rule that decided."""
     test, truth = data.split.test, data.labels[data.split.test]
     wrong = np.flatnonzero((truth != "") & (truth != np.array(predictions.predicted, str)))
     worst = sorted(wrong.tolist(), key=lambda i: -predictions.scores[i])[:MISTAKES]
-    scaled = leaves(data.distances(test[worst], data.references), model.scales)
-    found = {}
-    for i, own in zip(worst, scaled.swapaxes(0, 1), strict=True):
-        if model.stack:
-            rows, _ = model.stack.ranked(own)
+    scaled = ScaledDistances(data.distances, model.scales).block(test[worst], data.references)
+    likeness = model.rule.likeness(model.neighbourhood(scaled))
+    leaves = model.leaves.apply(scaled)
+    nearest = {}
+    for place, row in enumerate(worst):
+        if likeness is None:
+            order, _ = model.ranked(predictions.predicted[row], leaves[:, place])
         else:
-            rows, _ = model.ranked(predictions.predicted[i], own)
-        found[predictions.ids[i]] = [model.reference_ids[row] for row in rows[:NEIGHBOURS]]
-    return found
+            order = np.argsort(-likeness[place], kind="stable")
+        nearest[predictions.ids[row]] = [model.reference_ids[i] for i in order[:NEIGHBOURS]]
+    return nearest

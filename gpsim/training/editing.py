@@ -17,14 +17,14 @@ from gpsim.data.store import Store
 from gpsim.formulas.formula import Formula, bind
 from gpsim.model.model import Model
 from gpsim.training.anatomy import importance
-from gpsim.training.problems import Problems
-from gpsim.training.runs import store_data
+from gpsim.training.problems import SplitProblems
+from gpsim.training.sets import stored_training_set
 
 Fitness = tuple[float | None, float | None]  # In training and in validation.
 
 
 def choices(model: Model, typed: Sequence[str], numbered: Sequence[str]) -> dict[Any, Formula]:
-    """From `CLASS=TEXT` and `CLASS=NUMBER`."""
+    """Return the formulas that `CLASS=TEXT` and `CLASS=NUMBER` name."""
     chosen = [(label, Formula.parse(text)) for label, text in _pairs(model, typed)]
     for label, number in _pairs(model, numbered):
         offered = {str(i): candidate.formula for i, candidate in enumerate(model.candidates[label], 1)}
@@ -50,7 +50,7 @@ def _pairs(model: Model, assignments: Sequence[str]) -> Iterator[tuple[Any, str]
 
 
 def training_store(path: Path) -> Path | None:
-    """The store that a run was trained on, if it is still there."""
+    """Return the store that a run was trained on, if it is still there."""
     details = (run_folder(path) if path.is_dir() else path.parent) / DETAILS_FILE
     if not details.is_file():
         return None
@@ -60,19 +60,20 @@ def training_store(path: Path) -> Path | None:
 
 
 def edit(model: Model, formulas: dict[Any, Formula], store: Path | None) -> Model:
-    """The formulas are measured on the model's training and validation rows, and never on test rows."""
+    """Return the model with these formulas, measured on its training and validation rows alone."""
     _, constants = bind(list(formulas.values()), model.names)  # It also refuses unknown descriptors.
     if store:
         problems = _problems(model, store, constants)
-        fitness: Mapping[Any, Fitness] = problems.fitness(formulas)
-        losses = importance(problems, formulas)
+        fitness: Mapping[Any, Fitness] = problems.fitness(model.settings.objective, formulas)
+        losses = importance(problems, model.settings.objective, formulas)
     else:
         log.warning("The training store is not at hand, so nothing is measured. Name it with --store.")
         fitness = {label: _recorded(model, label, formula) for label, formula in formulas.items()}
         losses = {label: {} for label in formulas}
-    if model.stack and not model.stack.counts_votes:
+    if not model.rule.uses_formulas:
         log.warning(
-            "This stack gives votes no weight: the change shows in searches and under --decision vote alone."
+            f"This {model.rule.name} gives votes no weight: the change shows in searches "
+            "and under --decision vote alone."
         )
     return replace(
         model,
@@ -83,17 +84,17 @@ def edit(model: Model, formulas: dict[Any, Formula], store: Path | None) -> Mode
 
 
 def _recorded(model: Model, label: Any, formula: Formula) -> Fitness:
-    """The model knows only its candidates' fitness."""
-    known = ((c.ffp4, c.validation_ffp4) for c in model.candidates[label] if c.formula == formula)
+    """Return a formula's fitness if it is one of the model's candidates."""
+    known = ((c.fitness, c.validation_fitness) for c in model.candidates[label] if c.formula == formula)
     return next(known, (None, None))
 
 
-def _problems(model: Model, path: Path, constants: list[float]) -> Problems:
+def _problems(model: Model, path: Path, constants: list[float]) -> SplitProblems:
     with Store(path) as store:
-        data = store_data(store, model.settings.model_copy(update={"descriptors": model.names}))
+        data = stored_training_set(store, model.settings.model_copy(update={"descriptors": model.names}))
         if [data.ids[row] for row in data.references] == model.reference_ids and data.views == model.views:
-            problems = Problems(data, constants)
-            if np.allclose(problems.scales, model.scales):
+            problems = SplitProblems(data, model.settings.leaves, constants)
+            if np.allclose(problems.leaves.scales, model.scales):
                 return problems
     raise InputError(
         f"{path} is not as it was when this model was trained. Give --store a store of the items that it "

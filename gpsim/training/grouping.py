@@ -6,7 +6,8 @@ import numpy as np
 
 from gpsim.core.errors import some
 from gpsim.core.progress import log
-from gpsim.data.splits import Split, unit_codes
+from gpsim.data.codes import unit_codes
+from gpsim.data.splits import Split
 from gpsim.data.store import Store
 
 

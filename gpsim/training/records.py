@@ -14,17 +14,17 @@ from descriptors.jit import clock
 from gpsim.cluster.work import STEP_SECONDS, Work, run_jobs
 from gpsim.cluster.workers import HERE, Workers
 from gpsim.formulas.operators import Tree, pack
-from gpsim.model.settings import EVOLUTION, Settings
+from gpsim.model.settings import EVOLUTION, Settings, implied
 from gpsim.training import evolution
-from gpsim.training.data import generation_seconds
+from gpsim.training.costs import generation_seconds
 from gpsim.training.evolution import Generation, State
-from gpsim.training.problems import Problems, Queries
+from gpsim.training.problems import ClassQueries, SplitProblems
 
 PART_SECONDS = 0.04  # A smaller part of a generation would not repay its trip to a worker.
 
 
-class Outcome(NamedTuple):
-    """One class's choice."""
+class Selection(NamedTuple):
+    """The tree that one class has chosen, and what it chose from."""
 
     tree: Tree
     fitness: tuple[float, float | None]
@@ -33,14 +33,14 @@ class Outcome(NamedTuple):
     merit: Callable[[float, float], float]  # What it was chosen by, from training and validation fitness.
 
 
-class Record(NamedTuple):
+class EvolutionRecord(NamedTuple):
     """One class's evolution so far. It answers for every shorter one too."""
 
     state: State
     validation: dict[Tree, float]  # Of every kept tree; empty for a class with no validation rows.
     seconds: list[float]  # For each generation, its share of the step that it ran in.
 
-    def select(self, settings: Settings, n_training: int, n_validation: int) -> Outcome:
+    def select(self, settings: Settings, n_training: int, n_validation: int) -> Selection:
         history = self.state.history[: settings.generations]
         kept = dict(entry for generation in history for entry in generation.kept)
         pooled = n_validation + (n_training if settings.selection == "pooled" else 0)
@@ -54,7 +54,7 @@ class Record(NamedTuple):
             return settings.discount(merit(kept[tree], self.validation.get(tree, 0)), len(tree)), -len(tree)
 
         best = max(kept, key=worth)
-        return Outcome(best, (kept[best], self.validation.get(best)), history, self.validation, merit)
+        return Selection(best, (kept[best], self.validation.get(best)), history, self.validation, merit)
 
     def encode(self) -> bytes:
         return zlib.compress(json.dumps(self).encode(), 1)
@@ -72,60 +72,68 @@ class _Evolution:
 
     name: str
     code: int
-    record: Record
-    training: Queries
-    validation: Queries
+    record: EvolutionRecord
+    training: ClassQueries
+    validation: ClassQueries
     n_leaves: int
     settings: Settings
-    each: float  # Seconds per generation.
+    generation_seconds: float
     width = 1
     reads = ()
 
     @property
     def seconds(self) -> float:
-        return self.each * max(0, self.settings.generations - len(self.record.state.history))
+        return self.generation_seconds * max(0, self.settings.generations - len(self.record.state.history))
 
-    def __call__(self, work: Work) -> Record:
+    def __call__(self, work: Work) -> EvolutionRecord:
         job = self
         while job.seconds:
-            step = min(round(job.seconds / self.each), ceil(STEP_SECONDS / self.each))
+            step = min(
+                round(job.seconds / self.generation_seconds), ceil(STEP_SECONDS / self.generation_seconds)
+            )
             if (parts := job._parts(work)) > 1:
                 record = job._advance(step, work.workers, parts)
             else:
                 record = work.workers.call(job._advance, step)
             if work.saved:
                 work.saved.save({(self.name, str(self.code)): record.encode()})
-            work.progress.advance(step * self.each)
+            work.progress.advance(step * self.generation_seconds)
             job = replace(job, record=record)
         return job.record
 
     def _parts(self, work: Work) -> int:
-        """A class with more than one worker's share of what is left has its queries split."""
+        """Return in how many parts to score. A class with over a worker's share of what is left is split."""
         shares = ceil(self.seconds / work.share - 0.1)  # A little more than a share is not worth splitting.
-        return min(shares, int(self.each / PART_SECONDS), work.workers.size, len(self.training.blocks))
+        return min(
+            shares, int(self.generation_seconds / PART_SECONDS), work.workers.size, len(self.training.blocks)
+        )
 
-    def _advance(self, generations: int, workers: Workers = HERE, parts: int = 1) -> Record:
-        score, known = partial(self.training.ffp4, workers=workers, parts=parts), self.record.validation
+    def _advance(self, generations: int, workers: Workers = HERE, parts: int = 1) -> EvolutionRecord:
+        objective, known = self.settings.objective, self.record.validation
+        score = partial(self.training.fitness, objective, workers=workers, parts=parts)
         if workers is not HERE:  # The clock cannot see other processes load the kernel and receive the data.
             score([pack([0])])
         start = clock()
         state = evolution.advance(self.record.state, score, self.n_leaves, self.settings, generations)
         kept = {tree for new in state.history[-generations:] for tree, _ in new.kept}
         if self.validation.size and (unknown := sorted(kept.difference(known))):
-            known = known | dict(zip(unknown, self.validation.ffp4(unknown, workers), strict=True))
-        each = (clock() - start) * parts / generations
-        return Record(state, known, self.record.seconds + [round(each, 6)] * generations)
+            known = known | dict(
+                zip(unknown, self.validation.fitness(objective, unknown, workers), strict=True)
+            )
+        seconds = (clock() - start) * parts / generations
+        return EvolutionRecord(state, known, self.record.seconds + [round(seconds, 6)] * generations)
 
 
-def evolution_name(problems: Problems, settings: Settings) -> str:
-    """The same for all settings that share an evolution."""
+def evolution_name(problems: SplitProblems, settings: Settings) -> str:
+    """Return the name of the saved work, which is the same for all settings that share an evolution."""
     names = [problems.views[i].name for i in problems.layers(settings)]
-    course = [names if key == "descriptors" else getattr(settings, key) for key in EVOLUTION]
+    keys = [key for key in EVOLUTION if key not in implied(settings)]
+    course = [names if key == "descriptors" else getattr(settings, key) for key in keys]
     return hashlib.sha256(repr((problems.name, settings.seed, course)).encode()).hexdigest()[:32]
 
 
-def evolve(splits: Sequence[Problems], settings: Settings, work: Work) -> list[list[Record]]:
-    """For each split, each class's record. Only the generations that are not saved are run."""
+def evolve(splits: Sequence[SplitProblems], settings: Settings, work: Work) -> list[list[EvolutionRecord]]:
+    """Return each class's record, for each split. Only the generations that are not saved are run."""
     jobs = [list(_evolutions(problems, settings, work)) for problems in splits]
     # Large classes first, so that workers end together.
     unfinished = sorted((job for job in chain(*jobs) if job.seconds), key=lambda job: -job.seconds)
@@ -134,17 +142,17 @@ def evolve(splits: Sequence[Problems], settings: Settings, work: Work) -> list[l
         if isinstance(result, Exception):
             raise result
         records[job.name, job.code] = result
-    return [[records.get((job.name, job.code), job.record) for job in own] for own in jobs]
+    return [[records.get((job.name, job.code), job.record) for job in split_jobs] for split_jobs in jobs]
 
 
-def _evolutions(problems: Problems, settings: Settings, work: Work) -> Iterator[_Evolution]:
+def _evolutions(problems: SplitProblems, settings: Settings, work: Work) -> Iterator[_Evolution]:
     name, layers = evolution_name(problems, settings), problems.layers(settings)
     saved = work.saved.load(name) if work.saved else {}
     for code, queries in enumerate(zip(problems.training, problems.validation, strict=True)):
         training, validation = (q.over(layers) if len(layers) < len(problems.views) else q for q in queries)
-        fresh = Record(evolution.start(settings.seed, problems.fold, code), {}, [])
-        record = Record.decode(saved[str(code)]) if str(code) in saved else fresh
-        each = generation_seconds(settings, training.size * problems.codes.shape[1])
-        job = _Evolution(name, code, record, training, validation, len(layers), settings, each)
-        work.progress.advance(each * settings.generations - job.seconds)  # What was saved is done.
+        fresh = EvolutionRecord(evolution.start(settings.seed, problems.fold, code), {}, [])
+        record = EvolutionRecord.decode(saved[str(code)]) if str(code) in saved else fresh
+        seconds = generation_seconds(settings, training.size * problems.codes.shape[1])
+        job = _Evolution(name, code, record, training, validation, len(layers), settings, seconds)
+        work.progress.advance(seconds * settings.generations - job.seconds)  # What was saved is done.
         yield job

@@ -4,7 +4,8 @@ import numpy as np
 
 from descriptors.arrays import State
 from descriptors.fitted import standard
-from gpsim.data.splits import codes, stratified
+from gpsim.data.codes import codes
+from gpsim.data.folds import stratified
 from gpsim.model.decision.ridge import held_out_error
 
 WIDE = 16  # Columns. Embeddings and histograms have at least as many.

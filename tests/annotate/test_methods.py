@@ -30,8 +30,8 @@ from gpsim import (
     SVMAnnotator,
     read_questions,
 )
-from gpsim.annotate.folds import draw_folds
 from gpsim.annotate.methods.voting import shares
+from gpsim.data.folds import draw_folds
 from tests import toys
 
 ANNOTATORS = {

@@ -10,12 +10,12 @@ import numpy as np
 from scipy.special import softmax
 
 from descriptors.arrays import State
-from gpsim.annotate.folds import draw_folds
 from gpsim.annotate.methods import experts
 from gpsim.annotate.methods.experts import Lesson
 from gpsim.annotate.methods.forest import neighbourhoods
 from gpsim.annotate.methods.method import Method, Pairs, Target, Verdict
 from gpsim.annotate.settings import AnnotationSettings
+from gpsim.data.folds import draw_folds
 from gpsim.model.decision.ridge import cross_entropy
 from gpsim.model.decision.weights import Cost, Loss, fit_weights
 

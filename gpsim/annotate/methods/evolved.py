@@ -8,12 +8,12 @@ from descriptors.arrays import State
 from gpsim.annotate.methods.method import Method, Pairs, Target, Verdict
 from gpsim.annotate.methods.voting import vote
 from gpsim.annotate.settings import AnnotationSettings
-from gpsim.data.splits import codes
+from gpsim.data.codes import codes
 from gpsim.formulas.formula import Formula
+from gpsim.formulas.objectives import Problem
 from gpsim.formulas.operators import Tree, pack, unpack
-from gpsim.model.model import leaves
+from gpsim.model.leaves import scale
 from gpsim.model.settings import Settings as Evolution
-from gpsim.training.fitness import Problem, ffp4, hits
 
 BINS = 4  # Numbers count as alike within each of this many equally full ranges.
 
@@ -33,12 +33,14 @@ def fit(pairs: Pairs, target: Target, settings: AnnotationSettings) -> State:
     else:
         alike = codes(target.answers)
     both = np.array([alike, target.groups], np.int64)
-    problem = Problem(leaves(distances[:, target.rows][..., target.rows], scales), both, both)
-
-    def score(trees: Sequence[Tree]) -> list[float]:
-        return ffp4(hits([problem], trees, int(problem.depths.max())), len(alike))
+    problem = Problem(scale(distances[:, target.rows][..., target.rows], scales), both, both)
 
     course = Evolution(population=settings.population, parsimony=settings.parsimony)
+
+    def score(trees: Sequence[Tree]) -> list[float]:
+        tally = course.objective.tally([problem], trees, int(problem.depths.max()))
+        return course.objective.fitness(tally, len(alike))
+
     start = evolution.start(settings.seed)
     state = evolution.advance(start, score, len(scales), course, settings.generations)
     kept = dict(entry for generation in state.history for entry in generation.kept)
@@ -47,7 +49,7 @@ def fit(pairs: Pairs, target: Target, settings: AnnotationSettings) -> State:
 
 
 def judge(state: State, pairs: Pairs, target: Target, settings: AnnotationSettings) -> Verdict:
-    layers = leaves(np.sqrt(pairs.by_family[..., target.rows]), state["scales"])
+    layers = scale(np.sqrt(pairs.by_family[..., target.rows]), state["scales"])
     named = {str(family): layer for family, layer in enumerate(layers)}
     verdict = vote(formula(state, list(named))(named).astype(float) ** 2, target, settings.k)
     if target.is_multiple:  # Unlike the paper's vote, it also gives labels that most of the voters have.

@@ -11,8 +11,8 @@ from descriptors import sha256
 from descriptors.image.sketch import ACROSS, DOWN, PLANE
 from descriptors.volume.case import Case, files_of
 from gpsim.core.threads import spans
+from gpsim.data.codes import codes, first_identical
 from gpsim.data.pairs import same_rows
-from gpsim.data.splits import codes, first_identical
 
 # Copies differ by less than this share of their contrast. Resizing to a quarter, or JPEG at quality 30,
 # moved none of 195 real figures further, and no two of 2,334 distinct ones were as close.

@@ -6,8 +6,8 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.core.errors import some
+from gpsim.data.codes import group_codes
 from gpsim.data.reading.items import Items
-from gpsim.data.splits import group_codes
 from gpsim.data.store import Store
 from gpsim.data.views import SCALED, View
 

@@ -11,10 +11,10 @@ from descriptors import InputError
 from gpsim.core.errors import some
 from gpsim.core.names import cell_key
 from gpsim.core.progress import log
+from gpsim.data.codes import codes, unit_codes
 from gpsim.data.reading.items import Items
 from gpsim.data.reading.roles import Roles, find_header, header_key, is_patient, is_person
 from gpsim.data.reading.tables import SPREADSHEET_ERRORS, Column
-from gpsim.data.splits import codes, unit_codes
 
 # What people write for a patient who is not known, as `header_key` spells it.
 PLACEHOLDERS = {

@@ -10,6 +10,7 @@ import numpy as np
 from descriptors import InputError
 from gpsim.core.errors import some
 from gpsim.core.progress import log
+from gpsim.data.codes import codes
 from gpsim.data.reading.cases import take_cases
 from gpsim.data.reading.columns import is_annotation, is_index
 from gpsim.data.reading.groups import NAMED, Link, check_filled_down, column_links
@@ -36,7 +37,6 @@ from gpsim.data.reading.tables import (
     is_usual,
     read_columns,
 )
-from gpsim.data.splits import codes
 
 MOST_NUMERIC = 100  # A table with more columns of numbers holds features, which are not kept as text.
 ADVICE = "Head its columns as in 'path,label', or name any other header with --column ROLE=HEADER."

@@ -15,7 +15,7 @@ from descriptors.loading import IMAGE_SUFFIXES
 from descriptors.volume.case import Case
 from gpsim.core.errors import some, unknown
 from gpsim.core.names import cell_key, folded
-from gpsim.data.splits import check_groups
+from gpsim.data.codes import check_groups
 
 
 class Image(NamedTuple):
@@ -134,7 +134,7 @@ def locate(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
     for spell in (str, figure_id, _unpadded):
         keys, candidates = list(map(spell, ours)), {spell(name): i for i, name in enumerate(theirs)}
         counts = Counter(keys) | Counter(map(spell, theirs))
-        for row in np.flatnonzero(found < 0):
+        for row in np.flatnonzero(found < 0).tolist():
             i = candidates.get(keys[row], -1)
             # The same file name in two different folders is not the same image.
             if i >= 0 and counts[keys[row]] == 1 and _same_folder(ours[row], theirs[i]):

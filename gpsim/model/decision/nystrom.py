@@ -8,12 +8,12 @@ import numpy as np
 
 from gpsim.core.progress import track
 from gpsim.core.threads import cores, in_threads, one_blas_thread, spans
+from gpsim.data.distances import Distances
+from gpsim.data.folds import deal_folds
 from gpsim.model.decision.ridge import (
     RIDGE,
     Kernels,
-    Leaves,
     centred,
-    deal,
     gather,
     kernel_block,
     kernel_matrix,
@@ -26,48 +26,47 @@ FOLDS = 3
 ROUNDS = 6  # In which references are added, so that they do not all mend the same gap.
 
 
-def add_doubtful(
-    leaves: Leaves, layers: int, classes: np.ndarray, rows: np.ndarray, count: int
-) -> np.ndarray:
-    """`rows` and others up to `count`: those that a classifier on the rows so far is least sure of.
+def add_doubtful(scaled: Distances, classes: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+    """Add to `rows`, up to `count`, those that a classifier on the rows so far is least sure of.
 
     A row's own label plays no part in its choice, so mislabelled rows are not sought out.
     """
     rest, targets = np.delete(np.arange(len(classes)), rows), np.eye(classes.max() + 1)
+    layers = len(scaled.views)
     mean = np.ones(layers, int), np.full(layers, 1 / layers, np.float32)
     with one_blas_thread():
         for turn in track(range(ROUNDS), "References", [1] * ROUNDS):
             offered, wanted = rest[turn::ROUNDS], (count - len(rows)) // (ROUNDS - turn)
             if wanted > 0 and len(offered):
-                matrix = kernel_matrix(leaves, rows, *mean).astype(np.float64)
+                matrix = kernel_matrix(scaled, rows, *mean).astype(np.float64)
                 matrix.flat[:: len(rows) + 1] += RIDGE
                 dual = np.linalg.solve(matrix, targets[classes[rows]])
-                blocks = (kernel_block(leaves, offered[s], rows, *mean) for s in spans(len(offered), BATCH))
+                blocks = (kernel_block(scaled, offered[s], rows, *mean) for s in spans(len(offered), BATCH))
                 sureness = np.concatenate([(block @ dual).max(axis=1) for block in blocks])
                 rows = np.union1d(rows, offered[np.argsort(sureness, kind="stable")[:wanted]])
     return rows
 
 
 def fit_low_rank(
-    leaves: Leaves, codes: np.ndarray, references: np.ndarray, sample: np.ndarray, threads: int | None
+    scaled: Distances, codes: np.ndarray, references: np.ndarray, sample: np.ndarray, threads: int | None
 ) -> Kernels:
-    """`references` and `sample` are positions among the rows.
+    """Fit the kernel classifiers. `references` and `sample` are positions among the rows.
 
     A row of the sample is scored without its fold, whose references go too: one that stayed without its
     label would score wildly. KᵀK is a sum over rows, so that takes no second pass.
     """
-    n_classes, parts = codes[0].max() + 1, deal(codes, FOLDS) == np.arange(FOLDS)[:, None]
+    n_classes, parts = codes[0].max() + 1, deal_folds(codes[0], codes[1], FOLDS) == np.arange(FOLDS)[:, None]
 
     def fit(i: int) -> tuple[np.ndarray, np.ndarray]:
         def products(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             square, sums = np.zeros_like(gram), np.zeros_like(total)
             for batch in (rows[span] for span in spans(len(rows), BATCH)):
-                kernel = kernel_block(leaves, batch, references, powers, mixes[i]).astype(np.float64)
+                kernel = kernel_block(scaled, batch, references, powers, mixes[i]).astype(np.float64)
                 square += kernel.T @ kernel
                 sums += kernel.T @ centred(codes[0], batch)
             return square, sums
 
-        gram = kernel_matrix(leaves, references, powers, mixes[i]).astype(np.float64)
+        gram = kernel_matrix(scaled, references, powers, mixes[i]).astype(np.float64)
         gram *= ridges[i]
         gram.flat[:: len(gram) + 1] += ridges[i] ** 2 / 2  # Keeps it definite, even for a kernel that is not.
         total, scores = (np.zeros((len(rows), n_classes)) for rows in (references, sample))
@@ -78,13 +77,13 @@ def fit_low_rank(
             total += sums
             shares.append((part[sample], kept, square[np.ix_(kept, kept)], sums[kept]))
             del square
-        for own, kept, square, sums in shares:
+        for held, kept, square, sums in shares:
             dual = np.linalg.solve(gram[np.ix_(kept, kept)] - square, total[kept] - sums)
-            scores[own] = kernel_block(leaves, sample[own], references[kept], powers, mixes[i]) @ dual
+            scores[held] = kernel_block(scaled, sample[held], references[kept], powers, mixes[i]) @ dual
         return np.linalg.solve(gram, total), scores
 
     with one_blas_thread():
-        powers, mixes, ridges, _ = tune(leaves, codes, sample)
+        powers, mixes, ridges, _ = tune(scaled, codes, sample)
         # The mixed kernel needs every descriptor, so it starts first.
         fitting = in_threads(fit, range(len(mixes))[::-1], min(threads or cores(), AT_ONCE))
         fits = list(track(fitting, "Kernels", [1] * len(mixes)))[::-1]

@@ -1,10 +1,9 @@
 """Kernel ridge classifiers on scaled distances, with the scores that each row gets without its group.
 
-A kernel is exp(−Σ mix · leaf^power). There is one for each descriptor, and one whose mix is learned.
+A kernel is exp(−Σ mix · distance^power). There is one for each descriptor, and one whose mix is learned.
 Leaving a group out costs no refit: with A = (K + λI)⁻¹, its residuals are A[g, g]⁻¹ (A Y)[g].
 """
 
-from collections.abc import Callable
 from functools import partial
 from itertools import combinations_with_replacement
 from typing import NamedTuple
@@ -13,14 +12,12 @@ import numpy as np
 
 from gpsim.core.progress import track
 from gpsim.core.threads import SLAB, one_blas_thread, spans
+from gpsim.data.distances import Distances
 
 RIDGE, WIDTH = 0.01, 0.5  # A kernel starts at exp(−WIDTH) for an average pair.
 STEPS = 8  # Of the search for the mix. More fit the held-out rows better, but not new ones.
 PRIOR = 2  # Pulls the mix's logarithms together, which counts where rows are few.
 WILD = 1000  # In times the median distance.
-
-# Rows, columns, and descriptors or None for all → (descriptor, row, column).
-Leaves = Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
 
 
 class Kernels(NamedTuple):
@@ -29,13 +26,13 @@ class Kernels(NamedTuple):
     duals: np.ndarray  # (kernel, reference, class)
     # The rest is about a sample of the rows.
     held: np.ndarray  # (kernel, row, class): each one's scores without its group.
-    judged: np.ndarray  # A mask of those whose scores count.
+    is_scored: np.ndarray  # A mask of those whose scores count.
     codes: np.ndarray  # Their classes and groups.
 
 
-def powered(leaves: np.ndarray, powers: np.ndarray) -> np.ndarray:
-    """Capped far past where a kernel is 0, so that an overflow cannot become NaN."""
-    terms = leaves.clip(0, 1e6)
+def powered(scaled: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    """Raise each layer to its power, capped far past where a kernel is 0, so that none can overflow."""
+    terms = scaled.clip(0, 1e6)
     for i in np.flatnonzero(powers == 2):
         terms[i] *= terms[i]
     return terms
@@ -55,12 +52,12 @@ def similarity(terms: np.ndarray, mix: np.ndarray) -> np.ndarray:
     return np.exp(total.clip(-60, 0, out=total), out=total)  # Smaller values would be denormal, and slow.
 
 
-def fit_kernels(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> Kernels:
-    """Powers and the mix are chosen on the rows of `sample`, and the classifiers are fitted on all."""
+def fit_kernels(scaled: Distances, codes: np.ndarray, sample: np.ndarray) -> Kernels:
+    """Choose the powers and the mix on the rows of `sample`, and fit the classifiers on all rows."""
     with one_blas_thread():
-        powers, mixes, ridges, fits = tune(leaves, codes, sample)
+        powers, mixes, ridges, fits = tune(scaled, codes, sample)
         if len(sample) < codes.shape[1]:
-            fitting = map(partial(_fit_all, leaves, codes, sample, powers), mixes, ridges)
+            fitting = map(partial(_fit_all, scaled, codes, sample, powers), mixes, ridges)
             fits = list(track(fitting, "Kernels", [1] * len(mixes)))
     return gather(powers, mixes, fits, codes, sample)
 
@@ -68,22 +65,30 @@ def fit_kernels(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> Kernel
 def gather(
     powers: np.ndarray, mixes: np.ndarray, fits: list, codes: np.ndarray, sample: np.ndarray
 ) -> Kernels:
-    """A ridge flattens the scores of a rare class most, so each class's are scaled by its rarity."""
+    """Collect the fits. A ridge flattens a rare class most, so scores are scaled by rarity."""
     counts = np.bincount(codes[0])
     gains = np.cbrt(counts.mean() / counts).astype(np.float32)
     duals, held = (np.array(part, np.float32) * gains for part in zip(*fits, strict=True))
-    return Kernels(powers, mixes, duals, held, judged(*codes)[sample], codes[:, sample])
+    return Kernels(powers, mixes, duals, held, keeps_its_class(*codes)[sample], codes[:, sample])
 
 
 def _fit_all(
-    leaves: Leaves, codes: np.ndarray, sample: np.ndarray, powers: np.ndarray, mix: np.ndarray, ridge: float
+    scaled: Distances,
+    codes: np.ndarray,
+    sample: np.ndarray,
+    powers: np.ndarray,
+    mix: np.ndarray,
+    ridge: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The sample's groups go last, where their corner of A takes only that corner of the Cholesky factor."""
+    """Fit one kernel on all rows, and return its duals and the sample's held-out scores.
+
+    The sample's groups go last, where their corner of A takes only that corner of the Cholesky factor.
+    """
     from scipy.linalg import lapack
 
     late = np.isin(codes[1], codes[1, sample])
     order, corner = np.argsort(late, kind="stable"), slice(-late.sum(), None)
-    factor = _factor_at_least(kernel_matrix(leaves, order, powers, mix), ridge)
+    factor = _factor_at_least(kernel_matrix(scaled, order, powers, mix), ridge)
     targets, places = centred(codes[0], order), np.argsort(order)
     dual = lapack.dpotrs(factor, targets)[0]
     scores = targets.copy()
@@ -91,9 +96,11 @@ def _fit_all(
     return dual[places], scores[places[sample]]
 
 
-def tune(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, list, list]:
-    """The powers, and each kernel's mix, ridge and fit to the sample."""
-    problem, block = _Ridge(codes, sample), leaves(sample, sample, None)
+def tune(
+    scaled: Distances, codes: np.ndarray, sample: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, list, list]:
+    """Return the powers, and each kernel's mix, ridge and fit to the sample."""
+    problem, block = _Ridge(codes, sample), scaled.block(sample, sample)
     block = (block + block.swapaxes(1, 2)) / 2
     powers, widths, fits = zip(*(_best_power(problem, layer) for layer in block), strict=True)
     terms, mixes = powered(block, np.array(powers)), np.diag(np.array(widths, np.float32))
@@ -103,17 +110,17 @@ def tune(leaves: Leaves, codes: np.ndarray, sample: np.ndarray) -> tuple[np.ndar
 
 
 def kernel_block(
-    leaves: Leaves, rows: np.ndarray, columns: np.ndarray, powers: np.ndarray, mix: np.ndarray
+    scaled: Distances, rows: np.ndarray, columns: np.ndarray, powers: np.ndarray, mix: np.ndarray
 ) -> np.ndarray:
     used, block = np.flatnonzero(mix), np.empty((len(rows), len(columns)), np.float32)
     for span in spans(len(rows), SLAB):
-        block[span] = similarity(powered(leaves(rows[span], columns, used), powers[used]), mix[used])
+        block[span] = similarity(powered(scaled.block(rows[span], columns, used), powers[used]), mix[used])
     return block
 
 
-def kernel_matrix(leaves: Leaves, rows: np.ndarray, powers: np.ndarray, mix: np.ndarray) -> np.ndarray:
-    """Made symmetric, which imported distances need not be. Tiles keep that in the cache."""
-    matrix = kernel_block(leaves, rows, rows, powers, mix)
+def kernel_matrix(scaled: Distances, rows: np.ndarray, powers: np.ndarray, mix: np.ndarray) -> np.ndarray:
+    """Return the kernel among the rows, made symmetric tile by tile, as imported distances need not be."""
+    matrix = kernel_block(scaled, rows, rows, powers, mix)
     for a, b in combinations_with_replacement(spans(len(rows), SLAB), 2):
         tile = (matrix[a, b] + matrix[b, a].T) / 2
         matrix[a, b], matrix[b, a] = tile, tile.T
@@ -121,7 +128,7 @@ def kernel_matrix(leaves: Leaves, rows: np.ndarray, powers: np.ndarray, mix: np.
 
 
 def centred(classes: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The ridge's targets for some rows: (row, class)."""
+    """Return the ridge's targets for some rows: (row, class)."""
     shares = np.bincount(classes) / len(classes)
     return np.eye(len(shares))[classes[rows]] - shares
 
@@ -134,17 +141,17 @@ class _Ridge:
         sizes = np.unique(groups, return_counts=True)[1]
         # Groups of one size are solved together, as the rows of one array.
         self.batches = [order[sizes.repeat(sizes) == size].reshape(-1, size) for size in np.unique(sizes)]
-        self.judged = judged(targets.argmax(axis=1), groups)
+        self.is_scored = keeps_its_class(targets.argmax(axis=1), groups)
 
     def by_group(self, inverse: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """A[g, g]⁻¹ values[g], for every group g."""
+        """Return A[g, g]⁻¹ values[g], for every group g."""
         result = np.empty_like(values)
         for rows in self.batches:
             result[rows] = np.linalg.solve(inverse[rows[:, :, None], rows[:, None]], values[rows])
         return result
 
     def error(self, scores: np.ndarray) -> float:
-        return float(np.square(scores - self.centred)[self.judged].sum())
+        return float(np.square(scores - self.centred)[self.is_scored].sum())
 
     def fit(self, kernel: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
         return self.solve(_factor_at_least(kernel, ridge))
@@ -156,7 +163,7 @@ class _Ridge:
 
 
 def _factor(kernel: np.ndarray, ridge: float) -> np.ndarray | None:
-    """The Cholesky factor of the kernel plus the ridge, unless the kernel is too far from valid for it."""
+    """Return the Cholesky factor of the kernel plus the ridge, or None if the kernel is far from valid."""
     from scipy.linalg import lapack
 
     matrix = kernel.astype(np.float64)
@@ -171,14 +178,14 @@ def _factor(kernel: np.ndarray, ridge: float) -> np.ndarray | None:
 
 
 def _factor_at_least(kernel: np.ndarray, ridge: float) -> np.ndarray:
-    """Not all distances give a valid kernel, so the ridge grows until it is well clear of singular."""
+    """Factor with a ridge that grows as far as it must, since not all distances give a valid kernel."""
     while (factor := _factor(kernel, ridge)) is None:
         ridge *= 4
     return factor
 
 
 def _inverse(factor: np.ndarray) -> np.ndarray:
-    """Of the matrix that has this factor, which is overwritten."""
+    """Return the inverse of the matrix that has this factor, which is overwritten."""
     from scipy.linalg import lapack
 
     half = lapack.dpotri(factor, overwrite_c=True)[0]
@@ -186,19 +193,13 @@ def _inverse(factor: np.ndarray) -> np.ndarray:
     return half + half.T
 
 
-def judged(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """A mask of the rows whose class is still there when their group is left out."""
+def keeps_its_class(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return a mask of the rows whose class is still there when their group is left out."""
     return np.bincount(np.unique([classes, groups], axis=1)[0])[classes] > 1
 
 
-def deal(codes: np.ndarray, count: int) -> np.ndarray:
-    """Each row's fold. Whole groups are dealt in turn, one class after another."""
-    _, firsts, places = np.unique(codes[1], return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(codes[0, firsts], kind="stable"))[places] % count
-
-
 def _best_power(problem: _Ridge, layer: np.ndarray) -> tuple[int, float, tuple[np.ndarray, np.ndarray]]:
-    """Euclidean distances do best squared, and L1 as they are. A matrix does not say which it holds."""
+    """Try both powers: Euclidean distances do best squared and L1 as they are, and a matrix is either."""
     kernels, counted = [], ordinary(layer)
     for power in (1, 2):
         terms = powered(layer[None], np.array([power]))
@@ -208,7 +209,7 @@ def _best_power(problem: _Ridge, layer: np.ndarray) -> tuple[int, float, tuple[n
     factors = ((power, width, _factor(kernel, RIDGE)) for power, width, kernel in kernels)
     tries = [(power, width, problem.solve(factor)) for power, width, factor in factors if factor is not None]
     tries = tries or [(power, width, problem.fit(kernel, RIDGE)) for power, width, kernel in kernels]
-    return min(tries, key=lambda found: problem.error(found[2][1]))
+    return min(tries, key=lambda trial: problem.error(trial[2][1]))
 
 
 def held_out_error(distances: np.ndarray, classes: np.ndarray) -> float:
@@ -221,17 +222,17 @@ def held_out_error(distances: np.ndarray, classes: np.ndarray) -> float:
 
 
 def cross_entropy(scores: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
-    """Of the softmax, summed over rows, and its gradient. A row of zeros as target counts for nothing."""
+    """Return the softmax's summed cross-entropy and its gradient. A target of zeros counts for nothing."""
     logs = scores - scores.max(axis=1, keepdims=True)
     logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
     return -(logs * targets).sum(), np.exp(logs) * targets.sum(axis=1, keepdims=True) - targets
 
 
 def _learn_mix(problem: _Ridge, terms: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, float]:
-    """Gradient descent on the held-out cross-entropy, over the logs of the mix, the ridge and a gain."""
+    """Descend the held-out cross-entropy over the logs of the mix, the ridge and a gain."""
     from scipy.optimize import minimize
 
-    count, targets = len(terms[0]), problem.targets * problem.judged[:, None]
+    count, targets = len(terms[0]), problem.targets * problem.is_scored[:, None]
     start = np.log([*[2 / len(terms)] * len(terms), RIDGE, 8])
 
     def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:

@@ -2,9 +2,26 @@
 
 import numpy as np
 
+from gpsim.model.decision.rule import DecisionRule, Neighbourhood
+
+VOTES = "own formula's vote", "all formulas' votes"  # The layers of `support`.
+
+
+class Vote(DecisionRule):
+    """The majority of the formulas' votes. A score is a share of the votes, which is no probability."""
+
+    name = "vote"
+    unit = "votes"
+
+    def standing(self, near: Neighbourhood) -> np.ndarray:
+        return standing(near.neighbours, near.n_classes)
+
+    def scores(self, standing: np.ndarray) -> np.ndarray:
+        return np.floor(standing) / standing.shape[1]  # Each class has one formula, and so one vote.
+
 
 def ballots(neighbours: np.ndarray, n_classes: int) -> np.ndarray:
-    """The class that each formula names. `neighbours` holds class codes, shaped (query, formula, rank)."""
+    """Return the class that each formula names, from its neighbours' classes: (query, formula, rank)."""
     from gpsim.formulas.kernel.counting import commonest
 
     rows = np.ascontiguousarray(neighbours, np.int64).reshape(-1, neighbours.shape[2])
@@ -12,14 +29,14 @@ def ballots(neighbours: np.ndarray, n_classes: int) -> np.ndarray:
 
 
 def standing(neighbours: np.ndarray, n_classes: int) -> np.ndarray:
-    """Each class's votes, plus a fraction that counts its neighbours over all formulas, to break ties."""
+    """Return each class's votes, plus a tie-breaking fraction for its neighbours over all formulas."""
     n_queries, n_formulas, k = neighbours.shape
     backing = _tally(neighbours.reshape(n_queries, -1), n_classes)
     return _tally(ballots(neighbours, n_classes), n_classes) + backing / (n_formulas * k + 1)
 
 
 def vote(neighbours: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each query's class and its share of the votes.
+    """Return each query's class and its share of the votes.
 
     Classes are numbered in the order of their earliest reference, which breaks the last tie.
     """
@@ -28,14 +45,14 @@ def vote(neighbours: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray
 
 
 def support(neighbours: np.ndarray) -> np.ndarray:
-    """Each class's share of the neighbours under its own formula, and under all: (2, query, class)."""
+    """Return each class's share of neighbours under its own formula, and under all: (2, query, class)."""
     n_queries, n_classes, k = neighbours.shape
     own = (neighbours == np.arange(n_classes)[:, None]).mean(axis=2)
     return np.array([own, _tally(neighbours.reshape(n_queries, n_classes * k), n_classes) / (n_classes * k)])
 
 
 def _tally(codes: np.ndarray, n_classes: int) -> np.ndarray:
-    """`bincount` along the last axis."""
+    """Count each class along the last axis."""
     rows = codes.reshape(-1, codes.shape[-1])
     cells = rows + n_classes * np.arange(len(rows))[:, None]
     return np.bincount(cells.ravel(), minlength=len(rows) * n_classes).reshape(*codes.shape[:-1], n_classes)
