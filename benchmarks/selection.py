@@ -18,9 +18,12 @@ from descriptors.extraction import describe
 from descriptors.loading import load_image
 from descriptors.registry import DESCRIPTORS
 from gpsim.data.codes import codes, group_codes
+from gpsim.data.distances import ArrayDistances
 from gpsim.data.reading.sources import read_source
-from gpsim.model.decision.ridge import Kernels, cross_entropy, fit_kernels, judged
-from gpsim.model.decision.stack import evidence, fit_stack
+from gpsim.data.views import View
+from gpsim.model.decision.ridge import Kernels, cross_entropy, fit_kernels, keeps_its_class
+from gpsim.model.decision.rule import HeldOut
+from gpsim.model.decision.stack import Stack, evidence
 from gpsim.model.settings import Settings
 from gpsim.report.printing import table
 
@@ -40,11 +43,12 @@ def prepare(path):
         distances = pairwise(vectors, vectors, descriptor.metric)
         leaves.append(distances / distances.mean())
     both = np.array([codes(labels[rows].tolist()), groups[rows]])
-    return fit_kernels(lambda *_: np.array(leaves), both, np.arange(len(rows))).held, both, costs
+    scaled = ArrayDistances([View(name, "image") for name in DESCRIPTORS], np.array(leaves))
+    return fit_kernels(scaled, both, np.arange(len(rows))).held, both, costs
 
 
 def judge(held, both, chosen):
-    stack = fit_stack(Kernels(None, chosen, None, held[chosen], judged(*both), both))
+    stack = Stack.fit(HeldOut(Kernels(None, chosen, None, held[chosen], keeps_its_class(*both), both)))
     scores = np.tensordot(stack.weights[: len(chosen)], evidence(held[chosen]), 1) + stack.biases
     loss, _ = cross_entropy(scores, np.eye(held.shape[2])[both[0]])
     return loss / len(scores), np.mean(scores.argmax(axis=1) == both[0])

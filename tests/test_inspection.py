@@ -127,7 +127,7 @@ def test_inspect_loads_no_kernel_and_no_vectors(gpsim, images):
     gpsim("index images -o store.h5 --descriptors gch,las")
     gpsim(f"train store.h5 -o run {QUICK}")
     result = toys.python(
-        "import sys; from gpsim import cli, hdf5; hdf5.read_vectors = None\n"
+        "import sys; from gpsim import cli; from gpsim.core import hdf5; hdf5.read_vectors = None\n"
         "for form in 'summary', 'text', 'svg':\n"
         "    cli.app(['inspect', 'run', '--format', form], standalone_mode=False)\n"
         "assert not {'numba', 'sklearn', 'scipy', 'deap'} & set(sys.modules)"

@@ -104,6 +104,7 @@ def _start(cluster: Cluster, processes: int) -> Iterator[Pool]:
     with ExitStack() as stack:
         address = stack.enter_context(_scheduler(cluster, security)).scheduler_address
         client = stack.enter_context(Client(address, security=security, set_as_default=False))
+        client.forward_logging("descriptors")  # Such as a remark on a scan that a worker has read.
         tls = security.get_tls_config_for_role("worker")
         keys = [tls[part] for part in ("ca_file", "cert", "key")]
         workers: Processes | BatchWorkers
