@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from descriptors import InputError
     from gpsim.annotate.estimators import AutoAnnotator, GPAnnotator, RetrievalAnnotator, SVMAnnotator
     from gpsim.annotate.questions import Question, read_questions
-    from gpsim.api import classify, explain, index, search
+    from gpsim.api.using import classify, explain, index, search
     from gpsim.data.store import Store
     from gpsim.estimator import GPSimClassifier
     from gpsim.formulas.formula import Formula
@@ -43,10 +43,10 @@ _HOMES = {
     "GPSimClassifier": "gpsim.estimator",
     "InputError": "descriptors",
     "Store": "gpsim.data.store",
-    "classify": "gpsim.api",
-    "explain": "gpsim.api",
-    "search": "gpsim.api",
-    "index": "gpsim.api",
+    "classify": "gpsim.api.using",
+    "explain": "gpsim.api.using",
+    "search": "gpsim.api.using",
+    "index": "gpsim.api.using",
     "load_model": "gpsim.model.model",
 }
 

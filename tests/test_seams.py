@@ -139,7 +139,7 @@ def test_objectives(name):
 
 @pytest.mark.parametrize("name", RULES)
 def test_decision_rules(name, tmp_path):
-    distances, labels = toys.distances(90, spread=3)
+    distances, labels = toys.distances(90, seed=1, spread=8)
     fitted = GPSimClassifier(metric="precomputed", decision=name, population=10, generations=2)
     fitted.fit(distances[:60, :60], labels[:60]).save(tmp_path / "model.h5")
     model, block = load_model(tmp_path / "model.h5"), distances[60:, :60].transpose(2, 0, 1)
