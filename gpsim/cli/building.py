@@ -1,4 +1,4 @@
-"""The commands that make stores, runs and sweeps."""
+"""The commands that make stores and runs."""
 
 from functools import partial
 from pathlib import Path
@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from descriptors import InputError
 from gpsim.cli.options import (
     Assignments,
     ClusterFile,
@@ -80,10 +79,10 @@ def index(
     force: Force = False,
 ) -> None:
     """Describe items and save their vectors and distances in a store."""
-    from gpsim import api
+    from gpsim.api import using
     from gpsim.data.reading.roles import parse_roles
 
-    api.index(
+    using.index(
         source,
         output,
         descriptors,
@@ -136,49 +135,6 @@ def train(
         render = partial(pages, thumbnails=thumbnails, workers=place.threads)
         _print_run(train_store(opened, settings, place, output, force, render))
     log.info(f"Wrote {output}. Open {output / REPORT_FILE} in a browser.")
-
-
-@app.command()
-def sweep(
-    experiment: Annotated[Path, Argument(metavar="EXPERIMENT.yaml", help="A store and the settings to try.")],
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="DIR", help="The folder to write, or to go on in.")
-    ] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key or a setting. Repeats.")
-    ] = None,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="List the runs, and estimate time and memory.")
-    ] = False,
-    submit: Annotated[bool, Option("--submit", help="Run as a batch job, and return at once.")] = False,
-    workers: DaskWorkers = None,
-    cluster: ClusterFile = None,
-    scheduler: Scheduler = None,
-    thumbnails: Annotated[
-        bool | None, Option(help="Put small copies of the images into reports.", show_default="the file's")
-    ] = None,
-    force: Annotated[bool, Option("--force", help="Discard the folder's saved work.")] = False,
-) -> None:
-    """Try many settings, rank them on held-out rows, and test the best."""
-    from gpsim.report import inspection
-    from gpsim.sweeps import probe, runner
-
-    if submit and not cluster and Path("cluster.yaml").exists():
-        cluster = Path("cluster.yaml")
-    place = cluster_of(cluster, workers, scheduler)
-    with runner.planned(experiment, with_flags(assignments, thumbnails=thumbnails)) as plan:
-        if dry_run:
-            print(printing.dry_run(probe.dry_run(plan, place)))
-        elif not output:
-            raise InputError("The sweep has no folder to write. Name one with -o DIR.")
-        elif submit:
-            from gpsim.sweeps import submission
-
-            print(submission.submit(plan, output, place, force))
-        else:
-            runner.run(plan, output, place, force)
-            print(printing.summary(inspection.inspect(output)))
-            log.info(f"Wrote {output}.")
 
 
 def _print_run(run: "Run") -> None:
