@@ -150,11 +150,12 @@ def test_features_in_other_units_are_refused(gpsim, digits, factor, metric):
     gpsim("classify run --features x=new.npy", fails=["'x'", "units"])
 
 
-def test_the_column_in_another_unit_is_named():
+@pytest.mark.parametrize("factor", [0.1, 1000])
+def test_the_column_in_another_unit_is_named(factor):
     frame, labels = load_wine(return_X_y=True, as_frame=True)
     fitted = quick().fit(frame, labels)
     with pytest.raises(InputError, match=r"columns 'hue'\. "):
-        fitted.predict(pd.DataFrame(frame).assign(hue=1000 * frame["hue"]))
+        fitted.predict(pd.DataFrame(frame).assign(hue=factor * frame["hue"]))
 
 
 def test_a_row_out_of_range_keeps_its_class_and_loses_its_confidence():

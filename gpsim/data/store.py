@@ -32,7 +32,26 @@ TEXT_COLUMNS = "ids", "labels", "groups", "texts"
 
 
 class Store:
-    """An open store file, which any number of processes may read at once."""
+    """An open store file, which any number of processes may read at once.
+
+    Parameters
+    ----------
+    path : str or Path
+        A file that `index` wrote. It is closed at the end of a `with` block.
+
+    Attributes
+    ----------
+    items : Items
+        The lists `ids`, `labels`, `groups` and `paths`, and the dicts `splits` and `columns`.
+    views : dict
+        Each descriptor's source and metric, by name.
+
+    Examples
+    --------
+    >>> with gpsim.Store("store.h5") as store:
+    ...     store.distances([0, 1], [0, 1, 2]).shape[1:]
+    (2, 3)
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -96,7 +115,7 @@ class Store:
 
     @cached_property
     def digest(self) -> str:
-        """Changes with the file's content, and not with its name or date."""
+        """A digest that changes with the file's content, and not with its name or date."""
         with self._lock, self._reading():
             self._stream.seek(0)
             return hashlib.file_digest(self._stream, "sha256").hexdigest()
@@ -129,7 +148,7 @@ class Store:
         return self.items.images(self.digests)
 
     def select(self, names: Iterable[str] | None) -> list[View]:
-        """These descriptors, or all, in the store's order."""
+        """Return these descriptors, or all, in the store's order."""
         names = list(names or self.views)
         for name in names:
             if name not in self.views:
@@ -142,7 +161,7 @@ class Store:
         references: Sequence[int] | np.ndarray,
         names: Sequence[str] | None = None,
     ) -> np.ndarray:
-        """A float32 block (descriptor, query, reference), for rows given by their number.
+        """Return a float32 block (descriptor, query, reference), for rows given by their number.
 
         Imported features are compared as they were given, since only a split can scale them.
         """
@@ -187,7 +206,7 @@ class Store:
         return self._unverified[name]
 
     def vectors(self, name: str, rows: slice = slice(None)) -> "Vectors":
-        """A row for each item. For a fitted descriptor, that is its text, keypoints or unscaled values."""
+        """Return a row for each item: of a fitted descriptor, its text, keypoints or unscaled values."""
         (view,) = self.select([name])
         if view.source == "text":
             return ragged(self.items.texts[rows])
@@ -198,7 +217,7 @@ class Store:
             return hdf5.read_vectors(self._file["descriptors"][name]["vectors"], rows)
 
     def held_bytes(self, names: Iterable[str]) -> int:
-        """Of the vectors that stay in memory once distances are computed from them."""
+        """Return the size of the vectors that stay in memory once distances are computed from them."""
         with self._reading():
             entries = (self._file["descriptors"][name] for name in names if name not in self.matrices)
             return sum(hdf5.size(entry["vectors"]) for entry in entries if "vectors" in entry)

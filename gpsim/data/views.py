@@ -54,7 +54,7 @@ class View:
         return METHODS[self.fitted]
 
     def compare(self, queries: "Vectors", references: "Vectors") -> np.ndarray:
-        """The distance from each query's vector (rows) to each reference's (columns)."""
+        """Return the distance from each query's vector (rows) to each reference's (columns)."""
         from descriptors.distances import pairwise
 
         if self.fitted:
@@ -62,7 +62,7 @@ class View:
         return pairwise(queries, references, str(self.metric))
 
     def feature_order(self, names: Sequence[str] | None, place: object) -> list[int] | slice:
-        """The columns that line a new table up with the training one: by name where both have names."""
+        """Return the columns that line a new table up with the training one, by name if both have names."""
         if not (names and self.features) or list(names) == list(self.features):
             return slice(None)
         wanted = set(self.features)
@@ -80,7 +80,7 @@ class View:
 
 
 def check_names(names: Sequence[str]) -> None:
-    """Names must survive a formula, a comma-separated list, NAME=FILE and an HDF5 path."""
+    """Refuse names that would not survive a formula, a list, NAME=FILE or an HDF5 path."""
     for i, name in enumerate(names):
         if not name.strip(".") or name != name.strip() or not name.isprintable() or set(name) & set("`,=/"):
             raise InputError(

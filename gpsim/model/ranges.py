@@ -17,6 +17,8 @@ from gpsim.model.decision.ridge import ordinary
 ROWS = 128  # As many items as a range is measured on, and as many new ones as are checked against it.
 PROFILE = 48  # References, whose distances from an item make its profile.
 LEAST_REACH = 0.5  # Of the mean distance. An item that near to a reference is never out of range.
+UNIT_STEP = 5  # Units differ by 10 or more, and the new items may be of another size too.
+FEWEST_ROWS = 8  # Among very many columns, fewer rows would stray in some by chance.
 # Trust in a score is whole up to the first excess over the range, and gone at the second.
 EXCESSES, TRUSTS = (1.25, 2), (1, 0.01)
 
@@ -26,19 +28,28 @@ def spaced(count: int, most: int = ROWS) -> slice:
     return slice(0, count, count // most + 1)
 
 
-def measure_range(view: View, scaled: np.ndarray, related: np.ndarray, sizes: np.ndarray | None) -> State:
+def measure_range(scaled: np.ndarray, related: np.ndarray) -> State:
     """Measure a descriptor on some references, from their `scaled` distances to all.
 
-    `related` marks the pairs of one group, which a new item would not have. Features also have `sizes`.
+    `related` marks the pairs of one group, which a new item would not have.
     """
     nearest = np.where(related, np.inf, scaled).min(axis=1)
     usual = scaled.mean(where=ordinary(scaled))
     reach = np.maximum(np.quantile(nearest, 0.98, method="higher"), LEAST_REACH * usual)
-    measured = {"reach": reach, "least_mean": _means(scaled, reach).min()}
-    if sizes is None:
-        measured["profiles"] = _profiles(scaled)
-    elif sizes.any() and view.metric != "cosine":  # The cosine does not depend on a common unit.
-        measured["sizes"] = np.array([sizes[sizes > 0].min(), sizes.max()])
+    return {"reach": reach, "least_mean": _means(scaled, reach).min()}
+
+
+def measure_kind(view: View, values: np.ndarray, state: State | None) -> State:
+    """Measure what `check_kind` compares with, from the references' vectors or some rows of a matrix."""
+    if not view.metric:
+        return {"profiles": _profiles(values)}
+    magnitudes = _magnitudes(values, state)
+    sizes = _sizes(magnitudes)
+    if view.metric == "cosine" or not sizes.any():  # The cosine does not depend on a common unit.
+        return {}
+    measured = {"sizes": np.array([sizes[sizes > 0].min(), sizes.max()])}
+    if state:
+        measured["magnitudes"] = np.quantile(magnitudes, [0, 0.5, 1], axis=0)
     return measured
 
 
@@ -62,11 +73,18 @@ def _means(scaled: np.ndarray, reach: np.ndarray) -> np.ndarray:
     return np.minimum(scaled[:, spaced(scaled.shape[1])], 4 * reach).mean(axis=1)
 
 
-def sizes_of(vectors: np.ndarray, state: State | None) -> np.ndarray:
-    """Return each row's length, as measured from the origin of the user's own units."""
-    origin = -state["mean"] / state["deviation"] if state else 0.0
-    shifted = vectors - np.float32(origin)
-    return np.sqrt(np.einsum("ij,ij->i", shifted, shifted, dtype=np.float64))
+def _magnitudes(vectors: np.ndarray, state: State | None) -> np.ndarray:
+    """Return how far each value lies from the zero of the user's own unit."""
+    if not state:
+        return np.abs(vectors)
+    zero = np.float32(-state["mean"] / state["deviation"])
+    magnitudes = np.abs(vectors - zero)
+    magnitudes[magnitudes < 1e-6 * np.abs(zero)] = 0  # What rounding leaves of a value that was 0.
+    return magnitudes
+
+
+def _sizes(magnitudes: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", magnitudes, magnitudes, dtype=np.float64))
 
 
 def check_kind(view: View, known: State, values: np.ndarray, state: State | None) -> None:
@@ -78,25 +96,35 @@ def check_kind(view: View, known: State, values: np.ndarray, state: State | None
 
 
 def _check_units(view: View, known: State, vectors: np.ndarray, state: State | None) -> None:
-    """Refuse features of which most rows are much larger, or smaller, than any training row."""
-    sizes = sizes_of(vectors, state)
+    """Refuse features of which most rows, or a column's most values, are far outside the training range."""
+    magnitudes = _magnitudes(vectors, state)
+    sizes = _sizes(magnitudes)
     if "sizes" not in known or not sizes.any():
         return
-    least, most = known["sizes"]
-    size = np.median(sizes[sizes > 0])
-    margin = 1.5 * (most / least) ** (2 / len(sizes))  # A few rows may be outliers, but not many.
-    if least / margin <= size <= most * margin:
-        return
-    columns = ""
+    names = []
     if state:
-        shifts = np.abs(np.median(vectors, axis=0))
-        worst = state["columns"][shifts >= shifts.max() / 2].tolist()
-        names = [view.features[i] if view.features else i + 1 for i in worst]
-        columns = f", above all in the columns {some(names, 3)}"
-    raise InputError(
-        f"The new values of {view.name!r} are far {'larger' if size > most else 'smaller'} than those of any "
-        f"training item{columns}. Give them in the units, and with the scaling, that training had."
-    )
+        columns = state["columns"][_in_other_units(known["magnitudes"], magnitudes)].tolist()
+        names = [view.features[i] if view.features else i + 1 for i in columns]
+    least, most = known["sizes"]
+    margin = 1.5 * (most / least) ** (2 / len(sizes))  # A few rows may be outliers, but not many.
+    size = np.median(sizes[sizes > 0])
+    # A few large rows lose their scores anyway, as they are far from all references.
+    is_larger = size > most * margin and len(sizes) >= FEWEST_ROWS
+    if names or is_larger or size < least / margin:
+        place = f", in the columns {some(names, 3)}" if names else ""
+        raise InputError(
+            f"The new values of {view.name!r} are far larger or smaller than those of any training item"
+            f"{place}. Give them in the units, and with the scaling, that training had."
+        )
+
+
+def _in_other_units(known: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:
+    """Return a mask of the columns whose median has left the training range, by as much as a unit would."""
+    least, usual, most = known
+    median = np.median(magnitudes, axis=0)
+    is_larger = (median > 2 * most) & (median > UNIT_STEP * usual)
+    is_smaller = (median < least / 2) & (median < usual / UNIT_STEP)
+    return (is_larger | is_smaller) & (usual > 0) & (len(magnitudes) >= FEWEST_ROWS)
 
 
 def _check_direction(view: View, known: State, distances: np.ndarray) -> None:

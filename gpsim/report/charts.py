@@ -24,7 +24,7 @@ class Cell(NamedTuple):
 def heat_map(
     rows: Sequence[str], columns: Sequence[str], cells: Iterable[Cell], titles: tuple[str, str], wide: int
 ) -> Markup:
-    """Cells are `wide` pixels across. Those not given stay blank."""
+    """Draw a table of coloured cells, each `wide` pixels across. Those not given stay blank."""
     high = min(wide, 26 if len(rows) < 40 else 18)
     left, longest = (max(width_of(short(name)) for name in names) for names in (rows, columns))
     upright = longest > wide - 4
@@ -116,7 +116,7 @@ def _scale(low: float, high: float, start: float, stop: float) -> Callable[[floa
 
 
 def _ticks(values: Sequence[float]) -> list[float]:
-    """A few round numbers, from at or below the least value to at or above the greatest."""
+    """Return a few round numbers, from at or below the least value to at or above the greatest."""
     low, high = min(values), max(values)
     if high - low < 1e-6:
         low, high = max(0, low - 1), high + 1

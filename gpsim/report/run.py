@@ -72,7 +72,7 @@ def _grouped(records: Iterable[Record], *columns: str) -> dict[Any, list[Record]
 
 
 def _pictured(mistakes: dict[str, list[str]], cells: dict[tuple[str, str], list[Record]]) -> list[str]:
-    """Ids, the most telling first: the worst mistakes, and then each cell in turn."""
+    """Return the ids to picture, the most telling first: the worst mistakes, and then each cell in turn."""
     turns = sorted(
         (i, a == b, r["id"]) for (a, b), records in cells.items() for i, r in enumerate(records[:MOST_LISTED])
     )
@@ -83,7 +83,7 @@ def _pictured(mistakes: dict[str, list[str]], cells: dict[tuple[str, str], list[
 def _pictures(
     ids: list[str], model: Model, tested: dict[str, list[str]], workers: int | None
 ) -> dict[str, str | None]:
-    """By id, for the first of these that have an image. `tested` has the test items' images."""
+    """Return thumbnails for the first of these ids that have an image. `tested` has the test items'."""
     images = {name: Image(*image) for name, image in tested.items()}
     images.update(zip(model.reference_ids, model.reference_images, strict=False))
     ids = [name for name in ids if name in images][:MOST_PICTURES]

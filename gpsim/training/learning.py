@@ -17,7 +17,7 @@ from gpsim.model.decision.ridge import Kernels
 from gpsim.model.leaves import ScaledDistances
 from gpsim.model.model import Model
 from gpsim.model.parts import landmarks
-from gpsim.model.ranges import measure_range, sizes_of, spaced
+from gpsim.model.ranges import measure_kind, measure_range, spaced
 from gpsim.model.settings import Settings
 from gpsim.training.anatomy import candidates, importance
 from gpsim.training.costs import check_k
@@ -162,6 +162,6 @@ def _ranges(data: TrainingSet, model: Model) -> dict[str, State]:
     for layer, view in enumerate(model.views):
         if view.is_imported:
             (block,) = scaled.block(references[sample], references, [layer])
-            sizes = sizes_of(model.vectors[view.name], model.states.get(view.name)) if view.metric else None
-            ranges[view.name] = measure_range(view, block, units[sample, None] == units, sizes)
+            kind = measure_kind(view, model.vectors.get(view.name, block), model.states.get(view.name))
+            ranges[view.name] = measure_range(block, units[sample, None] == units) | kind
     return ranges
