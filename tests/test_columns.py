@@ -308,3 +308,124 @@ def test_what_follows_a_fenced_table_is_no_item(ending):
 def test_patients_and_marks_are_no_questions():
     sheet = read_sheet(text_file("id,MRN,set,margin\na,7,train,sharp\nb,8,test,ill"))
     assert [question.name for question in sheet.questions([], range(2))] == ["margin"]
+
+
+def table_of(**columns):
+    """Write 60 items of two classes with these further columns."""
+    pd.DataFrame({"id": IDS, "label": ["x", "y"] * 30, **columns}).to_csv("t.csv", index=False)
+    return Path("t.csv")
+
+
+PAIRS = np.arange(60) // 2 + 4_000_000
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        *("mouse_id", "RID", "case_submitter_id", "group_id", "patients", "SubjectKey", "eid", "wsi_id"),
+        *("bcr_patient_barcode", "nhs_number", "USUBJID", "BlockID"),
+    ],
+)
+def test_ids_that_repeat_in_small_sets_are_groups_and_no_features(header, gpsim):
+    measured = {"Euler_number": np.arange(60) % 12, "LIPID": np.arange(60) % 7 + 10.25}
+    assert read_source(table_of(**{header: PAIRS}, **measured)).groups == list(map(str, PAIRS))
+    Path("t.csv").rename("f.csv")
+    for source in ("f.csv", table_of()):
+        said = gpsim(f"index {source} -o store.h5 --force --features f.csv").err
+        items, views = stored()
+        assert (items.groups, views) == (list(map(str, PAIRS)), {"f": list(measured)})
+        assert "keeps these other columns" not in said
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"site_id": np.arange(60) % 3},
+        {"sample_id": np.arange(60)},
+        {"class_id": np.arange(60) % 10},
+        {"slice_number": np.arange(60) % 10},
+        {"study": ["TCGA", "CPTAC", "local"] * 20},
+    ],
+)
+def test_other_ids_are_no_groups(columns):
+    assert not any(read_source(table_of(**columns)).groups)
+
+
+@pytest.mark.parametrize("header", ["study", "study_id", "reader_id"])
+def test_cohorts_do_not_join_their_patients(header):
+    items = read_source(table_of(patient_id=PAIRS, **{header: [f"trial{n % 6}" for n in PAIRS]}))
+    assert items.groups == list(map(str, PAIRS))
+
+
+@pytest.mark.parametrize("header", ["patient_id", "group"])
+def test_leading_zeros_do_not_part_a_patient(header):
+    assert read(f"id,{header} a,007 b,7 c,70 d,P01 e,p1").groups == ["007", "007", "70", "P01", "P01"]
+
+
+def test_a_split_of_ones_and_zeros(gpsim):
+    assert read("id,is_test a,0 b,1").splits == {"split": ["train", "test"]}
+    assert read("id,is_train,is_test a,False,True b,True,False").splits == {"split": ["test", "train"]}
+    assert read("id,test a,0 b,1").splits == {}
+    assert read("id,test a,0 b,1", "split=test").splits == {"split": ["train", "test"]}
+    with pytest.raises(InputError, match="line 2: the held is '0'"):
+        read("id,held a,0 b,1", "split=held")
+    table_of(is_test=np.arange(60) // 50, fold=np.arange(60) % 5, size=np.sin(np.arange(60)))
+    gpsim("index t.csv -o store.h5 --features t.csv")
+    items, views = stored()
+    assert (items.splits, views) == ({"split": ["train"] * 50 + ["test"] * 10}, {"t": ["size"]})
+
+
+@pytest.mark.parametrize(("header", "cells"), [("cohort", ["training", "external"]), ("partition", [0, 2])])
+def test_a_split_that_cannot_be_read_is_named(header, cells, gpsim):
+    table_of(**{header: cells * 30})
+    np.save("f.npy", toys.features()[0])
+    assert f"{header!r} of t.csv is not used as a split" in gpsim("index t.csv -o s.h5 --features f.npy").err
+
+
+def test_dummies_beside_possible_labels_are_refused():
+    text = "filename,grade,male,female a,A,1,0 b,B,0,1 c,A,0,1 d,B,1,0"
+    with pytest.raises(InputError, match=r"'male', 'female'.*--column label=grade"):
+        read(text)
+    assert read(text, "label=grade").labels == list("ABAB")
+
+
+@pytest.mark.parametrize("spelling", [["x", "y"], [0, 1]])
+def test_rows_by_position_must_agree_with_their_own_classes(spelling, gpsim):
+    frame = pd.DataFrame(toys.features()[0]).add_prefix("f").assign(Target=spelling * 30)
+    index = f"index {table_of()} -o store.h5 --force --features f.csv"
+    frame.to_csv("f.csv", index=False)
+    gpsim(index)
+    frame.sample(frac=1, random_state=0).to_csv("f.csv", index=False)
+    gpsim(index, fails=("'Target' disagrees", "'id'"))
+    frame.assign(id=IDS).sample(frac=1, random_state=0).to_csv("f.csv", index=False)
+    gpsim(index)
+
+
+@pytest.mark.parametrize("key", ["names", "slides", "image_ids"])
+def test_an_array_of_names_orders_the_rows(key, gpsim):
+    values = toys.features()[0]
+    np.savez("f.npz", features=values[::-1], feature_names=list("abcdef"), **{key: IDS[::-1]})
+    gpsim(f"index {table_of()} -o store.h5 --features f.npz")
+    with Store("store.h5") as store:
+        assert_array_equal(store.vectors("f"), values)
+
+
+def test_x_and_y_in_one_npz_file(gpsim):
+    values, classes = toys.features()[0], np.arange(60) % 3
+    np.savez("f.npz", X=values, y=classes)
+    gpsim("index f.npz -o store.h5 --features f.npz")
+    with Store("store.h5") as store:
+        assert store.items.labels == list(map(str, classes))
+        assert_array_equal(store.vectors("f"), values)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("status", np.where(np.arange(60) == 7, 0, np.arange(60) % 2)),
+        ("label_code", np.arange(60) % 4),
+    ],
+)
+def test_a_mistyped_or_finer_outcome_is_refused(header, cells, gpsim):
+    table_of(size=np.sin(np.arange(60)), **{header: cells})
+    gpsim("index t.csv -o store.h5 --features t.csv", fails=(f"features: {header!r}", "leak"))

@@ -1,12 +1,13 @@
 """Which folders are splits, classes and patients."""
 
+from collections import Counter
 from itertools import product
 from pathlib import Path
 
 import pytest
 
 from gpsim import InputError
-from gpsim.data.reading.roles import UNLABELLED
+from gpsim.data.reading.roles import UNLABELLED, check_roles, parse_roles
 from gpsim.data.reading.sources import from_folder, read_source
 
 
@@ -127,10 +128,12 @@ def test_a_link_between_splits_is_refused_and_a_loop_ends():
     ],
 )
 def test_a_patients_folder_is_one_group_under_every_class(pattern):
-    items = read_source(tree(pattern))
+    # With every patient in every folder, nothing shows that 40X and 100X are not the classes.
+    roles = {"label": ["1"]} if "40X" in pattern or "left" in pattern else {}
+    items = read_source(tree(pattern), roles=roles)
     assert meanings(items) == sorted([*product("ab", [""], ("patient1", "patient2", "patient3"))] * 2)
     assert items.group_sources == ["the folders inside each class"]
-    assert not any(read_source(Path("root"), roles={"group": []}).groups)
+    assert not any(read_source(Path("root"), roles={**roles, "group": []}).groups)
 
 
 def test_patients_need_no_telling_names():
@@ -161,3 +164,74 @@ def test_patients_folders_beside_a_file_of_labels():
     Path("labels.csv").write_text("filename,label\n" + "".join(rows))
     items = read_source(root, Path("labels.csv"))
     assert (items.labels, items.groups) == (list("abab"), ["patient1"] * 2 + ["patient2"] * 2)
+
+
+def read(root, *options):
+    return read_source(root, roles=parse_roles(options))
+
+
+@pytest.mark.parametrize("views", ["T1|T2|FLAIR", "axial|coronal", "40X|100X|200X"])
+def test_patients_are_found_below_their_views(views):
+    items = read_source(tree(f"a/{views}/BraTS_001|BraTS_002|BraTS_003", f"b/{views}/BraTS_004|BraTS_005"))
+    assert items.groups == [name.split("/")[2] for name in items.ids]
+    assert set(items.labels) == {"a", "b"}
+
+
+def test_patients_that_are_numbered_anew_keep_their_series_together():
+    items = read_source(tree("a/1/s1|s2", "a/2/s3|s4", "a/3/s5", "b/1/s6|s7", "b/2/s8", "b/3/s9"))
+    assert items.groups == [name.split("/")[1] for name in items.ids]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "level"),
+    [
+        ("Leeds|York|Hull/benign|malignant", 2),
+        ("fold0|fold1|fold2/A|B", 2),
+        ("10253|10254|10255/0|1", 2),
+        ("site_a|site_b/1|2|3", 2),
+        ("data/train|test/north|south/grade1|grade2|grade3", 4),
+        ("north|south/train|test/cat|dog", 3),
+    ],
+)
+def test_either_of_two_levels_may_be_named_as_the_classes(pattern, level):
+    root = tree(pattern)
+    with pytest.raises(InputError, match=f"could be.*--column label={level},"):
+        read_source(root)
+    items = read(root, f"label={level}", "group=")
+    assert items.labels == [name.split("/")[level - 1] for name in items.ids]
+    assert bool(items.splits) == ("train" in pattern)
+
+
+def test_levels_may_be_named_for_any_role():
+    root = tree("10253|10254|10255/0|1/in_train", "10256/0|1/for_test")
+    items = read(root, "label=2", "split=3")
+    assert items.groups == [name[:5] for name in items.ids]
+    assert items.splits == {"split": ["train"] * 6 + ["test"] * 2}
+    items = read_source(root, roles=check_roles({"label": 1, "group": 2, "split": None}))
+    assert (items.labels, items.groups) == ([name[:5] for name in items.ids], ["0", "1"] * 4)
+    for option, words in [("label=4", "no folder at level 4"), ("split=2", "'0', '1' name no part")]:
+        with pytest.raises(InputError, match=words):
+            read(root, option)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["patient{}_visit1|patient{}_visit2", "sub-0{}_ses-1|sub-{}_left", "LIDC{}_baseline|LIDC{}-tp2"],
+)
+def test_a_patients_visits_are_one_group(pattern):
+    items = read_source(tree(*(f"{'ab'[n % 2]}/{pattern.format(n, n)}" for n in range(6))))
+    assert sorted(Counter(items.groups).values()) == [2] * 6
+
+
+@pytest.mark.parametrize(
+    "patterns",
+    [["train|test/a|b/batch1|batch2|batch3"], ["a/a_sub0|a_sub1", "b/b_sub0|b_sub1"]],
+)
+def test_batches_and_two_subtypes_are_no_patients(patterns):
+    items = read_source(tree(*patterns))
+    assert (set(items.labels), set(items.groups)) == ({"a", "b"}, {""})
+
+
+def test_a_group_on_two_sides_comes_with_the_way_to_choose_others():
+    with pytest.raises(InputError, match=r"two sides.*--column group=LEVEL"):
+        read_source(tree("train|test/a|b/p1|p2"))

@@ -12,8 +12,13 @@ from gpsim.data.reading.roles import (
     Roles,
     find_header,
     header_key,
+    is_flag,
+    is_fold,
+    is_identifier,
     is_inverse_difference,
+    is_label_header,
     is_patient,
+    may_identify,
     split_mark,
 )
 from gpsim.data.reading.tables import column_names
@@ -58,8 +63,11 @@ class Columns:
         }
         self.indexes = {i for i, name in headings.items() if is_index(name) or _is_camel_id(header[i])}
         self.annotations = {i for i, name in headings.items() if is_annotation(name)}
-        self.annotations |= {i for i, name in headings.items() if header_key(name) in USUAL["label"]}
-        self.annotations |= self.named("label", "split", "text")
+        self.outcomes = {i for i, name in headings.items() if is_label_header(name)} | self.named("label")
+        self.flags = {i for i, name in headings.items() if is_flag(name) or is_fold(header_key(name))}
+        self.annotations |= self.outcomes | self.flags
+        self.identifiers = {i for i in headings if may_identify(header[i])}
+        self.annotations |= self.named("split", "text")
         self.patients = {i for i in headings if is_patient(header[i])} | self.named("group")
         # ImageJ heads the pictures' names so, and numbers them in the column Slice.
         self.titles = {i for i, name in headings.items() if name == "label" and expected.ids}
@@ -71,17 +79,18 @@ class Columns:
         return {i for header in wanted if (i := find_header(header, self.header)) is not None}
 
     def notes(self) -> list[int]:
-        """Return those that may say which patient a row is from, or which side of a split it is on."""
+        """Return the columns that may give a row's patient, its side of a split, or its class."""
         splits = {i for i, name in self._headings.items() if name.startswith("split") or name == "group"}
         usual = {i for i, name in self._headings.items() if header_key(name) in USUAL["split"]}
         marks = {i for i in self._headings if split_mark(self.typical[i])}
-        return sorted(self.patients | self.named("split") | splits & self.annotations | usual | marks)
+        sides = self.named("split") | (splits & self.annotations) | usual | marks | self.flags
+        return sorted(self.patients | self.identifiers | sides | self.outcomes)
 
     def doubtful(self) -> list[int]:
         """Those that may hold ids or text, so that only their cells can tell."""
         words = {i for i, cell in enumerate(self.typical) if not is_quantity(cell)}
         named = {i for i, name in enumerate(self.names) if name in ID_NAMES}
-        possible = {0} | self.indexes | self.patients | words | named
+        possible = {0} | self.indexes | self.patients | self.identifiers | words | named
         return sorted(possible - self.annotations | self.titles | self.named("id", "path"))
 
     def find_ids(self, cells: Mapping[int, list[str]]) -> tuple[int, list[str]] | tuple[None, None]:
@@ -103,6 +112,7 @@ class Columns:
         indexes = {i for i in self.indexes if not is_inverse_difference(self.header[i], cells.get(i, ()))}
         left_out = {id_column, *indexes, *self.annotations, *self.patients, *self.slices, *texts}
         left_out |= self.named("id", "path")
+        left_out |= {i for i in self.identifiers & cells.keys() if is_identifier(self.header[i], cells[i])}
         return [i for i in range(len(self.typical)) if i not in left_out]
 
     def _rank(self, i: int, cells: list[str]) -> int:

@@ -14,6 +14,7 @@ from gpsim.core.errors import some, unknown
 from gpsim.core.progress import log
 from gpsim.data.reading.columns import ID_NAMES, Columns, Expected
 from gpsim.data.reading.disk import spooled
+from gpsim.data.reading.groups import repeats_ids
 from gpsim.data.reading.matrix import Matrix, is_numbering
 from gpsim.data.reading.numerals import is_number, read_numbers
 from gpsim.data.reading.roles import USUAL, header_key
@@ -114,13 +115,18 @@ def read_delimited(path: Path, sheet_name: str | None, expected: Expected) -> Ma
 
 
 def read_notes(path: Path, sheet_name: str | None, expected: Expected) -> tuple[Matrix, Table] | None:
-    """Return a table's rows without their numbers, and its columns of patients and splits, if it has any."""
+    """Return a table's rows without their numbers, and any columns of patients, splits and classes."""
     layout = _Layout(path, sheet_name, expected, top_only=True)
-    if not (notes := layout.columns.notes()):
+    notes = layout.columns.notes()
+    if "id" in layout.columns.names:  # Only rows that go by position need their classes to be compared.
+        notes = [i for i in notes if i not in layout.columns.outcomes]
+    if not notes:
         return None
     doubtful = layout.columns.doubtful()
     cells = _some_columns(layout.lines(), layout.delimiter, sorted({*doubtful, *notes}))
     id_column, ids = layout.find_ids({i: cells[i] for i in doubtful})
+    unclaimed = layout.columns.identifiers - layout.columns.patients - layout.columns.annotations
+    notes = [i for i in notes if i not in unclaimed or repeats_ids(layout.header[i], cells[i])]
     lines = [number for number, _ in layout.lines()]
     may_count = not layout.heads_ids(id_column) and is_numbering(ids or ())
     rows = Matrix(layout.place, np.empty((len(lines), 0)), ids, may_count=may_count)

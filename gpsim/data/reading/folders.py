@@ -2,60 +2,67 @@
 
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from descriptors import InputError
 from descriptors.loading import IMAGE_SUFFIXES, is_image
 from gpsim.core.errors import some
 from gpsim.core.progress import log
-from gpsim.data.reading.groups import RECORD, Link
+from gpsim.data.reading.folder_names import (
+    are_categories,
+    is_batch,
+    is_container,
+    is_masks,
+    is_patient,
+    is_person,
+    is_site,
+    recurs,
+)
+from gpsim.data.reading.groups import NAMED, Link
 from gpsim.data.reading.items import Items
-from gpsim.data.reading.roles import MARKS, PERSON, Roles, header_key, split_mark
+from gpsim.data.reading.patient_folders import Trail, patient_links
+from gpsim.data.reading.roles import Roles, mark_within, split_mark
 
 LITTER = {"thumbs.db", "desktop.ini", "__macosx", "dicomdir"}
-SOURCE = "the folders inside each class"
 TABLE = "list the images in a table with the columns path, label, group and split"
 
-# Folders that only hold things, and say nothing about them.
-_is_container = re.compile(r"(?i)(jpeg)?images?|imgs?|data(set)?|files|dicom|png|jpe?g|tiff?").fullmatch
-_is_masks = re.compile(
-    r"(?!with|no|un)(\w*masks?|seg|segmentations?|labels|annotations|groundtruth|gt)"
-).fullmatch
 _MASK_ENDING = re.compile(r"(?i)[ _-](mask|seg|segmentation)([ _-]?\d+)?$")
-_is_person = re.compile(rf"(?i)({PERSON}|sub|pat|pt)[ _-]?(id)?[ _-]?\d").match
-_is_numbered_person = re.compile(r"(?i)(p|case)[ _-]?\d+").fullmatch
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-
-Trail = list[str]  # The folders above one image that have no meaning yet, outermost first.
 
 
 def read_folder(folder: Path, roles: Roles, has_labels: bool = False) -> tuple[Items, list[Link]]:
-    """Return a folder's images, and the link that their patients' folders make, if there are any.
+    """Return a folder's images, and the links that their patients' folders make.
 
-    With `has_labels`, the labels come from a file, so the folders need not be classes.
+    A folder's `roles` name levels, of which "1" is the outermost. With `has_labels`, the labels come from a
+    file, so the folders need not be classes.
     """
     names = [path.relative_to(folder).as_posix() for path in _find_images(folder)]
     masks = _paired_masks(names)
     ids = [name for name in names if name not in masks]
-    trails = [_without_repeats(name.split("/")[:-1]) for name in ids]
-    _unwrap(trails)
-    marks = _take_splits(folder, ids, trails) if "split" not in roles else []
-    for mark in set(marks):
-        _unwrap(
-            [trail for trail, own in zip(trails, marks, strict=True) if own == mark], containers_only=True
-        )
+    trails, named = _take_levels(folder, ids, roles)
     _unwrap(trails)
 
-    if "label" not in roles and not has_labels:
-        _check_classes(folder, trails, roles)
-    if has_labels and all(_is_patient(trail[0]) for trail in trails if trail):
+    marks = []
+    if "split" not in roles:
+        marks = _take_splits(folder, ids, trails, finds_classes="label" not in roles)
+    elif roles["split"]:
+        marks = _named_marks(folder, named[roles["split"][0]])
+    for part in set(marks):
+        inside = [trail for trail, mark in zip(trails, marks, strict=True) if mark == part]
+        _unwrap(inside, containers_only=True)
+    _unwrap(trails)
+
+    if roles.get("label"):
+        labels = named[roles["label"][0]]
+    elif has_labels and all(is_patient(trail[0]) for trail in trails if trail):
         labels = [""] * len(ids)
     else:
+        if "label" not in roles and not has_labels:
+            _check_classes(folder, ids, trails, roles)
         labels = [trail.pop(0) if trail else "" for trail in trails]
 
-    if "split" not in roles:  # Otherwise an inner folder may be a class, and one may be called 'mask'.
+    if marks or "split" not in roles:  # Otherwise an inner folder may be a class that is called 'mask'.
         masks |= _inner_masks(ids, labels, trails)
     rows = [row for row, name in enumerate(ids) if name not in masks]
     if len(rows) < len(names):
@@ -65,21 +72,68 @@ def read_folder(folder: Path, roles: Roles, has_labels: bool = False) -> tuple[I
         return [cells[row] for row in rows]
 
     blank = [""] * len(rows)
-    splits = {"split": kept(marks)} if marks else {}
-    paths = [folder / name for name in kept(ids)]
-    items = Items(folder, kept(ids), blank if "label" in roles else kept(labels), blank, splits, paths)
-    patients = _patients(kept(labels), kept(trails)) if "group" not in roles else []
-    return items, [Link(SOURCE, "folder", patients, RECORD)] if any(patients) else []
+    items = Items(
+        folder,
+        ids=kept(ids),
+        labels=kept(labels) if roles.get("label") or "label" not in roles else blank,
+        groups=blank,
+        splits={"split": kept(marks)} if marks else {},
+        paths=[folder / name for name in kept(ids)],
+    )
+    if "group" not in roles:
+        return items, patient_links(kept(labels), kept(trails))
+    return items, [Link(f"the folders at level {n}", n, kept(named[n]), NAMED) for n in roles["group"]]
+
+
+def _take_levels(folder: Path, ids: list[str], roles: Roles) -> tuple[list[Trail], dict[str, list[str]]]:
+    """Return each image's folders that have no role yet, and by level those that the user gave one."""
+    trails = [name.split("/")[:-1] for name in ids]
+    named = {}
+    for role, levels in roles.items():
+        if len(levels) > 1 and role != "group":
+            raise InputError(f"The levels {some(levels)} of {folder} are all named as the {role}. Name one.")
+        for level in levels:
+            depth = int(level) - 1
+            if lacking := [name for name in ids if not 0 <= depth < name.count("/")]:
+                raise InputError(
+                    f"In {folder}, these images have no folder at level {level} to be their {role}: "
+                    f"{some(lacking, 3)}. Move them, or name another level. The outermost is 1."
+                )
+            named[level] = [trail[depth] for trail in trails]
+    taken = set(map(int, named))
+    free = ([name for level, name in enumerate(trail, 1) if level not in taken] for trail in trails)
+    return list(map(_without_repeats, free)), named
+
+
+def _named_marks(folder: Path, names: list[str]) -> list[str]:
+    """Return the part of the split that each folder names, at a level that the user says is the split."""
+    marks = {name: mark_within(name) for name in sorted(set(names))}
+    if unmarked := [name for name, mark in marks.items() if not mark]:
+        raise InputError(
+            f"In {folder}, the folders {some(unmarked)} name no part of a split. "
+            "Call them train, validation or test, or name another level."
+        )
+    return [marks[name] for name in names]
+
+
+def _level_of(name: str, ids: list[str]) -> int:
+    """Return the level of a folder, as `--column` counts it."""
+    trails = (path.split("/")[:-1] for path in ids)
+    return next(trail.index(name) + 1 for trail in trails if name in trail)
 
 
 def _find_images(folder: Path) -> list[Path]:
+    """Return the images at any depth, sorted by path."""
+
     def fail(error: OSError) -> None:
         raise error
 
     def wanted(name: str) -> bool:
         return not name.startswith(".") and name.lower() not in LITTER
 
-    images, others, homes = list[Path](), list[Path](), dict[Path, Path]()
+    images: list[Path] = []
+    others: list[Path] = []
+    homes: dict[Path, Path] = {}  # The first name under which each real folder was met.
     for name, folders, files in os.walk(folder, onerror=fail, followlinks=True):
         parent = Path(name)
         home = homes.setdefault(parent.resolve(), parent)
@@ -106,15 +160,11 @@ def _find_images(folder: Path) -> list[Path]:
     return sorted(images, key=Path.as_posix)
 
 
-def _names_masks(folder: str) -> bool:
-    return bool(_is_masks(header_key(folder)))
-
-
 def _paired_masks(names: Sequence[str]) -> set[str]:
     """Return the files in `masks/` beside `images/`, and those named `x_mask.png` beside `x.png`."""
     folders = {parent for name in {name.rpartition("/")[0] for name in names} for parent in _lineage(name)}
-    with_images = {folder.parent for folder in folders if _is_container(folder.name)}
-    of_masks = tuple(f"{f.as_posix()}/" for f in folders if f.parent in with_images and _names_masks(f.name))
+    with_images = {folder.parent for folder in folders if is_container(folder.name)}
+    of_masks = tuple(f"{f.as_posix()}/" for f in folders if f.parent in with_images and is_masks(f.name))
     stems = {name: name.rpartition(".")[0] for name in names}
     known = set(stems.values())
 
@@ -127,11 +177,10 @@ def _paired_masks(names: Sequence[str]) -> set[str]:
 
 def _inner_masks(ids: list[str], labels: list[str], trails: list[Trail]) -> set[str]:
     """Return the files in a folder of masks inside a class that also has other images."""
-    is_mask = [any(map(_names_masks, trail)) for trail in trails]
-    with_images = {label for label, own in zip(labels, is_mask, strict=True) if not own}
-    return {
-        name for name, label, own in zip(ids, labels, is_mask, strict=True) if own and label in with_images
-    }
+    in_masks = [any(map(is_masks, trail)) for trail in trails]
+    with_images = {label for label, is_mask in zip(labels, in_masks, strict=True) if not is_mask}
+    rows = zip(ids, labels, in_masks, strict=True)
+    return {name for name, label, is_mask in rows if is_mask and label in with_images}
 
 
 def _lineage(folder: str) -> list[Path]:
@@ -149,30 +198,20 @@ def _unwrap(trails: list[Trail], containers_only: bool = False) -> None:
     while all(trails) and len({trail[0] for trail in trails}) == 1:
         name = trails[0][0]
         inner = {trail[1] if len(trail) > 1 else "" for trail in trails}
-        if not _is_container(name):
-            holds_patients = all(map(_is_patient, inner))
-            holds_images = all(len(trail) == 2 and _is_container(trail[1]) for trail in trails)
+        if not is_container(name):
+            holds_patients = all(map(is_patient, inner))
+            holds_images = all(len(trail) == 2 and is_container(trail[1]) for trail in trails)
             if containers_only or "" in inner or split_mark(name) or holds_patients or holds_images:
                 return
         for trail in trails:
             del trail[0]
 
 
-def _is_patient(folder: str) -> bool:
-    return bool(_is_person(folder) or _is_numbered_person(folder))
-
-
-def _mark_within(folder: str) -> str:
-    """Return the part of a split that is one word of a name, as in `seg_train` and `val2017`."""
-    marks = {MARKS[word] for word in map(str.lower, _WORD.findall(folder)) if word in MARKS}
-    return split_mark(folder) or (marks.pop() if len(marks) == 1 else "")
-
-
-def _take_splits(folder: Path, ids: list[str], trails: list[Trail]) -> list[str]:
+def _take_splits(folder: Path, ids: list[str], trails: list[Trail], finds_classes: bool) -> list[str]:
     """Remove the level of folders that is a split, at any depth, and return each image's mark."""
     for depth in range(max(map(len, trails))):
         names = [trail[depth] if depth < len(trail) else "" for trail in trails]
-        marks = {name: _mark_within(name) for name in sorted(set(names))}
+        marks = {name: mark_within(name) for name in sorted(set(names))}
         marked = [name for name, mark in marks.items() if mark]
         parts = {marks[name] for name in marked}
         plain = {name for name in marked if split_mark(name)}
@@ -184,7 +223,7 @@ def _take_splits(folder: Path, ids: list[str], trails: list[Trail]) -> list[str]
         )
         if not is_split:
             continue
-        if strays := [name for name, own in zip(ids, names, strict=True) if not marks[own]]:
+        if strays := [image for image, name in zip(ids, names, strict=True) if not marks[name]]:
             raise InputError(
                 f"The folders {some(marked)} in {folder} seem to be a split, but these images are in none of "
                 f"them: {some(strays, 3)}. Move them, or if those folders are no split, pass --column split=."
@@ -194,8 +233,8 @@ def _take_splits(folder: Path, ids: list[str], trails: list[Trail]) -> list[str]
                 f"The folders {some(marked)} in {folder} could be classes or parts of a split. Arrange them "
                 f"as train/CLASS and test/CLASS, or {TABLE}. If they are classes, pass --column split=."
             )
-        if depth > 0:
-            _check_no_classes_inside(folder, trails, depth)
+        if depth > 0 and finds_classes:
+            _check_no_classes_inside(folder, ids, trails, depth)
         log.info(f"The split is taken from the folders {some(marked)}.")
         for trail in trails:
             del trail[depth]
@@ -203,92 +242,45 @@ def _take_splits(folder: Path, ids: list[str], trails: list[Trail]) -> list[str]
     return []
 
 
-def _check_no_classes_inside(folder: Path, trails: list[Trail], depth: int) -> None:
+def _check_no_classes_inside(folder: Path, ids: list[str], trails: list[Trail], depth: int) -> None:
     """Refuse A/train/B and A/test/B, where either of A and B could be the class."""
     pairs = {tuple(trail[depth : depth + 2]) for trail in trails if len(trail) > depth + 1}
-    counts = Counter(name for _, name in pairs if not (_is_container(name) or _names_masks(name)))
+    counts = Counter(name for _, name in pairs if not (is_container(name) or is_masks(name)))
     words = sorted(name for name, count in counts.items() if count > 1 and not re.search(r"\d", name))
     if len(words) > 1:
-        outer = sorted({trail[0] for trail in trails})
-        raise InputError(
-            f"In {folder}, the classes could be {some(outer, 3)} or {some(words, 3)}, which lie inside the "
-            f"split's folders. Arrange them as train/CLASS and test/CLASS, or {TABLE}."
-        )
+        raise _two_class_levels(folder, ids, sorted({trail[0] for trail in trails}), words)
 
 
-def _check_classes(folder: Path, trails: list[Trail], roles: Roles) -> None:
-    """Refuse outer folders that are more likely to hold the classes than to be them."""
-    nested = [trail for trail in trails if len(trail) > 1 and not _is_container(trail[1])]
-    outer, inner = (sorted({trail[depth] for trail in nested}) for depth in (0, 1))
-    if holders := list(filter(_is_container, outer)):
+def _check_classes(folder: Path, ids: list[str], trails: list[Trail], roles: Roles) -> None:
+    """Refuse outer folders that are as likely to hold the classes as to be them."""
+    nested = [trail for trail in trails if len(trail) > 1 and not is_container(trail[1])]
+    outer = sorted({trail[0] for trail in nested})
+    if holders := list(filter(is_container, outer)):
         beside = sorted({trail[0] if trail else "." for trail in trails} - {holders[0]})
         raise InputError(
             f"In {folder}, the folder {holders[0]!r} could be a class or hold the classes, as there are also "
             f"images in {some(beside)}. Give the folder that holds the classes, or {TABLE}."
         )
-    recurs = len({tuple(trail[:2]) for trail in nested}) > len(inner)
-    if "group" not in roles and recurs and all(map(_is_person, outer)):
-        raise InputError(
-            f"In {folder}, the classes could be {some(outer, 3)} or the folders inside them, "
-            f"{some(inner, 3)}. Arrange them as CLASS/PATIENT, or {TABLE}. "
-            "If the outer folders are the classes, pass --column group=."
-        )
+    level = {(trail[0], trail[1]) for trail in nested if not (is_masks(trail[1]) or is_batch(trail[1]))}
+    inner = sorted({name for _, name in level})
+    are_people = "group" not in roles and all(map(is_person, outer))
+    are_holders = (are_people or all(map(is_site, outer))) and len(level) > len(inner)
+    if are_holders or (are_categories(level) and not _are_views(nested)):
+        raise _two_class_levels(folder, ids, outer, inner)
 
 
-def _patients(labels: list[str], trails: list[Trail]) -> list[str]:
-    """Return each image's patient: the folder named as one, else the outermost that could be one.
-
-    A name is one patient under every class. If it is really two, they only share a side of each split.
-    """
-    trails = [[name for name in trail if not _is_container(name)] for trail in trails]
-    levels = [
-        {(label, trail[depth]) for label, trail in zip(labels, trails, strict=True) if depth < len(trail)}
-        for depth in range(max(map(len, trails)))
-    ]
-    named = [depth for depth, level in enumerate(levels) if all(_is_person(name) for _, name in level)]
-    possible = [depth for depth, level in enumerate(levels) if _could_be_patients(level)]
-    if not (depths := named or possible):
-        return []
-    first = min(depths + possible)
-    return [trail[: depths[0] + 1][-1] if first < len(trail) else "" for trail in trails]
+def _are_views(trails: list[Trail]) -> bool:
+    """Tell whether the second level shows each patient in several ways, as in CLASS/T1|T2/PATIENT."""
+    deep = [trail for trail in trails if len(trail) > 2]
+    by_class = {(trail[0], trail[2]) for trail in deep}
+    by_view = {(trail[1], trail[2]) for trail in deep}
+    return recurs(by_view) and not recurs(by_class)
 
 
-def _could_be_patients(level: set[tuple[str, str]]) -> bool:
-    """Rule out a lone folder in each class, and a pair of words such as `left` and `right`."""
-    names = {name for _, name in level}
-    if any(map(_is_patient, names)):
-        return True
-    if len(level) == len({label for label, _ in level}):
-        return False
-    return len(names) > 2 or any(char.isdigit() for name in names for char in name)
-
-
-def apart_where_renumbered(items: Items, link: Link) -> Link:
-    """Tell folder 1 of one split from folder 1 of another, where each split numbers its own from the start.
-
-    Splits with the very same folders look like one set of patients whose images were dealt out.
-    """
-    marks = [mark or "train" for mark in items.splits.get("split", [""] * len(items.ids))]
-    by_split, by_class = defaultdict(set), defaultdict(set)
-    for name, mark, label in zip(link.cells, marks, items.labels, strict=True):
-        if name:
-            by_split[mark].add(name)
-            by_class[mark, label].add(name)
-    sides = list(by_split.values())
-    if len(sides) < 2 or not set.intersection(*sides) or all(side == sides[0] for side in sides):
-        return link
-    if min(map(len, sides)) < 2 or not (_count_up(sides) or _count_up(by_class.values())):
-        return link
-    log.info(f"Each split of {items.origin} numbers its folders anew, so they are taken as other patients.")
-    return link._replace(
-        cells=[name and f"{mark}/{name}" for name, mark in zip(link.cells, marks, strict=True)]
+def _two_class_levels(folder: Path, ids: list[str], outer: list[str], inner: list[str]) -> InputError:
+    """Return the refusal of a folder in which either of two levels could be the classes."""
+    return InputError(
+        f"In {folder}, the classes could be {some(outer, 3)} or {some(inner, 3)}, which lie inside those. "
+        f"Name their level with --column label={_level_of(outer[0], ids)} or "
+        f"--column label={_level_of(inner[0], ids)}, and that of any patients with --column group=LEVEL."
     )
-
-
-def _count_up(sets: Iterable[set[str]]) -> bool:
-    """Tell whether the names in each set are numbered from 0 or 1 without a gap."""
-    for names in sets:
-        numbers = sorted(int("".join(re.findall(r"[0-9]", name)) or -1) for name in names)
-        if numbers not in (list(range(len(names))), list(range(1, len(names) + 1))):
-            return False
-    return True

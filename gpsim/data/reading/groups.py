@@ -1,5 +1,6 @@
 """Joining what columns and folders say about patients into one group for each item."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +14,7 @@ from gpsim.core.names import cell_key
 from gpsim.core.progress import log
 from gpsim.data.codes import codes, unit_codes
 from gpsim.data.reading.items import Items
-from gpsim.data.reading.roles import Roles, find_header, header_key, is_patient, is_person
+from gpsim.data.reading.roles import Roles, find_header, header_key, is_identifier, is_patient, is_person
 from gpsim.data.reading.tables import SPREADSHEET_ERRORS, Column
 
 # What people write for a patient who is not known, as `header_key` spells it.
@@ -22,6 +23,11 @@ PLACEHOLDERS = {
     *("anon", "anonymous", "anonymized", "anonymised", "unspecified", "undefined", "tbd"),
 }
 NAMED, PERSON, RECORD = range(3)
+FEWEST_SETS = 5  # Fewer values than these are sites, readers or arms, and not patients.
+MOST_COHORTS = 10
+
+_is_class_header = re.compile(r"\w*(label|class|category|diagnosis|target|fold|split)u?ids?").fullmatch
+_PADDING = re.compile(r"(?<![\d.,])0+(?=\d)")
 
 
 class Link(NamedTuple):
@@ -34,37 +40,63 @@ class Link(NamedTuple):
 
 
 def column_links(columns: Sequence[Column], roles: Roles, where: str = "") -> list[Link]:
-    """Return a link for each column that the user names as the group, else for each with a usual header."""
-    headers = [header for header, _ in columns]
-    named = {find_header(wanted, headers) for wanted in roles.get("group", ())}
+    """Return a link for each column that the user names as the group, else for each that seems to be one."""
+
+    def link(column: Column, kind: int) -> Link:
+        header, cells = column
+        return Link(f"the column {header!r}{where}", header, cells, kind)
+
+    if "group" in roles:
+        headers = [header for header, _ in columns]
+        named = {find_header(wanted, headers) for wanted in roles["group"]}
+        return [link(column, NAMED) for i, column in enumerate(columns) if i in named]
     links = []
-    for i, (header, cells) in enumerate(columns):
-        if i in named or ("group" not in roles and header_key(header) == "group"):
-            kind = NAMED
-        elif "group" not in roles and is_patient(header):
-            kind = PERSON if is_person(header) else RECORD
-        else:
-            continue
-        # A column `case` or `study` with two values tells cases from controls, or one cohort from another.
-        if kind == RECORD and header_key(header) in ("case", "study") and len(set(cells)) <= 2:
-            continue
-        links.append(Link(f"the column {header!r}{where}", header, cells, kind))
+    for column in columns:
+        header, cells = column
+        if header_key(header) == "group":
+            links.append(link(column, NAMED))
+        elif is_person(header):
+            links.append(link(column, PERSON))
+        elif is_patient(header) and not _names_cohorts(header, cells):
+            links.append(link(column, RECORD))
+    if all(other.kind == RECORD for other in links):
+        unclaimed = [column for column in columns if not is_patient(column[0]) and repeats_ids(*column)]
+        # The finest comes first, so that one which cuts across it, as readers do, is found out.
+        unclaimed.sort(key=lambda column: len(set(column[1])), reverse=True)
+        links += [link(column, RECORD) for column in unclaimed]
     return links
+
+
+def repeats_ids(header: str, cells: list[str]) -> bool:
+    """Tell whether a column holds ids that repeat in small sets, as those of patients do."""
+    if not is_identifier(header, cells) or _is_class_header(header_key(header)):
+        return False
+    sizes = Counter(filter(None, _without_placeholders(cells))).values()
+    return len(sizes) >= FEWEST_SETS and 1 < max(sizes) <= len(cells) / 3
+
+
+def _names_cohorts(header: str, cells: list[str]) -> bool:
+    """Tell whether a column `case` or `study` tells cases from controls, or one cohort from another."""
+    values = set(cells)
+    if header_key(header) == "study" and len(values) <= MOST_COHORTS:
+        return len(values) <= 2 or not all(re.search(r"\d", value) for value in values if value)
+    return header_key(header) == "case" and len(values) <= 2
 
 
 def grouped(items: Items, links: Sequence[Link]) -> Items:
     """Return the items with their groups: those that share a value in any link are one group."""
     links = sorted((link for link in links if any(link.cells)), key=lambda link: link.kind)
-    if len(links) == 1 and header_key(links[0].name) == "group":
-        # Here `NA` may be a site's name, and no other column can be chained through it.
-        return replace(items, groups=links[0].cells, group_sources=[links[0].source])
-    links = [link._replace(cells=_without_placeholders(link.cells)) for link in links]
+    # In a lone `group` column, `NA` may be a site's name, and no other column can be chained through it.
+    if not (len(links) == 1 and header_key(links[0].name) == "group"):
+        links = [link._replace(cells=_without_placeholders(link.cells)) for link in links]
     varied = [link for link in links if link.kind == NAMED or len(set(link.cells)) > 1]
-    units, used = np.arange(len(items.ids)), list[Link]()
+    units = np.arange(len(items.ids))
+    used: list[Link] = []
     for link in varied or links[:1]:
-        values = codes(cell_key(cell) or row for row, cell in enumerate(link.cells))
+        keys = {cell: _PADDING.sub("", cell_key(cell)) for cell in set(link.cells)}  # 007 is patient 7.
+        values = codes(keys[cell] or row for row, cell in enumerate(link.cells))
         joined = unit_codes(units, values)
-        if link.kind == RECORD and used and _is_counter(used, units, values, joined):
+        if link.kind == RECORD and used and _spans_patients(used, units, values, joined):
             log.info(f"No groups come from {link.source}, whose values repeat from patient to patient.")
         elif any(link.cells):
             units = joined
@@ -84,16 +116,22 @@ def _without_placeholders(cells: list[str]) -> list[str]:
     return ["" if cell in unknown else cell for cell in cells]
 
 
-def _is_counter(used: list[Link], units: np.ndarray, values: np.ndarray, joined: np.ndarray) -> bool:
-    """Tell whether values such as lesion 1, 2, 3 recur in so many patients as to chain most of them."""
+def _spans_patients(used: list[Link], units: np.ndarray, values: np.ndarray, joined: np.ndarray) -> bool:
+    """Tell whether values recur in many patients, as lesion 1, 2, 3 and the names of cohorts do."""
     known = np.any([np.array(link.cells) != "" for link in used], axis=0)
     patients = len(set(units[known].tolist()))
 
-    def most_patients(labels: np.ndarray) -> int:
+    def patient_counts(labels: np.ndarray) -> list[int]:
         pairs = set(zip(labels[known].tolist(), units[known].tolist(), strict=True))
-        return max(Counter(label for label, _ in pairs).values())
+        return list(Counter(label for label, _ in pairs).values())
 
-    return patients > 1 and most_patients(values) >= min(3, patients) and 2 * most_patients(joined) > patients
+    if patients < 2 or max(patient_counts(values)) < min(3, patients):
+        return False
+    if 2 * max(patient_counts(joined)) > patients:
+        return True
+    # A study may have many lesions, but only a cohort has many people.
+    in_crowds = sum(count for count in patient_counts(values) if count >= 3)
+    return any(link.kind == PERSON for link in used) and 2 * in_crowds > patients
 
 
 def _names(links: list[Link], units: np.ndarray) -> list[str]:

@@ -1,5 +1,6 @@
 """Users' own features, distances and similarities, from the option that names them to checked arrays."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +12,10 @@ from descriptors import InputError
 from descriptors.distances import metric_name
 from gpsim.core.errors import some
 from gpsim.core.progress import log
+from gpsim.data.codes import codes, group_codes
 from gpsim.data.reading.columns import Expected
-from gpsim.data.reading.items import Items, row_numbers
+from gpsim.data.reading.items import Items, label_key, locate, row_numbers
+from gpsim.data.reading.leaks import KnownOutcome, is_named_as_outcome, outcome_columns
 from gpsim.data.reading.matrix import ROUNDING, Matrix
 from gpsim.data.reading.matrix_files import (
     has_parts,
@@ -21,20 +24,20 @@ from gpsim.data.reading.matrix_files import (
     read_row_notes,
     read_variables,
 )
-from gpsim.data.reading.roles import Roles
+from gpsim.data.reading.roles import Roles, find_header, is_label_header
 from gpsim.data.reading.tables import Table
 from gpsim.data.views import SCALED, View
 
 COUNTED = 20  # In fewer rows, a measurement may run 1, 2, 3, … by chance.
 
-Source = Literal["features", "distances", "similarities"]
+ImportKind = Literal["features", "distances", "similarities"]
 
 
 @dataclass(frozen=True)
 class Import:
     """One option such as `--features NAME=FILE:METRIC` or `--distances NAME=FILE:VARIABLE`."""
 
-    source: Source
+    source: ImportKind
     name: str | None
     path: Path
     variable: str | None = None
@@ -42,7 +45,7 @@ class Import:
     roles: Roles = field(default_factory=dict, hash=False)  # The columns that the user says are no features.
 
     @classmethod
-    def parse(cls, source: Source, text: str, roles: Roles | None = None) -> Self:
+    def parse(cls, source: ImportKind, text: str, roles: Roles | None = None) -> Self:
         name, _, file = ("", "", text) if "=" not in text or Path(text).is_file() else text.partition("=")
         path, extras, metric = Path(file).expanduser(), list[str](), None
         while not path.exists() and ":" in path.name:
@@ -82,11 +85,18 @@ class Import:
         if self.source != "features" or (self.is_features_in(items.origin) and not has_parts(self.path)):
             return None
         expected = Expected(set(items.ids), len(items.ids), [], self.roles)
-        if not (found := read_row_notes(self.path, self.variable, expected)):
+        if not (notes := read_row_notes(self.path, self.variable, expected)):
             return None
-        matrix, table = found
+        matrix, table = notes
         rows = self.rows_of(matrix, items.ids, items.origin).tolist()
-        columns = [(header, [cells[row] for row in rows]) for header, cells in table.others]
+        is_by_position = (locate(items.ids, matrix.rows or ()) < 0).any()
+        columns = []
+        for header, cells in table.others:
+            in_order = [cells[row] for row in rows]
+            if not is_label_header(header) and find_header(header, self.roles.get("label", ())) is None:
+                columns.append((header, in_order))
+            elif is_by_position and not self.is_features_in(items.origin):
+                _check_same_order(matrix.place, header, in_order, items)
         return Table([table.lines[row] for row in rows], {}, columns)
 
     def load(self, items: Items) -> Iterator[tuple[View, np.ndarray]]:
@@ -103,7 +113,7 @@ class Import:
                 _check_no_counter(matrix)
                 matrix = matrix.by_rows(self.rows_of(matrix, ids, items.origin), ids)
                 log.info(how)
-                yield _features(name, matrix, self.metric, items.labels)
+                yield _features(name, matrix, self.metric, items)
             else:
                 matrix = matrix.square(ids)
                 log.info(how)
@@ -114,9 +124,9 @@ class Import:
                 )
 
 
-def _features(name: str, matrix: Matrix, metric: str | None, labels: list[str]) -> tuple[View, np.ndarray]:
-    _check_no_labels(matrix, labels)
-    values = matrix.finite(gaps=not any(labels))  # Without labels, it is for annotation.
+def _features(name: str, matrix: Matrix, metric: str | None, items: Items) -> tuple[View, np.ndarray]:
+    values = matrix.finite(gaps=not any(items.labels))  # Without labels, it is for annotation.
+    _check_no_labels(matrix, values, items)
     fitted = None if metric else SCALED
     if np.isnan(values).any():
         fitted = "standard"
@@ -146,7 +156,7 @@ def parse_imports(
     similarities: Sequence[str] | None,
     roles: Roles | None = None,
 ) -> list[Import]:
-    options: dict[Source, Sequence[str] | None] = {
+    options: dict[ImportKind, Sequence[str] | None] = {
         "features": features,
         "distances": distances,
         "similarities": similarities,
@@ -173,19 +183,54 @@ def _check_no_counter(matrix: Matrix) -> None:
         )
 
 
-def _check_no_labels(matrix: Matrix, labels: list[str]) -> None:
-    """Tables often end with the class as a number or one-hot, under any headings or none."""
-    rows = np.flatnonzero(np.array(labels) != "")
-    _, firsts, classes = np.unique(np.array(labels)[rows], return_index=True, return_inverse=True)
-    values = matrix.values[rows]
-    if values.shape[1] == 1 or not 1 < len(firsts) <= len(rows) / 3:  # In tiny classes it may be chance.
-        return
-    own = values[firsts]
-    telling = np.flatnonzero((values == own[classes]).all(axis=0) & (own != own[0]).any(axis=0))
-    if len(telling) > len(own):  # More than one-hot labels have: strong features, unless one says it all.
-        telling = telling[[len(set(own[:, i].tolist())) == len(own) for i in telling]]
-    if len(telling) and len(np.unique(own[:, telling], axis=0)) == len(own):
+def _check_same_order(place: str, header: str, cells: list[str], items: Items) -> None:
+    """Refuse rows that go by position if their column of classes is the labels in another order."""
+    labelled = np.array(items.labels) != ""
+    labels, classes = (np.array(list(map(label_key, column))) for column in (items.labels, cells))
+    trains = (items.training_labels() != "") & (classes != "")
+    pairs = set(zip(labels[trains], classes[trains], strict=True))
+    label_sizes, class_sizes = Counter(labels[labelled]), Counter(classes[labelled])
+    if label_sizes.keys() == class_sizes.keys():
+        disagrees = any(label != other for label, other in pairs)
+    else:
+        # Under other names, only the sizes of the classes show that it is the same outcome.
+        is_same_outcome = sorted(label_sizes.values()) == sorted(class_sizes.values())
+        disagrees = is_same_outcome and len(pairs) > len(set(labels[trains]))
+    if disagrees:
         raise InputError(
-            f"{matrix.place} has one value for each class, which would leak the labels, in these "
-            f"features: {some(map(matrix.column, telling.tolist()))}. Remove their columns."
+            f"{place} has no ids, so its rows must be in the order of {items.origin}, but its column "
+            f"{header!r} disagrees with the labels there. Give it the items' ids in a column 'id', or remove "
+            f"{header!r} if that is another outcome."
         )
+
+
+def _check_no_labels(matrix: Matrix, values: np.ndarray, items: Items) -> None:
+    """Refuse features that are the class as a number or one-hot, under any headings or none."""
+    labels = items.training_labels()
+    rows = np.flatnonzero(labels != "")
+    classes = codes(labels[rows].tolist())
+    class_count = len(set(classes.tolist()))
+    if values.shape[1] == 1 or not 1 < class_count <= len(rows) / 3:  # In tiny classes it may be chance.
+        return
+    outcome = KnownOutcome("label", rows, codings=[classes], groups=group_codes(items.groups)[rows])
+    names = matrix.columns or []
+    suspects = [i for i, _ in outcome_columns(values, names, [outcome])]
+    leaks = [i for i in suspects if names and is_named_as_outcome(names[i], outcome.name)]
+    if suspects and not leaks:
+        table = values[np.ix_(rows, suspects)]
+        by_class = np.array([np.median(table[classes == code], axis=0) for code in range(class_count)])
+        leaks = [suspects[i] for i in _naming_every_class(by_class)]
+    if leaks:
+        raise InputError(
+            f"{matrix.place} has the class, which would leak the labels, in these "
+            f"features: {some(map(matrix.column, leaks))}. Remove their columns."
+        )
+
+
+def _naming_every_class(by_class: np.ndarray) -> list[int]:
+    """Return the columns of a (class, column) array if together they tell all classes apart, else none."""
+    class_count, width = by_class.shape
+    columns = list(range(width))
+    if width > class_count:  # More than one-hot labels have: strong features, unless one says it all.
+        columns = [i for i in columns if len(set(by_class[:, i].tolist())) == class_count]
+    return columns if columns and len(np.unique(by_class[:, columns], axis=0)) == class_count else []

@@ -15,18 +15,21 @@ from gpsim.data.reading.cases import take_cases
 from gpsim.data.reading.columns import is_annotation, is_index
 from gpsim.data.reading.groups import NAMED, Link, check_filled_down, column_links
 from gpsim.data.reading.items import Items, row_numbers
-from gpsim.data.reading.numerals import MISSING, integer, is_number
+from gpsim.data.reading.numerals import MISSING, bit, is_number
 from gpsim.data.reading.paths import find_files, finds_images
 from gpsim.data.reading.roles import (
     ROLES,
     USUAL,
     Roles,
+    column_marks,
     find_header,
     header_key,
     holds_marks,
+    is_flag,
+    is_identifier,
     is_inverse_difference,
     is_patient,
-    split_mark,
+    resembles_split,
 )
 from gpsim.data.reading.tables import (
     Column,
@@ -39,9 +42,8 @@ from gpsim.data.reading.tables import (
 )
 
 MOST_NUMERIC = 100  # A table with more columns of numbers holds features, which are not kept as text.
+MOST_CLASSES = 20  # A column with more values than these is no rival to one-hot labels.
 ADVICE = "Head its columns as in 'path,label', or name any other header with --column ROLE=HEADER."
-
-_BITS = {"0": 0, "false": 0, "1": 1, "true": 1}
 
 
 def read_items(
@@ -89,13 +91,13 @@ def read_items(
         log.warning(f"{path} has the label 'NA' in {count} rows. If that means none, empty those cells.")
     items = Items(
         path,
-        table.columns.get("id") or table.columns.get("path") or row_numbers(len(lines)),
-        labels,
-        blank,
-        splits,
-        find_files(path, table.columns.get("path", ())),
-        table.columns.get("text", []),
-        cases,
+        ids=table.columns.get("id") or table.columns.get("path") or row_numbers(len(lines)),
+        labels=labels,
+        groups=blank,
+        splits=splits,
+        paths=find_files(path, table.columns.get("path", ())),
+        texts=table.columns.get("text", []),
+        cases=cases,
         columns=kept_columns(table.others, roles, holds_features),
     )
     return items, links
@@ -119,7 +121,7 @@ def _take_roles(path: Path, lines: list[int], columns: list[Column], roles: Role
                     f"{path} has no column {wanted!r} to be the {role}. Its columns are {some(headers, 20)}."
                 )
             chosen.setdefault(role, []).append(i)
-    named = {find_header(wanted, headers) for own in roles.values() for wanted in own}
+    named = {find_header(wanted, headers) for given in roles.values() for wanted in given}
     names = {
         i: name
         for i, name in enumerate(column_names(headers))
@@ -129,11 +131,13 @@ def _take_roles(path: Path, lines: list[int], columns: list[Column], roles: Role
     # Groups and splits may have several columns, and are taken later.
     chosen |= {name: [i] for i, name in names.items() if name in ("id", "path", "label", "text")}
 
-    taken = {i for own in chosen.values() for i in own}
+    taken = {i for positions in chosen.values() for i in positions}
     table = Table(lines, {}, [column for i, column in enumerate(columns) if i not in taken])
     for role, (first, *more) in chosen.items():
-        own = [columns[i] for i in (first, *more)]
-        table.columns[role] = _one_hot_labels(path, lines, own) if more else columns[first][1]
+        if more:
+            table.columns[role] = _one_hot_labels(path, lines, [columns[i] for i in (first, *more)])
+        else:
+            table.columns[role] = columns[first][1]
     return table
 
 
@@ -173,9 +177,9 @@ def _take_file_names(path: Path, table: Table, roles: Roles, needs_images: bool,
     names = [cells for _, cells in candidates]
     if needs_images and "id" in table.columns and "text" not in table.columns:
         names.append(table.columns["id"])
-    if found := next((cells for cells in names if finds_images(path, cells)), None):
-        table.columns["path"] = found
-        table.others[:] = [column for column in table.others if column[1] is not found]
+    if file_names := next((cells for cells in names if finds_images(path, cells)), None):
+        table.columns["path"] = file_names
+        table.others[:] = [column for column in table.others if column[1] is not file_names]
     elif needs_images and candidates and "text" not in table.columns:
         header, cells = candidates[0]
         raise InputError(
@@ -197,19 +201,40 @@ def _take_labels(path: Path, table: Table, one_hot: bool) -> None:
         table.others.remove(candidates[0])
         log.info(f"The labels of {path} are taken from its column {header!r}.")
     elif one_hot and (run := _find_one_hot(path, table.others)):
+        _check_no_rivals(path, run, table.others)
         table.columns["label"] = _one_hot_labels(path, table.lines, run)
         table.others[:] = [column for column in table.others if column not in run]
-        log.info(f"The labels of {path} are taken from its columns {some(name for name, _ in run)}.")
+        log.info(
+            f"The labels of {path} are taken from its columns {some(name for name, _ in run)}. "
+            "To choose others, pass --column label=HEADER, or --column label= for none."
+        )
+
+
+def _check_no_rivals(path: Path, one_hot: list[Column], columns: list[Column]) -> None:
+    """Refuse one-hot columns beside another that could be the labels, as they may only be dummies."""
+    for column in columns:
+        header, cells = column
+        has_role = header_key(header) in ROLES or is_patient(header) or is_identifier(header, cells)
+        if column in one_hot or has_role or holds_marks(header, cells):
+            continue
+        if 1 < len(set(cells) - {""}) <= min(MOST_CLASSES, len(cells) / 1.5):
+            raise InputError(
+                f"{path} could have its labels in the column {header!r}, or one-hot in "
+                f"{some(name for name, _ in one_hot)}. Pass --column label={header}, or name each one-hot "
+                "column in that way, or pass --column label= for no labels."
+            )
 
 
 def _find_one_hot(path: Path, columns: list[Column]) -> list[Column]:
     """Return the neighbouring columns of 0 and 1 that have exactly one 1 in every row, if there are any."""
-    runs, start = [], 0
-    bits = [_bits(cells) for _, cells in columns]
+    runs = []
+    bits = [None if is_flag(header) else _bits(cells) for header, cells in columns]
+    start = 0
     while start < len(columns):
-        end, total = start, np.zeros(len(columns[start][1]), int)
-        while end < len(columns) and (own := bits[end]) is not None and (total + own).max() <= 1:
-            total += own
+        end = start
+        total = np.zeros(len(columns[start][1]), int)
+        while end < len(columns) and (ones := bits[end]) is not None and (total + ones).max() <= 1:
+            total += ones
             end += 1
         if end - start > 1 and total.all():
             runs.append(columns[start:end])
@@ -225,12 +250,8 @@ def _find_one_hot(path: Path, columns: list[Column]) -> list[Column]:
     return runs[0] if runs else []
 
 
-def _bit(cell: str) -> int | None:
-    return _BITS.get(integer(cell.lower().replace(",", ".")))
-
-
 def _bits(cells: list[str]) -> np.ndarray | None:
-    values = {cell: _bit(cell) for cell in set(cells)}
+    values = {cell: bit(cell) for cell in set(cells)}
     return None if None in values.values() else np.array([values[cell] for cell in cells])
 
 
@@ -238,8 +259,8 @@ def _one_hot_labels(path: Path, lines: list[int], columns: list[Column]) -> list
     """Return the header above each row's 1. A row without one has no label."""
     labels = []
     for row, line in enumerate(lines):
-        bits = {header: _bit(cells[row] or "0") for header, cells in columns}
-        ones = [header for header, bit in bits.items() if bit]
+        bits = {header: bit(cells[row] or "0") for header, cells in columns}
+        ones = [header for header in bits if bits[header]]
         if None in bits.values() or len(ones) > 1:
             raise InputError(
                 f"{path}, line {line}: the label columns {some(bits)} must hold one 1, and otherwise 0. "
@@ -253,8 +274,8 @@ def take_splits(path: Path, table: Table, roles: Roles) -> dict[str, list[str]]:
     """Remove the columns that are splits from the table's others, and return their marks by name."""
     headers = [header for header, _ in table.others]
     if "split" in roles:
-        found = [i for wanted in roles["split"] if (i := find_header(wanted, headers)) is not None]
-        chosen = {f"split_{n}" if n > 1 else "split": i for n, i in enumerate(found, 1)}
+        named = [i for wanted in roles["split"] if (i := find_header(wanted, headers)) is not None]
+        chosen = {f"split_{n}" if n > 1 else "split": i for n, i in enumerate(named, 1)}
     else:
         names = column_names(headers)
         chosen = {name: i for i, name in enumerate(names) if is_usual(name) and name.startswith("split")}
@@ -262,7 +283,7 @@ def take_splits(path: Path, table: Table, roles: Roles) -> dict[str, list[str]]:
     splits = {}
     for name, i in chosen.items():
         header, cells = table.others[i]
-        marks = {cell: split_mark(cell) for cell in set(cells)}
+        marks = column_marks(header, cells)
         for line, cell in zip(table.lines, cells, strict=True):
             if marks[cell] is None:
                 raise InputError(
@@ -275,16 +296,24 @@ def take_splits(path: Path, table: Table, roles: Roles) -> dict[str, list[str]]:
 
 
 def _split_by_another_name(path: Path, columns: list[Column]) -> dict[str, int]:
-    found = [i for i, column in enumerate(columns) if holds_marks(*column)]
-    if len({tuple(map(split_mark, columns[i][1])) for i in found}) > 1:
-        headers = [columns[i][0] for i in found]
+    """Return the position of a column of marks as that of the split, if the table has one."""
+    marked = [i for i, column in enumerate(columns) if holds_marks(*column)]
+    headers = [columns[i][0] for i in marked]
+    if len({tuple(map(column_marks(*columns[i]).get, columns[i][1])) for i in marked}) > 1:
         raise InputError(
             f"{path} could have its split in any of the columns {some(headers)}. "
             f"Name one or more, as in --column split={headers[0]}."
         )
-    if found:
-        log.info(f"The split of {path} is taken from its column {columns[found[0]][0]!r}.")
-    return {"split": found[0]} if found else {}
+    if marked:
+        log.info(f"The split of {path} is taken from its column {headers[0]!r}.")
+        return {"split": marked[0]}
+    for header, cells in columns:
+        if resembles_split(header, cells):
+            log.warning(
+                f"The column {header!r} of {path} is not used as a split, as it holds "
+                f"{some(sorted(set(cells)))}. To use it, write train, validation or test there."
+            )
+    return {}
 
 
 def kept_columns(columns: list[Column], roles: Roles, holds_features: bool = False) -> dict[str, list[str]]:
@@ -299,7 +328,7 @@ def kept_columns(columns: list[Column], roles: Roles, holds_features: bool = Fal
             return True
         if i in groups or _is_hint(roles, header) or names[i] in ROLES:
             return False
-        if is_annotation(names[i]) or is_index(names[i]):
+        if is_annotation(names[i]) or is_index(names[i]) or is_identifier(header, cells):
             return False
         return all(is_number(cell) or cell in MISSING for cell in cells)
 

@@ -61,15 +61,18 @@ class Items:
         """Return the labels with those of the first split's test rows emptied, so that they have no say."""
         return np.where(self.marks() == "test", "", self.labels)
 
-    def check(self) -> None:
-        """Refuse what would give wrong results later."""
+    def check(self, group_remedy: str = "") -> None:
+        """Refuse what would give wrong results later. The remedy is offered for a group on two sides."""
         check_ids(self.origin, self.ids)
         self.check_labels()
+        sources = f", with groups from {' and '.join(self.group_sources)}" if self.group_sources else ""
         for name, marks in self.splits.items():
             # A labelled row without a mark may train, so its group cannot be held out.
             sides = [mark or (label and "train") for mark, label in zip(marks, self.labels, strict=True)]
-            sources = f", with groups from {' and '.join(self.group_sources)}" if self.group_sources else ""
-            check_groups(f"{self.origin}, column {name}{sources}", self.groups, sides)
+            try:
+                check_groups(f"{self.origin}, column {name}{sources}", self.groups, sides)
+            except InputError as error:
+                raise InputError(f"{error} {group_remedy}".strip()) from None
 
     def check_labels(self) -> None:
         spellings: dict[str, str] = {}

@@ -9,9 +9,10 @@ from descriptors import InputError
 from gpsim.core import hdf5
 from gpsim.core.files import require_file
 from gpsim.data.reading.matrix import Matrix
-from gpsim.data.reading.roles import ROLES, USUAL, header_key, is_patient
+from gpsim.data.reading.numerals import is_number
+from gpsim.data.reading.roles import ROLES, USUAL, header_key, is_label_header, is_patient
 
-ID_KEYS = "id", "path", *USUAL["id"], *USUAL["path"]
+ID_KEYS = "id", "path", *USUAL["id"], *USUAL["path"], "name"
 
 
 def is_npz(path: Path) -> bool:
@@ -21,12 +22,12 @@ def is_npz(path: Path) -> bool:
 def read_npz(path: Path, variable: str | None = None) -> dict[str, Matrix]:
     """Return the 2-D arrays of numbers. One of one dimension counts if it is named, or if it is alone."""
     arrays = _load(path)
-    ids = _id_column(_columns(arrays))
+    columns = _columns(arrays)
     matrices = {}
     for name, values in arrays.items():
         is_column = values.ndim == 1 and (name == variable or len(arrays) == 1)
         if values.dtype.kind in "biuf" and values.size > 1 and (values.ndim == 2 or is_column):
-            rows = ids if len(ids) == len(values) else None
+            rows = _row_ids(columns, len(values))
             matrices[name] = Matrix(f"{path}:{name}", values.reshape(len(values), -1), rows)
     if not matrices:
         raise InputError(f"{path} holds no 2-D array of numbers. Save yours with a row for each item.")
@@ -38,15 +39,25 @@ def read_npz_columns(path: Path) -> dict[str, list[str]]:
     return _columns(_load(path))
 
 
-def _id_column(columns: dict[str, list[str]]) -> list[str]:
-    """Return the ids of the rows, or an empty list."""
-    by_key = {header_key(header): cells for header, cells in columns.items()}
-    return next((by_key[key] for key in ID_KEYS if key in by_key), [])
+def _row_ids(columns: dict[str, list[str]], height: int) -> list[str] | None:
+    """Return the array named as ids, else one of text that differs from row to row, else None."""
+    by_key = {header_key(header): cells for header, cells in columns.items() if len(cells) == height}
+    for key in ID_KEYS:
+        if key in by_key:
+            return by_key[key]
+    # To go by position would hide that such names are in another order than the items.
+    for key in sorted(by_key, key=is_patient):
+        is_about_rows = not (is_label_header(key) or key.startswith(("feature", "col", *ROLES)))
+        if is_about_rows and len(set(by_key[key])) == height and not any(map(is_number, by_key[key])):
+            return by_key[key]
+    return None
 
 
 def _columns(arrays: dict[str, np.ndarray]) -> dict[str, list[str]]:
     def header(name: str) -> str:
-        """Arrays are named in the plural, as in `ids` and `patients`."""
+        """Return an array's header. Arrays are named in the plural, or `y` as in scikit-learn."""
+        if name in ("y", "Y") and not any(map(is_label_header, arrays)):
+            return "label"
         single = name.removesuffix("s")
         return single if header_key(single) in (*ROLES, *ID_KEYS) or is_patient(single) else name
 

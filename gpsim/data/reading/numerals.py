@@ -15,8 +15,9 @@ is_quantity = re.compile(
 ).fullmatch
 is_thousands = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
 MISSING = frozenset(["", "NA", "#N/A"])  # As pandas, R and Excel write it.
+_BITS = {"0": 0, "false": 0, "1": 1, "true": 1}
 
-Cell = tuple[int, str]  # With the number of its line.
+NumberedCell = tuple[int, str]  # With the number of its line.
 
 
 def integer(cell: str) -> str:
@@ -25,12 +26,17 @@ def integer(cell: str) -> str:
     return str(int(float(cell))) if whole else cell
 
 
+def bit(cell: str) -> int | None:
+    """Return 1 or 0 for a cell that says yes or no in digits or as TRUE or FALSE, and else None."""
+    return _BITS.get(integer(cell.lower().replace(",", ".")))
+
+
 def read_numbers(
     place: str, rows: Iterable[tuple[int, list[str]]], columns: Sequence[str]
 ) -> Iterator[np.ndarray]:
     """Each row comes with its line number, and `columns` are what messages call its cells."""
-    comma: Cell | None = None  # The cell that is surest to hold a decimal comma.
-    point: Cell | None = None
+    comma: NumberedCell | None = None  # The cell that is surest to hold a decimal comma.
+    point: NumberedCell | None = None
     for line, cells in rows:
         joined, numbers = "".join(cells), cells
         if "." in joined and not point:

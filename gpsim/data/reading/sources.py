@@ -8,11 +8,12 @@ from descriptors import InputError
 from gpsim.core.errors import some
 from gpsim.core.names import cell_key
 from gpsim.core.progress import log
-from gpsim.data.reading.folders import SOURCE, apart_where_renumbered, read_folder
+from gpsim.data.reading.folders import read_folder
 from gpsim.data.reading.groups import NAMED, RECORD, Link, column_links, grouped
 from gpsim.data.reading.imports import Import
 from gpsim.data.reading.item_tables import kept_columns, read_items, take_splits
 from gpsim.data.reading.items import Items, check_ids, figure_id, locate
+from gpsim.data.reading.patient_folders import SOURCE, apart_where_renumbered
 from gpsim.data.reading.roles import MARKS, Roles, find_header
 
 __all__ = ["LABEL_LINES", "MARKS", "from_folder", "from_table", "read_source"]
@@ -31,22 +32,23 @@ def read_source(
     """Return the items that `gpsim index` is given. Tables of features among `files` may name patients."""
     roles = roles or {}
     if source.is_dir():
-        if not labels and (named := [role for role in ("label", "text") if roles.get(role)]):
-            raise InputError(f"--column {named[0]} names a header, and {source} is a folder. Add --labels.")
-        items, links = read_folder(source, _of_folders(roles), has_labels=bool(labels))
+        if not labels:
+            _check_only_levels(source, roles)
+        items, links = read_folder(source, _of_folders(roles, bool(labels)), has_labels=bool(labels))
     elif labels:
         raise InputError(
             f"--labels goes with a folder of images, and {source} is a table. Give it a label column."
         )
     else:
         holds_features = any(file.is_features_in(source) for file in files)
-        items, links = read_items(source, roles, (), needs_images, holds_features)
+        items, links = read_items(source, roles, needs_images=needs_images, holds_features=holds_features)
     if test:
         if not (test.is_dir() and items.paths):
             raise InputError(
                 f"--test {test} must be a folder of images, beside a source of images. Check the paths."
             )
-        items, links = _add_test(items, links, *read_folder(test, _of_folders(roles), bool(labels)))
+        test_items, test_links = read_folder(test, _of_folders(roles, bool(labels)), has_labels=bool(labels))
+        items, links = _add_test(items, links, test_items, test_links)
     links = [apart_where_renumbered(items, link) if link.source == SOURCE else link for link in links]
     if labels:
         items, more = _relabel(items, labels, roles)
@@ -56,8 +58,10 @@ def read_source(
         links += [link for link in more if not any(link.cells == other.cells for other in links)]
     _check_named(items, links, roles)
     items = _splittable(grouped(items, links), links)
-    items.check()
-    _report(items)
+    choice = "LEVEL" if source.is_dir() and not labels else "HEADER"
+    remedy = f"To choose other groups, pass --column group={choice}, or --column group= for none."
+    items.check(remedy)
+    _report(items, links, remedy)
     return items
 
 
@@ -75,15 +79,33 @@ def from_folder(folder: Path, roles: Roles | None = None) -> Items:
     return grouped(*read_folder(folder, _of_folders(roles or {})))
 
 
-def _of_folders(roles: Roles) -> Roles:
-    """Return the roles that no folder has. A header for the labels or the split is about a table."""
-    return {role: () for role, headers in roles.items() if not headers or role == "group"}
+def _of_folders(roles: Roles, has_labels: bool = False) -> Roles:
+    """Return the roles that are about folders: levels, and none. A header is about a table."""
+    of_folders = {}
+    for role in ("label", "group", "split"):
+        if role not in roles or (role == "label" and has_labels and roles[role]):
+            continue
+        levels = list(filter(str.isdecimal, roles[role]))
+        if levels or not roles[role] or role == "group":
+            of_folders[role] = levels
+    return of_folders
+
+
+def _check_only_levels(folder: Path, roles: Roles) -> None:
+    """Refuse a header for the labels or the text where there is no table."""
+    if roles.get("text"):
+        raise InputError(f"--column text names a header, and {folder} is a folder. Add --labels.")
+    if not all(map(str.isdecimal, roles.get("label", ()))):
+        raise InputError(
+            f"--column label names a header, and {folder} is a folder. Add --labels, or name a level of "
+            "folders, as in --column label=2."
+        )
 
 
 def _check_named(items: Items, links: list[Link], roles: Roles) -> None:
     """Refuse a group or a split that the user named and no table has."""
-    found = [link.name for link in links]
-    lacking = [header for header in roles.get("group", ()) if find_header(header, found) is None]
+    linked = [link.name for link in links]
+    lacking = [header for header in roles.get("group", ()) if find_header(header, linked) is None]
     if len(items.splits) < len(roles.get("split", ())):
         lacking += roles["split"]
     if lacking:
@@ -106,21 +128,25 @@ def _splittable(items: Items, links: list[Link]) -> Items:
     )
 
 
-def _report(items: Items) -> None:
-    if items.columns:
-        log.info(f"The store keeps these other columns: {some(items.columns)}.")
+def _report(items: Items, links: list[Link], group_remedy: str) -> None:
+    """Say where the groups came from, and which columns are only kept."""
+    used = {link.name for link in links if link.source in items.group_sources}
+    if unused := [header for header in items.columns if header not in used]:
+        log.info(f"The store keeps these other columns: {some(unused)}.")
     if items.columns and items.paths and not any(items.labels):
         log.warning(f"{items.origin} gives no labels. If a column has them, pass --column label=HEADER.")
     if items.group_sources:
-        count = len(set(map(cell_key, set(items.groups))) - {""})
+        names = sorted(set(items.groups) - {""})
         alone = f" {items.groups.count('')} items have none, and stand alone." if "" in items.groups else ""
         log.info(
-            f"{count} groups come from {' and '.join(items.group_sources)}.{alone} "
-            "To choose others, pass --column group=HEADER, or --column group= for none."
+            f"{len(names)} groups come from {' and '.join(items.group_sources)}: {some(names, 3)}.{alone} "
+            f"{group_remedy}"
         )
 
 
-def _add_test(items: Items, links: list[Link], test: Items, own: list[Link]) -> tuple[Items, list[Link]]:
+def _add_test(
+    items: Items, links: list[Link], test: Items, test_links: list[Link]
+) -> tuple[Items, list[Link]]:
     """Add a folder of test images, which may lie inside the folder that holds the rest."""
     inside = {path.resolve() for path in test.paths}
     rows = [row for row, path in enumerate(items.paths) if path.resolve() not in inside]
@@ -134,22 +160,22 @@ def _add_test(items: Items, links: list[Link], test: Items, own: list[Link]) -> 
     splits = items.splits or {"split": [""] * len(items.ids)}
     joined = Items(
         items.origin,
-        join(items.ids, ids),
-        join(items.labels, test.labels),
-        join(items.groups, blank),
-        {name: join(marks, ["test"] * len(test.ids)) for name, marks in splits.items()},
-        join(items.paths, test.paths),
-        join(items.texts, blank) if items.texts else [],
+        ids=join(items.ids, ids),
+        labels=join(items.labels, test.labels),
+        groups=join(items.groups, blank),
+        splits={name: join(marks, ["test"] * len(test.ids)) for name, marks in splits.items()},
+        paths=join(items.paths, test.paths),
+        texts=join(items.texts, blank) if items.texts else [],
         columns={header: join(cells, blank) for header, cells in items.columns.items()},
     )
-    if own and not links:
+    if test_links and not links:
         links = [Link(SOURCE, "folder", [""] * len(items.ids), RECORD)]
     # The test folder's patients go by the same names as the others', so that one on both sides is found.
-    patients = own[0].cells if own else blank
-    first = min(links, key=lambda link: link.kind, default=None)
-    return joined, [
-        link._replace(cells=join(link.cells, patients if link is first else blank)) for link in links
-    ]
+    patients = {link.source: link.cells for link in test_links}
+    if test_links:
+        first = min(links, key=lambda link: link.kind)
+        patients = {first.source: test_links[0].cells} | patients
+    return joined, [link._replace(cells=join(link.cells, patients.get(link.source, blank))) for link in links]
 
 
 def _relabel(items: Items, path: Path, roles: Roles) -> tuple[Items, list[Link]]:
@@ -179,9 +205,9 @@ def _relabel(items: Items, path: Path, roles: Roles) -> tuple[Items, list[Link]]
     def take(cells: list[str]) -> list[str]:
         return [cells[row] if row >= 0 else "" for row in rows]
 
-    own = items.splits.get("split", [""] * len(ids))
+    folder_marks = items.splits.get("split", [""] * len(ids))
     splits = {
-        name: [mark or other for mark, other in zip(own, take(marks), strict=True)]
+        name: [mark or other for mark, other in zip(folder_marks, take(marks), strict=True)]
         for name, marks in table.splits.items()
     }
     relabelled = replace(
