@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
 from gpsim.data.reading.items import locate
@@ -37,22 +38,35 @@ is_annotation = re.compile(
 
 
 class Expected(NamedTuple):
-    """What is known beforehand, which tells ids that are numbers from data."""
+    """Holds what is known of a table beforehand, which tells ids that are numbers from data."""
 
     ids: Collection[str]
     height: int | None
     widths: Collection[int]  # Empty for a feature table.
     roles: Roles | None = None
-    features: Collection[
-        str
-    ] = ()  # The headers that a model was trained on, which are data whatever they say.
+    # The headers that a model was trained on, which are data whatever they say.
+    features: Collection[str] = ()
 
 
-class Columns:
-    """Those of one table, by number. `typical` is a row of its data, padded to the full width."""
+class IdEvidence(IntEnum):
+    """Ranks the signs that a column holds the ids of the rows, from the weakest."""
+
+    NONE = 0
+    NUMBERING = 1
+    DISTINCT_TEXT = 2
+    KNOWN_IDS = 3
+    PATH_HEADER = 4
+    ID_HEADER = 5
+    NAMED_BY_USER = 6
+
+
+class ColumnRoles:
+    """Sorts the columns of a table of numbers, by position. `typical` is a row of it, at full width."""
 
     def __init__(self, header: Sequence[str], typical: Sequence[str], expected: Expected) -> None:
-        self.header, self.typical, self.expected = header, typical, expected
+        self.header = header
+        self.typical = typical
+        self.expected = expected
         self._roles = expected.roles or {}
         self.names = names = column_names(header)
         # An item may be called 'label' or 'index', and then heads a column of a matrix.
@@ -87,14 +101,14 @@ class Columns:
         return sorted(self.patients | self.identifiers | sides | self.outcomes)
 
     def doubtful(self) -> list[int]:
-        """Those that may hold ids or text, so that only their cells can tell."""
+        """Return the columns that may hold ids or text, so that only their cells can tell."""
         words = {i for i, cell in enumerate(self.typical) if not is_quantity(cell)}
         named = {i for i, name in enumerate(self.names) if name in ID_NAMES}
         possible = {0} | self.indexes | self.patients | self.identifiers | words | named
         return sorted(possible - self.annotations | self.titles | self.named("id", "path"))
 
     def find_ids(self, cells: Mapping[int, list[str]]) -> tuple[int, list[str]] | tuple[None, None]:
-        """Of the doubtful columns, the one that names or numbers the rows, spelled as the items' ids are."""
+        """Return the doubtful column that names or numbers the rows, and its cells, spelled as ids."""
         spelled = {i: self._spell(column) for i, column in cells.items()}
         ranks = {i: rank for i in cells if (rank := self._rank(i, spelled[i]))}
         if not ranks:
@@ -103,7 +117,7 @@ class Columns:
         return best, spelled[best]
 
     def data(self, cells: Mapping[int, list[str]], id_column: int | None) -> list[int]:
-        """One number makes a column data, so that a typo in it is refused and not taken for text."""
+        """Return the columns of data. One number makes one, so that a typo is not taken for text."""
         texts = {
             i
             for i, column in cells.items()
@@ -115,35 +129,53 @@ class Columns:
         left_out |= {i for i in self.identifiers & cells.keys() if is_identifier(self.header[i], cells[i])}
         return [i for i in range(len(self.typical)) if i not in left_out]
 
-    def _rank(self, i: int, cells: list[str]) -> int:
-        """How surely these are the rows' ids: from 6, as the user says so, to 0, as they are not."""
-        ids, widths, width = self.expected.ids, self.expected.widths, len(self.typical)
-        name, distinct = self.names[i] if self.names else None, set(cells) - {""}
+    def _rank(self, i: int, cells: list[str]) -> IdEvidence:
+        """Return the strongest sign that a column holds the ids of the rows."""
+        name = self.names[i] if self.names else None
         if i in self.named("id"):
-            return 6
+            return IdEvidence.NAMED_BY_USER
         if name == "id" and "id" in self._roles and not self._roles["id"]:
-            return 0  # The user wants the rows numbered.
+            return IdEvidence.NONE  # The user wants the rows numbered.
         if name is not None and is_inverse_difference(self.header[i], cells):
-            return 0
-        if name in ID_NAMES or i in self.named("path"):
-            return 5 if name == "id" else 4
-        if width == 1 or (i in self.titles and (len(distinct) < len(cells) or all(map(is_number, cells)))):
-            return 0
+            return IdEvidence.NONE
+        if name == "id":
+            return IdEvidence.ID_HEADER
+        if name == "path" or i in self.named("path"):
+            return IdEvidence.PATH_HEADER
+        return self._rank_by_cells(i, cells)
+
+    def _rank_by_cells(self, i: int, cells: list[str]) -> IdEvidence:
+        """Return the strongest sign that a column holds the ids, where no header calls it so."""
+        ids = self.expected.ids
+        width = len(self.typical)
+        distinct = set(cells) - {""}
+        repeats = len(distinct) < len(cells)
+        if width == 1 or (i in self.titles and (repeats or all(map(is_number, cells)))):
+            return IdEvidence.NONE
+
         knows_items = 2 * sum(cell in ids for cell in distinct) > len(ids)
-        if 2 * sum(map(bool, map(is_number, cells))) < len(cells):
+        is_text = 2 * sum(map(bool, map(is_number, cells))) < len(cells)
+        if is_text and knows_items:
+            return IdEvidence.KNOWN_IDS
+        if is_text:
             # Text that differs from row to row may be misspelled ids. To go by position would hide that.
-            return 3 if knows_items else 2 if 2 * len(distinct) > len(cells) else 0
+            return IdEvidence.DISTINCT_TEXT if 2 * len(distinct) > len(cells) else IdEvidence.NONE
+
         may_number = i == 0 or i in self.indexes or i in self.patients
-        if len(distinct) < len(cells) or not may_number or "rank" in (name or ""):
-            return 0
+        if repeats or not may_number or (self.names and "rank" in self.names[i]):
+            return IdEvidence.NONE
+        widths = self.expected.widths
         if knows_items and width not in widths:
-            return 1 if is_numbering(cells) and not distinct.issuperset(ids) else 3
+            only_counts = is_numbering(cells) and not distinct.issuperset(ids)
+            return IdEvidence.NUMBERING if only_counts else IdEvidence.KNOWN_IDS
         one_over = width - 1 in widths and all(map(str.isdigit, cells))
         counts = not self.names and width not in widths and len(cells) > 2 and is_numbering(cells)
-        return int(i in self.indexes or one_over or counts)
+        return IdEvidence.NUMBERING if i in self.indexes or one_over or counts else IdEvidence.NONE
 
     def _spell(self, cells: list[str]) -> list[str]:
-        ids, counted = self.expected.ids, list(map(integer, cells))
+        """Return a column's cells as the items' ids spell them, where they differ only as 7 and 007 do."""
+        ids = self.expected.ids
+        counted = list(map(integer, cells))
         if not any(map(is_number, cells)):
             return _without_regions(cells, ids)
         spellings = {integer(name): name for name in ids}

@@ -12,7 +12,7 @@ import numpy as np
 from descriptors import InputError
 from gpsim.core.errors import some, unknown
 from gpsim.core.progress import log
-from gpsim.data.reading.columns import ID_NAMES, Columns, Expected
+from gpsim.data.reading.columns import ID_NAMES, ColumnRoles, Expected
 from gpsim.data.reading.disk import spooled
 from gpsim.data.reading.groups import repeats_ids
 from gpsim.data.reading.matrix import Matrix, is_numbering
@@ -38,7 +38,7 @@ Line = tuple[int, str]  # With its number in the file.
 
 
 class _Layout:
-    """Where a sheet's header and rows are. Only a few lines of the text are held at a time."""
+    """Knows where a sheet's header and rows are. Only a few lines of the text are held at a time."""
 
     def __init__(
         self, path: Path, sheet_name: str | None, expected: Expected, top_only: bool = False
@@ -60,9 +60,11 @@ class _Layout:
         if expected.height is None:  # Otherwise only the rows of the items are taken.
             check_no_totals(place, [(n, _cells(text, delimiter)) for _, (n, text) in last if n >= start])
 
-        self.delimiter, self.header, self._start = delimiter, header, start
+        self.delimiter = delimiter
+        self.header = header
+        self._start = start
         self.width = max(len(typical), len(header))
-        self.columns = Columns(header, _padded(typical, self.width), expected)
+        self.columns = ColumnRoles(header, _padded(typical, self.width), expected)
         # Files that were joined end to end repeat their header.
         self._repeats = {
             text for _, text in above if _cells(text, delimiter) == header and not all(map(is_number, header))
@@ -77,12 +79,12 @@ class _Layout:
 
     def find_ids(self, cells: dict[int, list[str]]) -> tuple[int, list[str]] | tuple[None, None]:
         """Return the column of ids and its cells, of which none may be empty."""
-        found = self.columns.find_ids(cells)
-        _, ids = found
+        id_column = self.columns.find_ids(cells)
+        _, ids = id_column
         if ids and "" in ids:
             number, _ = next(islice(self.lines(), ids.index(""), None))
             raise InputError(f"{self.place}, line {number}: the id is empty. Fill it in.")
-        return found
+        return id_column
 
     def heads_ids(self, column: int | None) -> bool:
         """Tell whether the header, or the user, calls this column the ids."""
@@ -94,16 +96,17 @@ class _Layout:
 def read_delimited(path: Path, sheet_name: str | None, expected: Expected) -> Matrix:
     """Return a table's numbers, with the ids of its rows and the names of its columns if it has them."""
     layout = _Layout(path, sheet_name, expected)
-    place, header, delimiter, width = layout.place, layout.header, layout.delimiter, layout.width
-    cells = _some_columns(layout.lines(), delimiter, layout.columns.doubtful())
+    place = layout.place
+    header = layout.header
+    cells = _some_columns(layout.lines(), layout.delimiter, layout.columns.doubtful())
     id_column, ids = layout.find_ids(cells)
     if not (kept := layout.columns.data(cells, id_column)):
         raise InputError(f"{place} has no columns of numbers. Check that it is the right file.")
     called = [f"{i + 1} ({header[i]!r})" if header else str(i + 1) for i in kept]
-    numbers = read_numbers(place, _rows(place, layout.lines(), delimiter, width, kept), called)
+    numbers = read_numbers(place, _rows(place, layout.lines(), layout.delimiter, layout.width, kept), called)
     values = spooled(place, len(kept), numbers)
 
-    others = sorted(set(range(width)) - {id_column, *kept})
+    others = sorted(set(range(layout.width)) - {id_column, *kept})
     others.sort(key=lambda i: i < len(header) and header_key(header[i]) not in USUAL["label"])
     if named := [(header and header[i]) or f"column {i + 1}" for i in others if any(cells.get(i, "x"))]:
         log.warning(f"Left out of {place}, as they are no measurements: {some(named, 8)}.")
@@ -134,7 +137,7 @@ def read_notes(path: Path, sheet_name: str | None, expected: Expected) -> tuple[
 
 
 def _choose(path: Path, sheets: list[Sheet], name: str | None) -> Sheet:
-    """The sheet of this name, else the only one that holds numbers."""
+    """Return the sheet of this name, else the only one that holds numbers."""
     if name is not None:
         if not (named := [sheet for sheet in sheets if sheet.name == name]):
             raise unknown(f"sheet in {path} named", name, (sheet.name for sheet in sheets))
@@ -155,17 +158,20 @@ def _has_numbers(sheet: Sheet) -> bool:
 
 
 def _lines(sheet: Sheet) -> Iterator[Line]:
-    """Those that hold anything. A block waits for the next, into which a quoted cell may run on."""
-    number, text = 1, ""
+    """Yield the lines that hold anything. A block waits for the next, as a quoted cell may run on."""
+    number = 1
+    text = ""
     for block in chain(sheet.blocks(), [""]):
-        start, end, text = 0, len(text), text + block
+        start, end = 0, len(text)
+        text += block
         while start < end:
             line = text[start : text.find("\n", start) + 1 or None]
             if '"' in line:
                 line = next(_RECORD.finditer(text, start))[0]
             if line.strip(DELIMITERS + '"\n').strip():
                 yield number, line.removesuffix("\n")
-            start, number = start + len(line), number + line.count("\n")
+            start += len(line)
+            number += line.count("\n")
         text = text[start:]
 
 
@@ -186,11 +192,11 @@ def _padded(cells: list[str], width: int) -> list[str]:
 
 
 def _typical(lines: list[Line], delimiters: str) -> tuple[str, list[str]]:
-    """The delimiter and the cells of a row that is far from both titles and footers."""
+    """Return the delimiter and the cells of a row that is far from both titles and footers."""
     _, sample = lines[len(lines) * 3 // 4] if lines else (0, "")
 
     def fit(delimiter: str) -> tuple[bool, bool]:
-        """Whether it gives all numbers after a possible id, and whether at least some."""
+        """Tell whether it gives all numbers after a possible id, and whether at least some."""
         numbers = [bool(is_number(cell)) for cell in _cells(sample, delimiter)]
         return len(numbers) > 1 and all(numbers[1:]), any(numbers)
 
@@ -201,7 +207,7 @@ def _typical(lines: list[Line], delimiters: str) -> tuple[str, list[str]]:
 def _count_titles(
     place: str, top: list[Line], height: int, delimiter: str, typical: list[str], expected: Expected
 ) -> int:
-    """The number of lines above the data, the header included."""
+    """Return the number of lines above the data, the header included."""
     numeric = [i for i, cell in enumerate(typical) if is_number(cell)]
     for count, (number, text) in enumerate(top[:TITLE_ROWS]):
         cells = _cells(text, delimiter)
@@ -210,7 +216,8 @@ def _count_titles(
         if not matches or 2 * matches < len(numeric) or cells[0].lower() in ID_NAMES:
             continue
         # A header may be numbers too: ids, or the 0, 1, 2, … that pandas writes.
-        names, below = cells if cells[0] else cells[1:], height - count - 1
+        names = cells if cells[0] else cells[1:]
+        below = height - count - 1
         if not below or below + 1 == expected.height:
             return count
         if len(set(names)) == len(names) > 1 and expected.ids and set(expected.ids) <= set(names):
@@ -226,7 +233,7 @@ def _count_titles(
 
 
 def _find_header(above: list[Line], delimiter: str, typical: list[str]) -> tuple[list[str], list[Line]]:
-    """Its cells, and any rows under it that have an id, and so are data with a fault rather than units."""
+    """Return the header's cells, and any rows under it that have an id, and so are faulty data, not units."""
     rows = [_cells(text.removeprefix("# "), delimiter) for _, text in above]  # NumPy writes '# a,b'.
     for k in reversed(range(len(rows) - 1)):
         names = column_names(rows[k])
@@ -238,7 +245,8 @@ def _find_header(above: list[Line], delimiter: str, typical: list[str]) -> tuple
         return [], []
     are_units = 2 * sum(bool(_is_unit(cell)) for cell in rows[-1]) > len(rows[-1])
     k = -2 if are_units and len(rows) > 1 and len(rows[-2]) >= len(typical) else -1
-    header, (_, text) = rows[k], above[k]
+    header = rows[k]
+    _, text = above[k]
     if text.endswith((delimiter, '""')) and not any(map(is_number, typical[len(header) :])):
         header = _padded(header, len(typical))  # Ids or notes at the right, with no heading.
     if len(header) == len(typical) - 1 > 1 and not is_number(typical[0]):  # R leaves out the corner.
@@ -248,8 +256,9 @@ def _find_header(above: list[Line], delimiter: str, typical: list[str]) -> tuple
 
 
 def _some_columns(lines: Iterable[Line], delimiter: str, wanted: list[int]) -> dict[int, list[str]]:
-    """Most often the first is all that is wanted, and splitting a large matrix twice is slow."""
-    count, columns = max(wanted, default=0) + 1, {i: list[str]() for i in wanted}
+    """Return the cells of some columns. Only those are split off, as a large matrix is slow to split."""
+    count = max(wanted, default=0) + 1
+    columns: dict[int, list[str]] = {i: [] for i in wanted}
     for _, text in lines:
         if '"' not in text:
             text = delimiter.join(text.split(None if delimiter == " " else delimiter, count)[:count])
@@ -260,6 +269,7 @@ def _some_columns(lines: Iterable[Line], delimiter: str, wanted: list[int]) -> d
 
 
 def _rows(place: str, lines: Iterable[Line], delimiter: str, width: int, kept: list[int]) -> Iterator[Row]:
+    """Yield the kept cells of each line, and refuse a line with too few or too many."""
     for number, text in lines:
         cells = _cells(text, delimiter)
         if (

@@ -11,14 +11,15 @@ from descriptors import InputError
 
 
 class OnDisk:
-    """A 2-D array whose rows are read as they are asked for."""
+    """Stands for a 2-D array whose rows are read as they are asked for."""
 
     def __init__(self, shape: tuple[int, int], read: Callable[[np.ndarray], np.ndarray]) -> None:
-        self.shape, self._read = shape, read
+        self.shape = shape
+        self._read = read
 
     @classmethod
     def mapping(cls, shape: tuple[int, int], mapped: Callable[[], np.ndarray]) -> Self:
-        """The file is mapped anew for each read, as a map that lasted would keep every page that it met."""
+        """Return an array that maps its file anew for each read, as a lasting map keeps every page."""
         return cls(shape, lambda rows: np.asarray(mapped().reshape(shape)[rows]))
 
     def __len__(self) -> int:
@@ -32,7 +33,7 @@ class OnDisk:
 
 
 def spooled(place: str, width: int, rows: Iterable[np.ndarray]) -> OnDisk:
-    """Rows of float64, in a temporary file that lasts as long as the result."""
+    """Return rows of float64, kept in a temporary file that lasts as long as the result."""
 
     def mapped() -> np.ndarray:
         return np.memmap(file, float, "r")

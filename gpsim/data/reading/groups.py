@@ -15,7 +15,7 @@ from gpsim.core.progress import log
 from gpsim.data.codes import codes, unit_codes
 from gpsim.data.reading.items import Items
 from gpsim.data.reading.roles import Roles, find_header, header_key, is_identifier, is_patient, is_person
-from gpsim.data.reading.tables import SPREADSHEET_ERRORS, Column
+from gpsim.data.reading.tables import SPREADSHEET_ERRORS, TextColumn
 
 # What people write for a patient who is not known, as `header_key` spells it.
 PLACEHOLDERS = {
@@ -31,7 +31,7 @@ _PADDING = re.compile(r"(?<![\d.,])0+(?=\d)")
 
 
 class Link(NamedTuple):
-    """A value for each item. Items that share a value belong together."""
+    """Holds a value for each item. Items that share a value belong together."""
 
     source: str  # In words that follow "from".
     name: str  # What a value is called.
@@ -39,10 +39,10 @@ class Link(NamedTuple):
     kind: int  # NAMED as the group by the user, or taken for a PERSON, or for a RECORD such as a study.
 
 
-def column_links(columns: Sequence[Column], roles: Roles, where: str = "") -> list[Link]:
+def column_links(columns: Sequence[TextColumn], roles: Roles, where: str = "") -> list[Link]:
     """Return a link for each column that the user names as the group, else for each that seems to be one."""
 
-    def link(column: Column, kind: int) -> Link:
+    def link(column: TextColumn, kind: int) -> Link:
         header, cells = column
         return Link(f"the column {header!r}{where}", header, cells, kind)
 
@@ -105,6 +105,7 @@ def grouped(items: Items, links: Sequence[Link]) -> Items:
 
 
 def _without_placeholders(cells: list[str]) -> list[str]:
+    """Return the cells with those emptied that stand for an unknown patient."""
     unknown = {
         cell
         for cell in set(cells)

@@ -35,7 +35,7 @@ ImportKind = Literal["features", "distances", "similarities"]
 
 @dataclass(frozen=True)
 class Import:
-    """One option such as `--features NAME=FILE:METRIC` or `--distances NAME=FILE:VARIABLE`."""
+    """Holds one option such as `--features NAME=FILE:METRIC` or `--distances NAME=FILE:VARIABLE`."""
 
     source: ImportKind
     name: str | None
@@ -46,19 +46,25 @@ class Import:
 
     @classmethod
     def parse(cls, source: ImportKind, text: str, roles: Roles | None = None) -> Self:
+        """Return the import that the text of an option names."""
         name, _, file = ("", "", text) if "=" not in text or Path(text).is_file() else text.partition("=")
-        path, extras, metric = Path(file).expanduser(), list[str](), None
+        path = Path(file).expanduser()
+        extras: list[str] = []  # What follows the file, between colons.
         while not path.exists() and ":" in path.name:
             stem, _, extra = str(path).rpartition(":")
-            path, extras = Path(stem), [extra, *extras]
+            path = Path(stem)
+            extras.insert(0, extra)
+        metric = None
         names_part = len(extras) == 1 and has_parts(path) and not _is_metric(extras[0])
         if source == "features" and extras and not names_part:
             metric = metric_name(extras.pop())
-        return cls(source, name or None, path, ":".join(extras) or None, metric, roles or {})
+        return cls(
+            source, name or None, path, variable=":".join(extras) or None, metric=metric, roles=roles or {}
+        )
 
     @property
     def is_bundle(self) -> bool:
-        """A .mat or .npz file of matrices, given with no name or variable, stands for all that fit."""
+        """Tell whether this is a .mat or .npz file that, with no name given, stands for all its matrices."""
         return self.source != "features" and has_variables(self.path) and not (self.name or self.variable)
 
     def is_features_in(self, table: Path) -> bool:
@@ -67,6 +73,7 @@ class Import:
         return self.source == "features" and is_same and (not self.variable or has_variables(table))
 
     def read(self, expected: Expected) -> dict[str, Matrix]:
+        """Return the file's matrices, by the names that their views will have."""
         stem = Path(self.path.name.removesuffix(".gz")).stem
         if self.is_bundle:
             arrays = read_variables(self.path)
@@ -84,7 +91,7 @@ class Import:
         """Return, in the items' order, the columns of a feature table that may name patients or a split."""
         if self.source != "features" or (self.is_features_in(items.origin) and not has_parts(self.path)):
             return None
-        expected = Expected(set(items.ids), len(items.ids), [], self.roles)
+        expected = Expected(set(items.ids), height=len(items.ids), widths=[], roles=self.roles)
         if not (notes := read_row_notes(self.path, self.variable, expected)):
             return None
         matrix, table = notes
@@ -100,9 +107,10 @@ class Import:
         return Table([table.lines[row] for row in rows], {}, columns)
 
     def load(self, items: Items) -> Iterator[tuple[View, np.ndarray]]:
-        """Vectors with a row per item, or distances between all items."""
+        """Yield each view with its vectors, a row per item, or with the distances between all items."""
         ids = items.ids
-        matrices = self.read(Expected(set(ids), len(ids), [] if self.source == "features" else [len(ids)]))
+        widths = [] if self.source == "features" else [len(ids)]
+        matrices = self.read(Expected(set(ids), height=len(ids), widths=widths))
         wanted = [name for name, m in matrices.items() if not self.is_bundle or len(set(m.values.shape)) == 1]
         if not wanted:
             raise InputError(f"{self.path} has no square matrix among {some(matrices)}. Check the file.")
@@ -117,14 +125,14 @@ class Import:
             else:
                 matrix = matrix.square(ids)
                 log.info(how)
-                yield (
-                    _distances(name, matrix, items)
-                    if self.source == "distances"
-                    else _similarities(name, matrix)
-                )
+                if self.source == "distances":
+                    yield _distances(name, matrix, items)
+                else:
+                    yield _similarities(name, matrix)
 
 
 def _features(name: str, matrix: Matrix, metric: str | None, items: Items) -> tuple[View, np.ndarray]:
+    """Return the view and the checked vectors of a table of features."""
     values = matrix.finite(gaps=not any(items.labels))  # Without labels, it is for annotation.
     _check_no_labels(matrix, values, items)
     fitted = None if metric else SCALED
@@ -135,6 +143,7 @@ def _features(name: str, matrix: Matrix, metric: str | None, items: Items) -> tu
 
 
 def _distances(name: str, matrix: Matrix, items: Items) -> tuple[View, np.ndarray]:
+    """Return the view and the checked values of a matrix of distances."""
     matrix.check_diagonal("Pass it with --similarities.")
     distances = matrix.distances()
     remedy = "Put the greatest similarity on its diagonal, and pass it with --similarities."
@@ -143,10 +152,11 @@ def _distances(name: str, matrix: Matrix, items: Items) -> tuple[View, np.ndarra
 
 
 def _similarities(name: str, matrix: Matrix) -> tuple[View, np.ndarray]:
-    own = np.diagonal(matrix.values).astype(np.float64)
+    """Return the view of a matrix of similarities, and the distances that it gives."""
+    diagonal = np.diagonal(matrix.values).astype(np.float64)
     # Only the pair's own diagonal enters, so no test row can shift a training distance.
-    distances = matrix.distances_below((own[:, None] + own) / 2)
-    constant = float(own.max()) if np.ptp(own) <= ROUNDING * np.abs(own).max() else None
+    distances = matrix.distances_below((diagonal[:, None] + diagonal) / 2)
+    constant = float(diagonal.max()) if np.ptp(diagonal) <= ROUNDING * np.abs(diagonal).max() else None
     return View(name, "similarities", self_similarity=constant), distances
 
 
@@ -156,6 +166,7 @@ def parse_imports(
     similarities: Sequence[str] | None,
     roles: Roles | None = None,
 ) -> list[Import]:
+    """Return the imports that --features, --distances and --similarities name, in that order."""
     options: dict[ImportKind, Sequence[str] | None] = {
         "features": features,
         "distances": distances,
@@ -172,7 +183,7 @@ def _is_metric(text: str) -> bool:
 
 
 def _check_no_counter(matrix: Matrix) -> None:
-    """Tables are often sorted by class, which the rows' numbers then give away."""
+    """Refuse a feature that counts the rows, as it gives away the class in a table sorted by class."""
     if len(matrix.values) < COUNTED or matrix.values.shape[1] == 1:
         return
     top = matrix.values[np.arange(COUNTED)] - np.arange(COUNTED)[:, None]

@@ -32,8 +32,8 @@ from gpsim.data.reading.roles import (
     resembles_split,
 )
 from gpsim.data.reading.tables import (
-    Column,
     Table,
+    TextColumn,
     check_cells,
     check_once,
     column_names,
@@ -110,7 +110,7 @@ def _is_hint(roles: Roles, name: str) -> bool:
     return is_named or is_patient(name) or any(key in usual for usual in USUAL.values())
 
 
-def _take_roles(path: Path, lines: list[int], columns: list[Column], roles: Roles) -> Table:
+def _take_roles(path: Path, lines: list[int], columns: list[TextColumn], roles: Roles) -> Table:
     """Give roles to the columns that the user names, and to those headed with a role's own name."""
     headers = [header for header, _ in columns]
     chosen: dict[str, list[int]] = {}
@@ -141,7 +141,7 @@ def _take_roles(path: Path, lines: list[int], columns: list[Column], roles: Role
     return table
 
 
-def _with_usual_header(table: Table, role: str) -> list[Column]:
+def _with_usual_header(table: Table, role: str) -> list[TextColumn]:
     return [column for key in USUAL[role] for column in table.others if header_key(column[0]) == key]
 
 
@@ -210,7 +210,7 @@ def _take_labels(path: Path, table: Table, one_hot: bool) -> None:
         )
 
 
-def _check_no_rivals(path: Path, one_hot: list[Column], columns: list[Column]) -> None:
+def _check_no_rivals(path: Path, one_hot: list[TextColumn], columns: list[TextColumn]) -> None:
     """Refuse one-hot columns beside another that could be the labels, as they may only be dummies."""
     for column in columns:
         header, cells = column
@@ -225,7 +225,7 @@ def _check_no_rivals(path: Path, one_hot: list[Column], columns: list[Column]) -
             )
 
 
-def _find_one_hot(path: Path, columns: list[Column]) -> list[Column]:
+def _find_one_hot(path: Path, columns: list[TextColumn]) -> list[TextColumn]:
     """Return the neighbouring columns of 0 and 1 that have exactly one 1 in every row, if there are any."""
     runs = []
     bits = [None if is_flag(header) else _bits(cells) for header, cells in columns]
@@ -251,11 +251,12 @@ def _find_one_hot(path: Path, columns: list[Column]) -> list[Column]:
 
 
 def _bits(cells: list[str]) -> np.ndarray | None:
+    """Return a column as 0 and 1, or None if it holds anything else."""
     values = {cell: bit(cell) for cell in set(cells)}
     return None if None in values.values() else np.array([values[cell] for cell in cells])
 
 
-def _one_hot_labels(path: Path, lines: list[int], columns: list[Column]) -> list[str]:
+def _one_hot_labels(path: Path, lines: list[int], columns: list[TextColumn]) -> list[str]:
     """Return the header above each row's 1. A row without one has no label."""
     labels = []
     for row, line in enumerate(lines):
@@ -295,7 +296,7 @@ def take_splits(path: Path, table: Table, roles: Roles) -> dict[str, list[str]]:
     return splits
 
 
-def _split_by_another_name(path: Path, columns: list[Column]) -> dict[str, int]:
+def _split_by_another_name(path: Path, columns: list[TextColumn]) -> dict[str, int]:
     """Return the position of a column of marks as that of the split, if the table has one."""
     marked = [i for i, column in enumerate(columns) if holds_marks(*column)]
     headers = [columns[i][0] for i in marked]
@@ -316,7 +317,9 @@ def _split_by_another_name(path: Path, columns: list[Column]) -> dict[str, int]:
     return {}
 
 
-def kept_columns(columns: list[Column], roles: Roles, holds_features: bool = False) -> dict[str, list[str]]:
+def kept_columns(
+    columns: list[TextColumn], roles: Roles, holds_features: bool = False
+) -> dict[str, list[str]]:
     """Return the columns that the store keeps, by header: those that have no role and are no features."""
     headers = [header for header, _ in columns]
     names = column_names(headers)

@@ -19,7 +19,7 @@ from gpsim.data.codes import check_groups
 
 
 class Image(NamedTuple):
-    """A file to show. With its SHA-256, another file that has taken its place is not mistaken for it."""
+    """Names a file to show. Its SHA-256 tells it from another file that has taken its place."""
 
     path: str
     digest: str = ""
@@ -27,7 +27,7 @@ class Image(NamedTuple):
 
 @dataclass(frozen=True)
 class Items:
-    """What the user says about each item. An empty string means that nothing is said."""
+    """Holds what the user says about each item. An empty string means that nothing is said."""
 
     origin: Path
     ids: list[str]
@@ -43,14 +43,15 @@ class Items:
 
     @property
     def subjects(self) -> Sequence[Path | Case]:
-        """What descriptors are extracted from."""
+        """Return the CT cases or the image files that descriptors are extracted from."""
         return self.cases or self.paths
 
     def images(self, digests: Sequence[str]) -> list[Image]:
+        """Return the image files, each with its digest if there are any."""
         return list(map(Image, map(str, self.paths), digests or repeat("")))
 
     def marks(self, split: str = "split") -> np.ndarray:
-        """One named split. Rows with no label are test rows in all of them."""
+        """Return each item's mark in the named split. Items with no label are test rows in every split."""
         splits = self.splits or {"split": [""] * len(self.ids)}
         if split not in {"split", *splits}:
             raise unknown(f"split in {self.origin} named", split, splits)
@@ -75,6 +76,7 @@ class Items:
                 raise InputError(f"{error} {group_remedy}".strip()) from None
 
     def check_labels(self) -> None:
+        """Refuse two labels that differ only in their spelling."""
         spellings: dict[str, str] = {}
         for label in dict.fromkeys(self.labels):
             other = spellings.setdefault(label_key(label), label)
@@ -86,11 +88,12 @@ class Items:
 
 
 def label_key(label: str) -> str:
-    """The same for `CT`, `ct` and `CT.`, and for 1 and 1.0."""
+    """Return a key that is the same for `CT`, `ct` and `CT.`, and for 1 and 1.0."""
     return cell_key(label).rstrip(".") or label
 
 
 def check_ids(origin: object, ids: Sequence[str]) -> None:
+    """Refuse ids that repeat."""
     if repeated := [name for name, count in Counter(ids).items() if count > 1]:
         raise InputError(
             f"{origin} has these ids more than once: {some(repeated)}. Give each item one, of its own."
@@ -98,12 +101,12 @@ def check_ids(origin: object, ids: Sequence[str]) -> None:
 
 
 def row_numbers(count: int) -> list[str]:
-    """Ids for items that have none. Bare numbers could match another file's by accident."""
+    """Return ids for items that have none. Bare numbers could match another file's by accident."""
     return [f"row{row + 1}" for row in range(count)]
 
 
 def figure_id(name: str) -> str:
-    """An id as ImageCLEF writes it: an image's file name without its extension."""
+    """Return an id as ImageCLEF writes it: an image's file name without its extension."""
     stem, dot, suffix = name.replace("\\", "/").rpartition("/")[2].rpartition(".")
     return stem if stem and (dot + suffix).lower() in IMAGE_SUFFIXES else name
 
@@ -121,28 +124,29 @@ def portable_id(name: str) -> str:
 
 
 def locate(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
-    """Where each wanted id is among those offered, or -1.
+    """Return where each wanted id is among those offered, or -1.
 
     Failing an exact match, letter case may differ, a figure id may stand for its image's path, and a number
     may have lost its leading zeros in a spreadsheet, where that leaves no doubt.
     """
     places = {name: i for i, name in enumerate(offered)}
-    found = np.array([places.get(name, -1) for name in wanted], np.int64)
-    if (found >= 0).all():
-        return found
+    rows = np.array([places.get(name, -1) for name in wanted], np.int64)
+    if (rows >= 0).all():
+        return rows
     portable = {portable_id(name): i for i, name in enumerate(offered)}
-    for row in np.flatnonzero(found < 0).tolist():
-        found[row] = portable.get(wanted[row], -1)
+    for row in np.flatnonzero(rows < 0).tolist():
+        rows[row] = portable.get(wanted[row], -1)
     ours, theirs = ([folded(name).replace("\\", "/") for name in ids] for ids in (wanted, offered))
     for spell in (str, figure_id, _unpadded):
-        keys, candidates = list(map(spell, ours)), {spell(name): i for i, name in enumerate(theirs)}
+        keys = list(map(spell, ours))
+        candidates = {spell(name): i for i, name in enumerate(theirs)}
         counts = Counter(keys) | Counter(map(spell, theirs))
-        for row in np.flatnonzero(found < 0).tolist():
+        for row in np.flatnonzero(rows < 0).tolist():
             i = candidates.get(keys[row], -1)
             # The same file name in two different folders is not the same image.
             if i >= 0 and counts[keys[row]] == 1 and _same_folder(ours[row], theirs[i]):
-                found[row] = i
-    return found
+                rows[row] = i
+    return rows
 
 
 def _unpadded(name: str) -> str:
@@ -150,5 +154,5 @@ def _unpadded(name: str) -> str:
 
 
 def _same_folder(a: str, b: str) -> bool:
-    """Whether the folders agree as far as both are written out."""
+    """Tell whether the folders agree as far as both are written out."""
     return all(x == y for x, y in zip(Path(a).parent.parts[::-1], Path(b).parent.parts[::-1], strict=False))

@@ -28,15 +28,15 @@ def is_matlab(path: Path) -> bool:
 
 
 def read_matlab(path: Path) -> dict[str, Matrix]:
-    """Every full 2-D array of real numbers, scalars aside."""
+    """Return every full 2-D array of real numbers, scalars aside."""
     require_file(path)
     with hdf5.reading(path):
-        found = _read_hdf5(path) if h5py.is_hdf5(path) else _read_classic(path)
-    if not found:
+        arrays = _read_hdf5(path) if h5py.is_hdf5(path) else _read_classic(path)
+    if not arrays:
         raise InputError(
             f"{path} holds no full 2-D array of numbers. Save yours as a variable of its own, with full()."
         )
-    return {name: Matrix(f"{path}:{name}", values) for name, values in found.items()}
+    return {name: Matrix(f"{path}:{name}", values) for name, values in arrays.items()}
 
 
 def _is_table(values: Any) -> bool:
@@ -45,7 +45,7 @@ def _is_table(values: Any) -> bool:
 
 
 def _read_hdf5(path: Path) -> dict[str, OnDisk]:
-    """Version 7.3, which lays arrays out transposed."""
+    """Return the arrays of a file of version 7.3, which lays them out transposed."""
 
     def on_disk(name: str, node: h5py.Dataset) -> OnDisk:
         band = node.chunks[1] if node.chunks else 1  # Rows that are packed together.
@@ -84,7 +84,7 @@ def _read_classic(path: Path) -> dict[str, np.ndarray]:
 
 
 def _check_elements(file: BinaryIO, order: str) -> None:
-    """SciPy kills the process on an element of an unknown type, even before it meets zlib's checksum."""
+    """Refuse an element of an unknown type, on which SciPy kills the process before any checksum."""
     while len(tag := file.read(8)) == 8:
         word, size = struct.unpack(f"{order}2I", tag)
         is_packed, kind = divmod(word, 1 << 16)  # Up to four bytes may lie in the tag itself.

@@ -13,11 +13,13 @@ from gpsim.data.reading.items import check_ids, locate
 
 ROUNDING = 1e-5  # Of a typical value: as far as rounding may push a distance below zero.
 
-JUDGED = 300  # Rows, at most, that show which way a matrix runs.
+DIRECTION_ROWS = 300  # Rows, at most, that show which way a matrix runs.
 
 
 @dataclass(frozen=True)
 class Matrix:
+    """Holds a user's 2-D array, with the names of its rows and columns where it has them."""
+
     place: str  # For messages: the file and variable, or the argument.
     values: np.ndarray | OnDisk
     rows: Sequence[str] | None = None  # Names, where it has them.
@@ -25,7 +27,7 @@ class Matrix:
     may_count: bool = False  # Whether those may be mere row numbers, as no heading calls them ids.
 
     def order(self, names: Sequence[str] | None, ids: Sequence[str]) -> np.ndarray:
-        """Where each id is among `names`, this matrix's rows or columns. Without any, by position."""
+        """Return where each id is among the `names` of the rows or columns. Without any, go by position."""
         if names:
             check_ids(self.place, names)
             places = locate(ids, names)
@@ -39,13 +41,12 @@ class Matrix:
                     )
                 return places
             if not is_numbering(names):
+                remedy = "Add them, or write them as in the id or path column of the table of items."
+                if names is self.rows and self.names_items(ids) and (places < 0).all():
+                    remedy = "They are in its header: transpose it."
+                lacking = np.array(ids)[places < 0]
                 raise InputError(
-                    f"{self.place} lacks the ids {some(np.array(ids)[places < 0])}; it has {some(names, 2)}. "
-                    + (
-                        "They are in its header: transpose it."
-                        if names is self.rows and self.names_items(ids) and (places < 0).all()
-                        else "Add them, or write them as in the id or path column of the table of items."
-                    )
+                    f"{self.place} lacks the ids {some(lacking)}; it has {some(names, 2)}. {remedy}"
                 )
         if (count := len(names or self.values)) != len(ids):
             raise InputError(
@@ -54,7 +55,7 @@ class Matrix:
         return np.arange(count)
 
     def names_items(self, ids: Sequence[str]) -> bool:
-        """Whether the header holds ids, and not labels such as V1, V2, …"""
+        """Tell whether the header holds ids, and not labels such as V1, V2, …"""
         return bool((locate(ids, self.columns or ()) >= 0).any())
 
     def check_header_counts(self, ids: Sequence[str]) -> None:
@@ -69,24 +70,26 @@ class Matrix:
             )
 
     def describe(self, ids: Sequence[str]) -> str:
-        """How it was read, so that a user can see a mistake."""
+        """Say how the matrix was read, so that a user can see a mistake."""
         names = self.rows or self.columns or ()
         rule = "matched by id" if (locate(ids, names) >= 0).all() else "taken in the items' order"
         header = f" ({some(self.columns, 4)})" if self.columns else ""
         return f"{len(self.values)} rows of {self.place}, {rule}, with {self.values.shape[1]} columns{header}"
 
     def column(self, i: int) -> str | int:
-        """What a message calls it."""
+        """Return what a message calls a column."""
         return self.columns[i] if self.columns else i + 1
 
     def by_rows(self, rows: np.ndarray, ids: Sequence[str]) -> "Matrix":
+        """Return the matrix of these rows, which are named `ids`."""
         return Matrix(self.place, self.values[rows], ids, self.columns)
 
     def by_columns(self, columns: np.ndarray, ids: Sequence[str]) -> "Matrix":
+        """Return the matrix of these columns, which are named `ids`."""
         return Matrix(self.place, np.take(self.values, columns, axis=1), self.rows, ids)
 
     def square(self, ids: Sequence[str]) -> "Matrix":
-        """Both axes in the order of `ids`. Ids on one axis alone hold for both."""
+        """Return the matrix with both axes in the order of `ids`. Ids on one axis alone hold for both."""
         height, width = self.values.shape
         header = self.columns if self.names_items(ids) else None
         if not (header or self.rows):
@@ -96,12 +99,14 @@ class Matrix:
                 f"{self.place} is {height} × {width}, but there are {len(ids)} items. "
                 "Give a square matrix with a row and a column for each; squareform makes one from pdist."
             )
-        rows, columns = self.order(self.rows or header, ids), self.order(header or self.rows, ids)
+        rows = self.order(self.rows or header, ids)
+        columns = self.order(header or self.rows, ids)
         values = np.asarray(self.values)
         Matrix(self.place, values).check_triangles()
         return Matrix(self.place, values[np.ix_(rows, columns)], ids, ids)
 
     def check_triangles(self) -> None:
+        """Refuse a square matrix that is filled on only one side of its diagonal."""
         values = np.asarray(self.values)
         below, above = (any(side[i, :i].any() for i in range(len(side))) for side in (values, values.T))
         if below != above:
@@ -110,7 +115,7 @@ class Matrix:
             )
 
     def finite(self, gaps: bool = False) -> np.ndarray:
-        """The values as float32. With `gaps`, NaN stands for a missing value."""
+        """Return the values as float32. With `gaps`, NaN stands for a missing value."""
         with np.errstate(over="ignore"):
             values = np.ascontiguousarray(self.values, np.float32)
         wrong = np.isinf(values) if gaps else ~np.isfinite(values)
@@ -118,6 +123,7 @@ class Matrix:
         return values
 
     def distances(self) -> np.ndarray:
+        """Return the values as distances. Negative ones are refused, unless they are only rounding."""
         values = self.finite()
         if values.min() >= 0:
             return values
@@ -127,24 +133,24 @@ class Matrix:
         self._refuse(values < floor, ". Negative values in data cannot be distances: recompute it.")
         return np.maximum(values, 0)
 
-    def distances_below(self, own: np.ndarray | float) -> np.ndarray:
-        """Similarities as distances: how far each falls short of its two items' similarity to themselves."""
+    def distances_below(self, diagonal: np.ndarray | float) -> np.ndarray:
+        """Return as distances how far similarities fall short of the items' similarity to themselves."""
         self.finite()
-        gaps = own - np.asarray(self.values, np.float64)
+        gaps = diagonal - np.asarray(self.values, np.float64)
         self._refuse(
-            gaps < -ROUNDING * np.abs(own),
+            gaps < -ROUNDING * np.abs(diagonal),
             ", more than those items' similarity to themselves. If it holds distances, pass it with "
             "--distances; if not, put the greatest similarity on its diagonal.",
         )
         return np.maximum(gaps, 0, dtype=np.float32)
 
     def check_diagonal(self, remedy: str) -> None:
-        """An item is nearest to itself, so a diagonal above most of the matrix shows similarities."""
-        own = np.diagonal(self.values)
-        if not own.any():
+        """Refuse distances whose diagonal is above most of the matrix, as that shows similarities."""
+        diagonal = np.diagonal(self.values)
+        if not diagonal.any():
             return
-        high = (own[:, None] > self.values).sum(axis=1)
-        if 2 * high.sum() > len(own) * (len(own) - 1):
+        high = (diagonal[:, None] > self.values).sum(axis=1)
+        if 2 * high.sum() > len(diagonal) * (len(diagonal) - 1):
             self._refuse(
                 np.diag(high == high.max()),
                 f". So high a diagonal shows similarities, not distances. {remedy}",
@@ -153,11 +159,11 @@ class Matrix:
     def check_direction(self, labels: np.ndarray, remedy: str) -> None:
         """Refuse a square matrix in which nearer items are less often of one class, beyond any chance.
 
-        That shows similarities whose diagonal was set to 0. Rows with an empty label are not judged.
+        That shows similarities whose diagonal was set to 0. Rows with an empty label are left out.
         """
         rows = np.argsort(labels, kind="stable")[(labels == "").sum() :]
         # Runs of four rows, so that even small classes have pairs among them.
-        rows = rows[np.arange(len(rows)) // 4 % (len(rows) // JUDGED + 1) == 0]
+        rows = rows[np.arange(len(rows)) // 4 % (len(rows) // DIRECTION_ROWS + 1) == 0]
         values = np.asarray(self.values)[np.ix_(rows, rows)]
         is_apart = labels[rows, None] != labels[rows]
         is_within = ~is_apart & ~np.eye(len(rows), dtype=bool)
@@ -180,18 +186,19 @@ class Matrix:
         if wrong.any():
             i, j = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
             value = f"{np.asarray(self.values)[i, j]:g}".replace("nan", "NaN")
-            row, column = self.rows[i] if self.rows else i + 1, self.column(j)
-            raise InputError(f"{self.place} has {value} in row {row!r}, column {column!r}{cause}")
+            row = self.rows[i] if self.rows else i + 1
+            raise InputError(f"{self.place} has {value} in row {row!r}, column {self.column(j)!r}{cause}")
 
 
 def _centred(matrix: np.ndarray) -> np.ndarray:
     """Take from a square matrix what each row and each column has in common, and its diagonal."""
-    values, others = matrix.astype(np.float64), ~np.eye(len(matrix), dtype=bool)
+    values = matrix.astype(np.float64)
+    others = ~np.eye(len(matrix), dtype=bool)
     for axis in (0, 1):
         values -= values.mean(axis=axis, keepdims=True, where=others)
     return values * others
 
 
 def is_numbering(names: Sequence[str]) -> bool:
-    """Whether names are just what pandas and R give to rows and columns that have none."""
+    """Tell whether names are just what pandas and R give to rows and columns that have none."""
     return any(all(name == str(i) for i, name in enumerate(names, first)) for first in (0, 1))

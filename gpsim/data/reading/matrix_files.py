@@ -19,11 +19,12 @@ from gpsim.data.reading.tables import Table
 
 
 def has_parts(path: Path) -> bool:
-    """Whether FILE:NAME may name a variable or a sheet."""
+    """Tell whether FILE:NAME may name a variable or a sheet."""
     return has_variables(path) or is_workbook(path)
 
 
 def has_variables(path: Path) -> bool:
+    """Tell whether a file may hold several named arrays."""
     return is_matlab(path) or is_npz(path)
 
 
@@ -33,6 +34,7 @@ def read_variables(path: Path, variable: str | None = None) -> dict[str, Matrix]
 
 
 def read_matrix(path: Path, variable: str | None, expected: Expected) -> Matrix:
+    """Return the one matrix of a file, or that of the named variable or sheet."""
     require_file(path)
     if has_variables(path):
         arrays = read_variables(path, variable)
@@ -58,7 +60,8 @@ def read_row_notes(path: Path, variable: str | None, expected: Expected) -> tupl
     require_file(path)
     if is_npz(path):
         matrix = read_matrix(path, variable, expected)
-        height, columns = len(matrix.values), read_npz_columns(path)
+        height = len(matrix.values)
+        columns = read_npz_columns(path)
         notes = [(header, cells) for header, cells in columns.items() if len(cells) == height]
         notes = [(header, cells) for header, cells in notes if cells != matrix.rows]
         return matrix, Table(list(range(1, height + 1)), {}, notes)

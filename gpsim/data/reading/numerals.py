@@ -21,7 +21,7 @@ NumberedCell = tuple[int, str]  # With the number of its line.
 
 
 def integer(cell: str) -> str:
-    """One spelling for 7, 007 and 7.000e+00. Anything else stays as it is."""
+    """Return one spelling for 7, 007 and 7.000e+00. Anything else stays as it is."""
     whole = is_number(cell) and "," not in cell and float(cell).is_integer() and abs(float(cell)) < 2**53
     return str(int(float(cell))) if whole else cell
 
@@ -34,11 +34,12 @@ def bit(cell: str) -> int | None:
 def read_numbers(
     place: str, rows: Iterable[tuple[int, list[str]]], columns: Sequence[str]
 ) -> Iterator[np.ndarray]:
-    """Each row comes with its line number, and `columns` are what messages call its cells."""
+    """Yield the numbers of each row, given with its line. `columns` are what messages call its cells."""
     comma: NumberedCell | None = None  # The cell that is surest to hold a decimal comma.
     point: NumberedCell | None = None
     for line, cells in rows:
-        joined, numbers = "".join(cells), cells
+        joined = "".join(cells)
+        numbers = cells
         if "." in joined and not point:
             point = line, next(cell for cell in cells if "." in cell)
         if "," in joined:

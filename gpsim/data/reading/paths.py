@@ -11,7 +11,7 @@ from gpsim.core.progress import log
 
 
 def find_files(table: Path, cells: Sequence[str]) -> list[Path]:
-    """A path for each cell, relative to the table. One that leads nowhere stays as it is written."""
+    """Return a path for each cell, relative to the table. One that leads nowhere stays as it is written."""
     listing = cache(_listing)
 
     def find(name: str) -> Path:
@@ -31,7 +31,7 @@ def finds_images(table: Path, cells: Sequence[str]) -> bool:
 
 
 def _foreign_root(names: list[str], find: Callable[[str], Path]) -> str:
-    """The part of paths such as C:/study/ct/1.png that the table's folder stands for here.
+    """Return the part of paths such as C:/study/ct/1.png that the table's folder stands for here.
 
     It is one for the whole table, so that two paths never lead to one file.
     """
@@ -44,25 +44,27 @@ def _foreign_root(names: list[str], find: Callable[[str], Path]) -> str:
 
 
 def _respell(path: Path, listing: Callable[[Path], dict[str, list[str]]]) -> Path:
-    """Other systems do not tell letter cases apart, or the two encodings of an accent.
+    """Return the path as it is spelled on this disk.
 
-    Data sets also name their images without the extension.
+    Other systems do not tell letter cases apart, or the two encodings of an accent. Data sets also
+    name their images without the extension.
     """
     if _exists(path):
         return path
-    found = Path(path.anchor)
-    for part in path.relative_to(found).parts:
-        names = listing(found).get(folded(part), [])
+    spelled = Path(path.anchor)
+    for part in path.relative_to(spelled).parts:
+        names = listing(spelled).get(folded(part), [])
         if len(names) == 1:
-            found /= names[0]
-        elif _exists(found / part):
-            found /= part
+            spelled /= names[0]
+        elif _exists(spelled / part):
+            spelled /= part
         else:
             return path
-    return found
+    return spelled
 
 
 def _listing(folder: Path) -> dict[str, list[str]]:
+    """Return a folder's entries by their folded names, and its images also by their stems."""
     names: dict[str, list[str]] = {}
     stems: dict[str, list[str]] = {}
     with suppress(OSError):

@@ -29,6 +29,8 @@ _is_fence = re.compile(r" *(```|~~~)\w*[\t;,| ]*").fullmatch
 
 @dataclass(frozen=True)
 class Sheet:
+    """Holds the text of one table: a whole file, or one sheet of a workbook."""
+
     name: str  # Empty for a text file.
     blocks: Callable[[], Iterable[str]]  # Its text, in whole lines. A workbook's row n is on line n.
     delimiters: str  # Those that it may be using.
@@ -44,7 +46,7 @@ def is_workbook(path: Path) -> bool:
 
 
 def read_sheets(path: Path) -> list[Sheet]:
-    """The visible sheets that hold anything, and at least one."""
+    """Return the visible sheets that hold anything, and at least one."""
     if is_workbook(path):
         return _read_workbook(path)
     if is_parquet(path):
@@ -99,7 +101,8 @@ def _npz_text(path: Path) -> str:
 
 def _unfenced(blocks: Iterable[str]) -> Iterator[str]:
     """Blank Markdown's fences, and the prose after a table that stands between two."""
-    fences, is_quoted = 0, False
+    fences = 0
+    is_quoted = False
     for block in blocks:
         is_after = fences > 0 and fences % 2 == 0
         if not (is_after or "```" in block or "~~~" in block):
@@ -125,6 +128,7 @@ def _tabbed(rows: Iterable[Iterable[str]]) -> str:
 
 
 def _text(sheet: "CalamineSheet") -> str:
+    """Return a workbook's sheet as lines of cells between tabs."""
     if sheet.height * sheet.width > MAX_CELLS:
         raise ValueError(f"the sheet {sheet.name!r} spans over {MAX_CELLS:,} cells")
     top, left = sheet.start or (0, 0)
@@ -140,7 +144,7 @@ def _text(sheet: "CalamineSheet") -> str:
 
 
 def _spell(value: object) -> str:
-    """As Excel's own CSV would have it, but with every digit."""
+    """Return a cell as Excel's own CSV would have it, but with every digit."""
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, float):

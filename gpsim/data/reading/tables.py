@@ -31,17 +31,21 @@ is_active = re.compile(r"(?![-+]\d+(\.\d+)?$)'*[-+=@\t\r]").match
 csv.field_size_limit(2**31 - 1)  # A line of a large matrix is one cell until its delimiter is known.
 
 Row = tuple[int, list[str]]  # Its line number and its cells.
-Column = tuple[str, list[str]]  # Its header as written, and its cells.
+TextColumn = tuple[str, list[str]]  # Its header as written, and its cells.
 Known = Callable[[str], object]  # Whether a column of this lower-case name has a meaning.
 
 
 class Table(NamedTuple):
+    """Holds the cells of a table, column by column."""
+
     lines: list[int]  # The line of the file that each row came from.
     columns: dict[str, list[str]]  # Only those that gpsim knows, in lower case.
-    others: list[Column]  # The rest.
+    others: list[TextColumn]  # The rest.
 
 
 class Header(NamedTuple):
+    """Holds a row that may be the header, with the delimiter that splits it so."""
+
     known: tuple[int, int]  # How many of its names have a meaning, with the hints and without.
     delimiter: str
     line: int  # 0 where the file has none.
@@ -57,7 +61,9 @@ def read_table(
 ) -> Table:
     """Read a table by its header. A file without one has the columns `headerless`, if they are given."""
     advice = f"Head its columns as in {example!r}."
-    lines, columns = read_columns(path, headerless, is_known, lambda _: False, advice, title)
+    lines, columns = read_columns(
+        path, headerless, is_known, is_hint=lambda _: False, advice=advice, title=title
+    )
     names = column_names([header for header, _ in columns])
     check_once(path, filter(is_known, names))
     table = Table(lines, {}, [])
@@ -73,7 +79,7 @@ def read_table(
 
 def read_columns(
     path: Path, headerless: Sequence[str], is_known: Known, is_hint: Known, advice: str, title: str = ""
-) -> tuple[list[int], list[Column]]:
+) -> tuple[list[int], list[TextColumn]]:
     """Return the line of each row, and all the columns.
 
     The header is the row with the most names that are known, or that hint at a meaning. Of a workbook's
@@ -105,6 +111,7 @@ def read_columns(
 
 
 def check_once(path: Path, names: Iterable[str]) -> None:
+    """Refuse two columns of one name."""
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"{path} has two columns named {name!r}. Rename or remove one.")
@@ -134,18 +141,22 @@ def _find_header(sheet: Sheet, headerless: Sequence[str], is_known: Known, is_hi
 
 
 def _body(path: Path, text: str, header: Header) -> Iterator[Row]:
-    """The rows under the header, each with at least a cell for every name."""
-    lines, delimiter, width, previous = text.split("\n"), header.delimiter, len(header.cells), 0
+    """Yield the rows under the header, each with at least a cell for every name."""
+    lines = text.split("\n")
+    delimiter = header.delimiter
+    width = len(header.cells)
     if header.line:  # Columns without a name count too.
         width = max(width, len(next(csv.reader([lines[header.line - 1]], delimiter=delimiter))))
+    previous = 0
     for number, cells in split_rows(text, delimiter):
-        own, previous = lines[previous:number], number
+        row_lines = lines[previous:number]
+        previous = number
         if number <= header.line:
             continue
-        if len(own) > 1 and not _quotes_close(own, delimiter):
+        if len(row_lines) > 1 and not _quotes_close(row_lines, delimiter):
             raise InputError(
-                f"{path}: a cell runs over several lines, from line {number - len(own) + 1} to {number}. "
-                "Close its quote mark."
+                f"{path}: a cell runs over several lines, from line {number - len(row_lines) + 1} to "
+                f"{number}. Close its quote mark."
             )
         if len(cells) > width:
             raise InputError(
@@ -156,7 +167,7 @@ def _body(path: Path, text: str, header: Header) -> Iterator[Row]:
 
 
 def _quotes_close(lines: list[str], delimiter: str) -> bool:
-    """If not, a stray quote mark has swallowed the rows under it."""
+    """Tell whether a row's quotes close. If not, a stray one has swallowed the rows under it."""
     try:
         rows = [line for line in lines if line.strip(delimiter + " ")]
         reader = csv.reader(rows, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -181,7 +192,7 @@ def check_cells(path: Path, name: str, cells: Iterable[tuple[int, str]]) -> None
 
 
 def check_no_totals(place: object, rows: Sequence[Row]) -> None:
-    """Under a spreadsheet's data there are often sums or means, which would pass for one more row of it."""
+    """Refuse the sums or means under a spreadsheet's data, which would pass for one more row of it."""
     for line, cells in rows[-FOOTER_ROWS:]:
         name, *figures = [cell for cell in cells if cell] or [""]
         sums_up = is_summary(name) and figures and all(map(is_quantity, figures))
@@ -193,7 +204,7 @@ def check_no_totals(place: object, rows: Sequence[Row]) -> None:
 
 
 def split_rows(text: str, delimiter: str) -> Iterator[Row]:
-    """Each row that is not empty, without its trailing empty cells."""
+    """Yield each row that is not empty, without its trailing empty cells."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     for row in reader:
         cells = list(map(str.strip, row))
@@ -204,12 +215,13 @@ def split_rows(text: str, delimiter: str) -> Iterator[Row]:
 
 
 def column_names(header: Sequence[str]) -> list[str]:
-    """In lower case, and with 'Split 2' as split_2."""
+    """Return the headers in lower case, and with 'Split 2' as split_2."""
     names = [re.sub(r"\b[ -]\b", "_", cell.lower()) for cell in header]
     return [SYNONYMS[name] if name in SYNONYMS and SYNONYMS[name] not in names else name for name in names]
 
 
 def format_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    """Return a table as CSV in which no text can run as a formula."""
     text = io.StringIO()
     _write(text, header, rows)
     return text.getvalue()
@@ -228,7 +240,7 @@ def _write(file: TextIO, header: Sequence[str], rows: Iterable[Iterable[object]]
 
 
 def read_records(path: Path) -> Iterator[dict[str, str]]:
-    """The rows of a file that gpsim itself wrote."""
+    """Yield the rows of a file that gpsim itself wrote."""
     with path.open(encoding="utf-8", newline="") as file:
         for record in csv.DictReader(file):
             yield {name: unguard(cell) for name, cell in record.items()}
