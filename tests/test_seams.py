@@ -18,6 +18,7 @@ from gpsim.model.arrays import QueryDistances
 from gpsim.model.decision.rules import RULES
 from gpsim.model.explanation import explain
 from gpsim.model.leaves import LEAVES, ScaledDistances, scale
+from gpsim.report import listings
 from gpsim.training.fitting import SplitDistances
 from tests import toys
 
@@ -157,3 +158,4 @@ def test_decision_rules(name, tmp_path):
     alone = explain(model, block[:, :1])
     assert (alone["predicted"], alone["score"]) == (predicted[0], pytest.approx(scores[0]))
     assert alone["lead"] >= 0
+    assert f"Decision rule: {name}." in listings.explanation({"id": "first", **alone})

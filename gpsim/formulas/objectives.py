@@ -47,7 +47,10 @@ class Objective(ABC):
 
     @abstractmethod
     def weights(self, depth: int) -> np.ndarray:
-        """Return what a hit is worth at each of the first ranks."""
+        """Return what a hit is worth at each of the first ranks.
+
+        The kernel ranks no deeper than the class's size.
+        """
 
     def tally(self, problems: Sequence[Problem], trees: Sequence[Tree], depth: int) -> np.ndarray:
         """Return integers for each tree, so that blocks of queries add up exactly, on any worker."""

@@ -20,6 +20,9 @@ class Leaves:
     """
 
     name: ClassVar[str] = "raw"
+    meaning: ClassVar[str] = (
+        "that descriptor's distance over its mean"  # What a name in a formula stands for.
+    )
 
     scales: np.ndarray  # Each descriptor's mean distance over training pairs, or 1 if that is 0.
 

@@ -56,7 +56,7 @@ class Model(ModelParts):
         kind = self.settings.rule
         if kind.is_fitted and kind.name not in self.fitted_rules:
             raise InputError(
-                f"This model was trained without the {kind.name}. Train it with decision={kind.name}."
+                f"This model was not trained for the rule {kind.name!r}. Train it with decision={kind.name}."
             )
         return self.fitted_rules[kind.name] if kind.is_fitted else kind()
 

@@ -7,7 +7,6 @@ from typing import Any
 from gpsim.core.text import shown
 from gpsim.formulas.formula import READABLE, Formula, node_name
 from gpsim.model.decision.rules import RULES
-from gpsim.model.decision.voting import VOTES
 from gpsim.report.printing import table
 
 
@@ -22,63 +21,56 @@ def tree(formula: Formula) -> str:
     return "\n".join(lines)
 
 
-def classes(facts: dict[str, Any], exact: bool) -> str:
-    """All that is known about each class of `inspection.describe_model`."""
-    return "\n\n\n".join("\n\n".join(_class(facts, label, exact)) for label in facts["formulas"])
+def classes(description: dict[str, Any], exact: bool) -> str:
+    """Return all that is known about each class of `inspection.describe_model`."""
+    return "\n\n\n".join("\n\n".join(_class(description, label, exact)) for label in description["formulas"])
 
 
-def _class(facts: dict[str, Any], label: str, exact: bool) -> Iterator[str]:
-    own, text = facts["formulas"][label], facts["formulas" if exact else "simplified"][label]
-    yield f"{shown(label)}: {text}" + f"\nSimplified from {own}" * (text != own)
+def _class(description: dict[str, Any], label: str, exact: bool) -> Iterator[str]:
+    evolved = description["formulas"][label]
+    text = evolved if exact else description["simplified"][label]
+    origin = f"\nSimplified from {evolved}" if text != evolved else ""
+    yield f"{shown(label)}: {text}{origin}"
     if len(formula := Formula.parse(text)) <= READABLE:
         yield tree(formula)
-    figures = facts["sizes"][label], facts["ffp4"][label], facts["validation_ffp4"][label]
-    yield "Nodes: {}. FFP4: {} in training, {} in validation.".format(*map(shown, figures))
-    if losses := facts["importance"][label]:
-        yield table(("descriptor", "FFP4 lost without it"), losses.items())
-    rows = []
-    for number, other in enumerate(facts["candidates"][label], 1):
-        name = f"{number} (in use)" if other["formula"] == own else number
-        rows.append((name, other["size"], other["ffp4"], other["validation_ffp4"], other["formula"]))
-    yield table(("candidate", "nodes", "FFP4", "validation", "formula"), rows, left=(0, 4))
-
-
-def explanation(facts: dict[str, Any]) -> str:
-    """What `explanation.explain` found for one item."""
-    reasons = _by_stack if "terms" in facts else _by_vote
-    unit = RULES[facts["decision"]].unit
-    header = "descriptor", f"lead lost without it, in {unit}", "decision without it"
-    descriptors = table(header, map(dict.values, facts["descriptors"]), left=(0, 2))
-    return "\n\n".join([*reasons(facts), _voters(facts["formulas"]), descriptors])
-
-
-def _by_stack(facts: dict[str, Any]) -> Iterator[str]:
-    winner, second = shown(facts["predicted"]), shown(facts["runner_up"])
-    yield (
-        f"{shown(facts['id'])}: {winner}, with probability {facts['score']:.3f}. Decision rule: stack.\n"
-        f"It leads {second} by {facts['lead']:.3f} in log-odds, which is the sum of these terms."
+    fitness = description["settings"]["fitness"].upper()
+    size, training, validation = (
+        shown(description[key][label]) for key in ("sizes", "ffp4", "validation_ffp4")
     )
-    terms = sorted(facts["terms"].items(), key=lambda term: -term[1])
-    yield table(("term", "adds"), (term for term in terms if term[1]))
-    yield "The references that the kernels find most alike:"
-    yield table(("reference", "class", "likeness"), map(dict.values, facts["references"]), left=(0, 1))
-    counted = any(facts["terms"][name] for name in VOTES)
-    yield _tally(facts["votes"]) + ("" if counted else " Their votes added nothing to that lead.")
+    yield f"Nodes: {size}. {fitness}: {training} in training, {validation} in validation."
+    if losses := description["importance"][label]:
+        yield table(("descriptor", f"{fitness} lost without it"), losses.items())
+    rows = []
+    for number, other in enumerate(description["candidates"][label], 1):
+        name = f"{number} (in use)" if other["formula"] == evolved else number
+        rows.append((name, other["size"], other["ffp4"], other["validation_ffp4"], other["formula"]))
+    yield table(("candidate", "nodes", fitness, "validation", "formula"), rows, left=(0, 4))
 
 
-def _by_vote(facts: dict[str, Any]) -> Iterator[str]:
-    winner, second, votes = shown(facts["predicted"]), shown(facts["runner_up"]), facts["votes"]
-    tally = _tally(votes)
-    if votes.get(facts["runner_up"]) == votes[facts["predicted"]]:
-        rule = "has more neighbours over all formulas" if facts["lead"] else "has the earlier first reference"
-        tally += f" {winner} ties with {second}, and {rule}."
-    share = f"{facts['score']:.0%} of the votes"
-    yield f"{shown(facts['id'])}: {winner}, with {share}. Decision rule: {facts['decision']}.\n{tally}"
-
-
-def _tally(votes: dict[Any, int]) -> str:
-    counts = ", ".join(f"{count} for {shown(label)}" for label, count in votes.items())
-    return f"The formulas vote {counts}."
+def explanation(item: dict[str, Any]) -> str:
+    """Return what `explanation.explain` found for one item, with whatever parts its rule gave."""
+    rule = RULES[item["decision"]]
+    opening = f"{shown(item['id'])}: {shown(item['predicted'])}, with {rule.describe_score(item['score'])}."
+    parts = [f"{opening} Decision rule: {rule.name}.\n"]
+    tally = ", ".join(f"{count} for {shown(label)}" for label, count in item["votes"].items())
+    votes = f"The formulas vote {tally}.{rule.remark_on_votes(item)}"
+    if "terms" in item:
+        lead = f"It leads {shown(item['runner_up'])} by {item['lead']:.3f} in {rule.unit}"
+        parts[0] += f"{lead}, which is the sum of these terms."
+        terms = sorted(item["terms"].items(), key=lambda term: -term[1])
+        parts.append(table(("term", "adds"), (term for term in terms if term[1])))
+    else:
+        parts[0] += votes
+    if "references" in item:
+        parts.append("The references that the kernels find most alike:")
+        parts.append(
+            table(("reference", "class", "likeness"), map(dict.values, item["references"]), left=(0, 1))
+        )
+    if "terms" in item:
+        parts.append(votes)
+    header = "descriptor", f"lead lost without it, in {rule.unit}", "decision without it"
+    descriptors = table(header, map(dict.values, item["descriptors"]), left=(0, 2))
+    return "\n\n".join([*parts, _voters(item["formulas"]), descriptors])
 
 
 def _voters(formulas: list[dict[str, Any]]) -> str:

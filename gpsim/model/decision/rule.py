@@ -84,6 +84,16 @@ class DecisionRule(ABC):
         """Return how alike the rule finds each query and reference, unless only formulas compare them."""
         return None
 
+    @classmethod
+    def describe_score(cls, score: float) -> str:
+        """Return a score in the words that follow "with" in an explanation."""
+        return f"probability {score:.3f}" if cls.has_probabilities else f"a score of {score:.3f}"
+
+    @classmethod
+    def remark_on_votes(cls, explanation: Mapping[str, Any]) -> str:
+        """Return any sentence, led by a space, on what the formulas' votes meant for this decision."""
+        return ""
+
     def arrays(self) -> Mapping[str, Any]:
         """Return what a model file keeps, which is what the constructor takes."""
         return vars(self)

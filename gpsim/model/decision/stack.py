@@ -1,8 +1,8 @@
 """The default decision: kernel scores and the formulas' votes, weighted and put through a softmax."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -66,6 +66,11 @@ class Stack(DecisionRule):
         """Return the kernels' mean by weight, from 0 to 1."""
         total = sum(self.weights[i] * kernel for i, kernel in self._kernels(near.scaled))
         return total / self.weights[: len(self.mixes)].sum()
+
+    @classmethod
+    def remark_on_votes(cls, explanation: Mapping[str, Any]) -> str:
+        counted = any(explanation["terms"][name] for name in VOTES)
+        return "" if counted else " Their votes added nothing to that lead."
 
     def _kernels(self, scaled: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Yield each kernel that has weight: its number, and its values (query, reference)."""

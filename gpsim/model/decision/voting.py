@@ -1,7 +1,11 @@
 """The paper's decision: each class's formula drives a kNN, and the majority of those votes wins."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
+from gpsim.core.text import shown
 from gpsim.model.decision.rule import DecisionRule, Neighbourhood
 
 VOTES = "own formula's vote", "all formulas' votes"  # The layers of `support`.
@@ -18,6 +22,18 @@ class Vote(DecisionRule):
 
     def scores(self, standing: np.ndarray) -> np.ndarray:
         return np.floor(standing) / standing.shape[1]  # Each class has one formula, and so one vote.
+
+    @classmethod
+    def describe_score(cls, score: float) -> str:
+        return f"{score:.0%} of the votes"
+
+    @classmethod
+    def remark_on_votes(cls, explanation: Mapping[str, Any]) -> str:
+        winner, second, votes = explanation["predicted"], explanation["runner_up"], explanation["votes"]
+        if votes.get(second) != votes[winner]:
+            return ""
+        reason = "more neighbours over all formulas" if explanation["lead"] else "the earlier first reference"
+        return f" {shown(winner)} ties with {shown(second)}, and has {reason}."
 
 
 def ballots(neighbours: np.ndarray, n_classes: int) -> np.ndarray:
