@@ -228,7 +228,7 @@ def _check_no_labels(matrix: Matrix, values: np.ndarray, items: Items) -> None:
     suspects = [i for i, _ in outcome_columns(values, names, [outcome])]
     leaks = [i for i in suspects if names and is_named_as_outcome(names[i], outcome.name)]
     if suspects and not leaks:
-        table = values[np.ix_(rows, suspects)]
+        table = values[:, suspects][rows]
         by_class = np.array([np.median(table[classes == code], axis=0) for code in range(class_count)])
         leaks = [suspects[i] for i in _naming_every_class(by_class)]
     if leaks:
