@@ -98,7 +98,10 @@ class ColumnRoles:
         usual = {i for i, name in self._headings.items() if header_key(name) in USUAL["split"]}
         marks = {i for i in self._headings if split_mark(self.typical[i])}
         sides = self.named("split") | (splits & self.annotations) | usual | marks | self.flags
-        return sorted(self.patients | self.identifiers | sides | self.outcomes)
+        # The items' own ids say nothing new, and to look at them would take another pass over the file.
+        ids = {i for i in self.identifiers if self.typical[i] in self.expected.ids}
+        other_ids = {i for i in self.identifiers if i not in ids or is_number(self.typical[i])}
+        return sorted(self.patients | other_ids | sides | self.outcomes)
 
     def doubtful(self) -> list[int]:
         """Return the columns that may hold ids or text, so that only their cells can tell."""

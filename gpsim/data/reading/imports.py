@@ -96,7 +96,7 @@ class Import:
             return None
         matrix, table = notes
         rows = self.rows_of(matrix, items.ids, items.origin).tolist()
-        is_by_position = (locate(items.ids, matrix.rows or ()) < 0).any()
+        is_by_position = not matrix.rows or (locate(items.ids, matrix.rows) < 0).any()
         columns = []
         for header, cells in table.others:
             in_order = [cells[row] for row in rows]
@@ -197,7 +197,9 @@ def _check_no_counter(matrix: Matrix) -> None:
 def _check_same_order(place: str, header: str, cells: list[str], items: Items) -> None:
     """Refuse rows that go by position if their column of classes is the labels in another order."""
     labelled = np.array(items.labels) != ""
-    labels, classes = (np.array(list(map(label_key, column))) for column in (items.labels, cells))
+    keys = {cell: label_key(cell) for cell in {*items.labels, *cells}}
+    labels = np.array([keys[label] for label in items.labels])
+    classes = np.array([keys[cell] for cell in cells])
     trains = (items.training_labels() != "") & (classes != "")
     pairs = set(zip(labels[trains], classes[trains], strict=True))
     label_sizes, class_sizes = Counter(labels[labelled]), Counter(classes[labelled])
