@@ -32,7 +32,7 @@ from gpsim.model.decision.rule import HeldOut
 from gpsim.model.decision.stack import Stack
 from gpsim.model.metrics import calibration_error
 from gpsim.model.settings import Settings, read_settings
-from gpsim.report.printing import table
+from gpsim.report.terminal import table
 from gpsim.training.learning import train
 from gpsim.training.sets import stored_training_set
 

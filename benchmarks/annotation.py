@@ -37,7 +37,7 @@ from gpsim.cluster.starting import start_workers
 from gpsim.data.reading.cases import BOX
 from gpsim.data.reading.sources import read_source
 from gpsim.data.reading.tables import write_csv
-from gpsim.report.printing import table
+from gpsim.report.terminal import table
 
 PAPER = "svm-linear", "svm-rbf", "retrieval", "retrieval-select"
 FOREST, COMMONEST, TREES = "random forest", "commonest answer", 200

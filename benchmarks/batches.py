@@ -23,7 +23,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_limits
 
 import gpsim
-from gpsim.report.printing import table
+from gpsim.report.terminal import table
 
 REPEATS = 7
 FEW = 1, 2, 4, 8  # Queries whose distances are timed apart.

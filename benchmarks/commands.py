@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 import psutil
 
 from gpsim.data.reading.sources import from_table
-from gpsim.report.printing import table
+from gpsim.report.terminal import table
 
 GRID = Path(__file__).parents[1] / "experiments/grid.yaml"
 COMMANDS = [

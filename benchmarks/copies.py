@@ -21,7 +21,7 @@ import gpsim
 from descriptors.image import sketch
 from descriptors.loading import load_image
 from gpsim.data.indexing.copies import find_copies
-from gpsim.report.printing import table
+from gpsim.report.terminal import table
 
 # For each kind of copy: its size, and its JPEG quality.
 COPIES = {"90%": (0.9, 75), "50%": (0.5, 75), "25%": (0.25, 75), "quality 30": (1, 30), "quality 10": (1, 10)}

@@ -26,7 +26,7 @@ from gpsim.data.reading.sources import from_table
 from gpsim.data.reading.tables import write_csv
 from gpsim.model.settings import make_settings
 from gpsim.report.inspection import inspect
-from gpsim.report.printing import table
+from gpsim.report.terminal import table
 from gpsim.training.learning import train
 from gpsim.training.sets import stored_training_set
 
@@ -66,7 +66,7 @@ def scale(options):
                 ],
             }.items():
                 rows.append([count, name, *measure(words, folder)])
-            metrics = inspect(folder / f"run{count}")["metrics"]
+            metrics = inspect(folder / f"run{count}").metrics
             others = (
                 f"{b['method']} {b['accuracy']:.1%}"
                 for b in metrics["baselines"]

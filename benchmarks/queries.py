@@ -15,7 +15,7 @@ import gpsim
 from descriptors.extraction import describe
 from descriptors.loading import load_image
 from gpsim.data.indexing.recipes import descriptor_of
-from gpsim.report.printing import table
+from gpsim.report.terminal import table
 
 
 def timed(function, *arguments, **options):

@@ -25,7 +25,7 @@ from gpsim.model.decision.ridge import Kernels, cross_entropy, fit_kernels, keep
 from gpsim.model.decision.rule import HeldOut
 from gpsim.model.decision.stack import Stack, evidence
 from gpsim.model.settings import Settings
-from gpsim.report.printing import table
+from gpsim.report.terminal import table
 
 OVERHEAD, STEPS = 0.5, 12
 

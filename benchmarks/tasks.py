@@ -21,17 +21,17 @@ from gpsim.cluster.work import Work
 from gpsim.cluster.workers import HERE, Shared
 from gpsim.core.progress import Progress
 from gpsim.data.store import Store
-from gpsim.report.printing import table
-from gpsim.sweeps import trials
+from gpsim.report.terminal import table
+from gpsim.sweeps.classification import trials
+from gpsim.sweeps.classification.plan import ClassificationPlan
 from gpsim.sweeps.experiment import Experiment
-from gpsim.sweeps.plan import Plan
 from gpsim.sweeps.results import Results
 
 EFFICIENCY = 0.8
 
 
 @dataclass(frozen=True)
-class Replay(trials.Trial):
+class Replay(trials.EvolutionTrial):
     """Travels as a real trial does, and returns a real trial's output at once."""
 
     output: Shared
@@ -75,7 +75,7 @@ def main():
     options = parser.parse_args()
     count = options.tasks
     with Store(options.store) as store, start_workers(Cluster(workers=2), 0) as pool:
-        plan = Plan(
+        plan = ClassificationPlan(
             Experiment(store=options.store, preset="paper", grid={"k": [1, 3, 5]}, seeds=range(count)), store
         )
         seconds, output = real_trial(plan)

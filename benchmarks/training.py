@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import plain_gp
 from gpsim import GPSimClassifier, Store
 from gpsim.model.settings import Settings
-from gpsim.report.printing import table
+from gpsim.report.terminal import table
 
 POPULATION, GENERATIONS, K = 200, 20, 3
 

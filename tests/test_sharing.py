@@ -93,7 +93,7 @@ def test_a_sweep_saves_nothing_from_a_store_that_changes_under_it(gpsim, other, 
         return stored_training_set(plan.store, plan.settings(0), fold.number)
 
     with monkeypatch.context() as patch:
-        patch.setattr("gpsim.sweeps.plan.Plan.data", overwriting)
+        patch.setattr("gpsim.sweeps.classification.plan.ClassificationPlan.data", overwriting)
         gpsim("sweep e.yaml -o sweep --workers 1", fails="store.h5 was changed while")
     assert json.loads(Path("sweep/status.json").read_text())["done"] == 2
     shutil.copyfile("backup.h5", "store.h5")

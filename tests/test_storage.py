@@ -183,7 +183,7 @@ def test_a_run_of_another_kind_leaves_nothing_of_the_old_one(old_run):
     [
         ("index items.csv --distances a.npy -o", "gpsim.data.indexing.build._write"),
         ("train store.h5 -o", "gpsim.training.running.stored_training_set"),
-        ("sweep e.yaml -o", "gpsim.sweeps.runner.Sweep"),
+        ("sweep e.yaml -o", "gpsim.sweeps.runner.SweepRunner"),
         ("demo -o", "gpsim.cli.demo._write_tiles"),
         ("classify run store.h5 -o", "gpsim.model.classification.classify"),
         ("search run store.h5 -o", "gpsim.model.retrieval.search"),

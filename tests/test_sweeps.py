@@ -4,6 +4,7 @@ from collections import Counter
 from operator import itemgetter
 from pathlib import Path
 from statistics import fmean, stdev
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from gpsim import Store, load_model
 from gpsim.model.predictions import Predictions
 from gpsim.model.settings import Settings
-from gpsim.sweeps import protocol
+from gpsim.sweeps.classification import protocol
 from gpsim.sweeps.experiment import Experiment
 from gpsim.training import evolution
 from gpsim.training.sets import stored_training_set
@@ -131,9 +132,7 @@ def test_the_stack_of_a_subset_is_the_same_on_workers_and_as_its_own_store(sweep
 
 def test_no_generation_is_run_twice(sweep, generations, monkeypatch):
     monkeypatch.setattr("gpsim.sweeps.finals.finish", lambda *_: {})
-    monkeypatch.setattr(
-        "gpsim.report.inspection.inspect", lambda _: {"kind": "sweep", "state": "", "done": 0, "runs": 0}
-    )
+    monkeypatch.setattr("gpsim.report.inspection.inspect", lambda _: SimpleNamespace(text=str))
     sweep(grid=GRID)
     assert generations == {10: 3 * 4, 20: 3 * 4}
     generations.clear()

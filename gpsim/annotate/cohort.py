@@ -36,6 +36,8 @@ FEWEST_FOLDS = 3
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
+    """A cohort is a store's cases with their answers, divided into training and test rows."""
+
     store: Store
     questions: list[Question]
     answers: np.ndarray  # (case, question), with a row for each item of the store.
@@ -46,14 +48,14 @@ class Cohort:
 
     @cached_property
     def twins(self) -> np.ndarray:
-        """Codes for the cases that are identical, or lie in one scan."""
+        """Return codes for the cases that are identical, or lie in one scan."""
         # A store of format 1 knows its scans only by their paths.
         scans = codes(case.image.resolve() for case in self.store.items.cases)
         return unit_codes(self.store.twins, scans) if len(scans) else self.store.twins
 
     @cached_property
     def units(self) -> np.ndarray:
-        """Codes for the cases that are held out together: groups, joined by twins that both train."""
+        """Return codes for the cases that are held out together: groups, joined by twins that both train."""
         groups = group_codes(self.groups)
         units = groups + len(groups)
         units[self.train] = unit_codes(groups[self.train], self.twins[self.train])
@@ -61,14 +63,14 @@ class Cohort:
 
     @cached_property
     def commonest(self) -> np.ndarray:
-        """The baseline. A fold's own commonest answer would be the one that its held-out cases lack."""
+        """Return the baseline. A fold's own commonest answer would be what its held-out cases lack."""
         return commonest(self.questions, self.answers[self.train])
 
     def cautions(self) -> list[str]:
-        """What flatters the scores."""
-        ids, train = np.array(self.store.items.ids, object), self.train
+        """Return a warning about anything that flatters the scores."""
+        ids = np.array(self.store.items.ids, object)
         scored = self.test[(self.answers[self.test] != "").any(axis=1)]
-        if len(twins := ids[scored[np.isin(self.twins[scored], self.twins[train])]]):
+        if len(twins := ids[scored[np.isin(self.twins[scored], self.twins[self.train])]]):
             return [
                 "These test cases are identical to training cases or share their scans, "
                 f"which flatters the score: {some(twins)}."
@@ -77,10 +79,11 @@ class Cohort:
 
     @property
     def has_test(self) -> bool:
+        """Tell whether any test row has an answer."""
         return bool((self.answers[self.test] != "").any())
 
     def fold(self, number: int, split_seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Training and held-out rows, none of them test rows. Each ten numbers are one round."""
+        """Return a fold's training and held-out rows, which are never test rows. Ten folds are one round."""
         strata = np.where([question.kind != "number" for question in self.questions], self.answers, "")
         marks = np.full(len(self.answers), "test")
         marks[self.train] = ""
@@ -91,6 +94,7 @@ class Cohort:
 
     @cached_property
     def n_folds(self) -> int:
+        """Return the number of folds in one round."""
         if (count := len(np.unique(self.units[self.train]))) < FEWEST_FOLDS:
             raise InputError(
                 f"The answered cases of {self.store.path} form only {count} groups, too few to "
@@ -100,7 +104,7 @@ class Cohort:
         return min(FOLDS, count)
 
     def views(self, settings: AnnotationSettings) -> list[View]:
-        """Set 1 is the store's tables of values, and set 2 has its visual words too."""
+        """Return the descriptors to use. Set 1 is the tables of values, and set 2 has visual words too."""
         named = self.store.select(settings.descriptors)
         usable = [view for view in named if view.metric and view.source != "text"]
         if settings.descriptors and len(usable) < len(named):
@@ -111,7 +115,8 @@ class Cohort:
         if settings.feature_set == 2 and all(view.fitted != WORDS for view in usable):
             raise Conflict(
                 f"Feature set 2 needs visual words, and the descriptors used from {self.store.path} have "
-                "none. Index it with slice_words, or use feature_set=1."
+                "none. Index it with slice_words, or use feature_set=1.",
+                setting="feature_set",
             )
         if not (views := [view for view in usable if view.fitted != WORDS or settings.feature_set != 1]):
             raise InputError(f"{self.store.path} has no features to use. Index CT cases, or pass --features.")
@@ -129,13 +134,14 @@ class Cohort:
         return self._latest[key]
 
     def families(self, views: Sequence[View], train: np.ndarray) -> dict[str, np.ndarray]:
-        """Every case's values, not yet cleaned or scaled."""
+        """Return every case's values by family, not yet cleaned or scaled."""
         fitted = self.fitted(views, train)
         sources = {view.name: fitted if view.fitted == WORDS else self.store for view in views}
         with one_blas_thread():  # The workers have the other cores, and BLAS would spin waiting for them.
             return {name: dense(source.vectors(name)) for name, source in sources.items()}
 
     def digest(self) -> str:
+        """Return a fingerprint of the questions, answers and groups, on which saved work depends."""
         content: tuple = list(map(asdict, self.questions)), self.answers.tolist()
         # The store's own groups are in its digest. Others change the folds, and so what was saved for them.
         if (groups := group_codes(self.groups).tolist()) != group_codes(self.store.items.groups).tolist():
@@ -143,17 +149,22 @@ class Cohort:
         return hashlib.sha256(repr(content).encode()).hexdigest()[:12]
 
     def unseen(self) -> dict[str, list[str]]:
-        """By question, the allowed labels that no training case has."""
-        labels = (q.unseen(own) for q, own in zip(self.questions, self.answers[self.train].T, strict=True))
-        return {question.name: own for question, own in zip(self.questions, labels, strict=True) if own}
+        """Return by question the allowed labels that no training case has."""
+        columns = zip(self.questions, self.answers[self.train].T, strict=True)
+        return {
+            question.name: labels for question, answers in columns if (labels := question.unseen(answers))
+        }
 
 
 def dense(vectors: Any) -> np.ndarray:
+    """Return an array or a sparse matrix as an array."""
     return vectors if isinstance(vectors, np.ndarray) else vectors.toarray()
 
 
 def read_cohort(store: Store, answers: Path, questions: Path | None, split: str = "split") -> Cohort:
-    sheet, items = read_sheet(answers), store.items
+    """Match a table of answers with a store's cases, and refuse features that give an answer away."""
+    sheet = read_sheet(answers)
+    items = store.items
     places = locate(sheet.ids, items.ids)
     filled = np.array([any(cells[row] for cells in sheet.columns.values()) for row in range(len(places))])
     if lost := [sheet.ids[row] for row in np.flatnonzero(filled & (places < 0))]:
@@ -197,7 +208,8 @@ def _with_patients(
 
 
 def _check_features(cohort: Cohort) -> None:
-    store, train = cohort.store, cohort.train
+    store = cohort.store
+    train = cohort.train
     columns = zip(cohort.questions, cohort.answers[train].T, strict=True)
     targets = [Target.of(question, answers, cohort.units[train]) for question, answers in columns]
     for view in store.views.values():
@@ -205,11 +217,11 @@ def _check_features(cohort: Cohort) -> None:
             continue
         table = dense(store.vectors(view.name))[train]
         names = view.features or [f"column {i + 1}" for i in range(table.shape[1])]
-        if found := list(leaking(table, names, targets)):
+        if leaks := list(leaking(table, names, targets)):
             raise InputError(
-                f"The answer to {some(dict.fromkeys(question for _, question in found))} is among the "
+                f"The answer to {some(dict.fromkeys(question for _, question in leaks))} is among the "
                 f"features of {view.name!r} in {store.path}, as "
-                f"{some(dict.fromkeys(names[i] for i, _ in found), 20)}, which would leak. "
+                f"{some(dict.fromkeys(names[i] for i, _ in leaks), 20)}, which would leak. "
                 "Remove those columns and index again with --force, or leave the question out."
             )
 

@@ -1,13 +1,15 @@
 """A toy cohort: synthetic livers with one lesion each, whose answers are the numbers that made them."""
 
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from gpsim.annotate import runs
 from gpsim.annotate.cohort import read_cohort
+from gpsim.annotate.run import AnnotationRun
+from gpsim.annotate.running import train_cohort
 from gpsim.annotate.settings import AnnotationSettings
 from gpsim.cluster.settings import Cluster
 from gpsim.core.files import check_target
@@ -16,10 +18,13 @@ from gpsim.data.indexing import build
 from gpsim.data.reading.sources import read_source
 from gpsim.data.reading.tables import write_csv
 from gpsim.data.store import Store
+from gpsim.training.folders import Pages
 
 STORE_FILE = "demo.h5"
-CASES, TEST_CASES = 60, 10  # As in the task.
-SHAPE, SPACING = (24, 48, 56), (2.5, 1.5, 1.5)  # z, y, x.
+CASES = 60  # As in the task,
+TEST_CASES = 10  # as is this.
+SHAPE = 24, 48, 56  # z, y, x.
+SPACING = 2.5, 1.5, 1.5
 DENSITIES = {"hypodense": -60, "isodense": -10, "hyperdense": 50}  # Hounsfield units above the liver's.
 MARGINS = {"sharp": 0.2, "blurred": 1.5, "ill-defined": 3.5}  # Millimetres of blur.
 CONTENTS = {"calcification": 500, "gas": -600}
@@ -42,7 +47,9 @@ The scores say nothing about real scans. For your own, with a table of cases and
     gpsim annotate predict run new-cases.csv -o reports.csv --reports reports"""
 
 
-def run(folder: Path | None, cluster: Cluster, force: bool) -> dict[str, Any]:
+def run(
+    folder: Path | None, cluster: Cluster, force: bool, render: Callable[[AnnotationRun], Pages]
+) -> AnnotationRun:
     """Index and train, in a folder that is kept only if it is named."""
     with TemporaryDirectory() as scratch:
         folder = folder or Path(scratch)
@@ -55,30 +62,35 @@ def run(folder: Path | None, cluster: Cluster, force: bool) -> dict[str, Any]:
         with Store(folder / STORE_FILE) as store:
             cohort = read_cohort(store, folder / "answers.csv", folder / "questions.csv")
             note = "The model was trained on synthetic volumes, and says nothing about real scans."
-            return runs.run(cohort, folder / "run", AnnotationSettings(), cluster, force, note=note)
+            return train_cohort(
+                cohort, AnnotationSettings(), cluster, folder / "run", force, render, note=note
+            )
 
 
 def write_cohort(folder: Path, count: int, n_test: int) -> None:
-    """The volumes, cases.csv, answers.csv and questions.csv."""
+    """Write the volumes, cases.csv, answers.csv and questions.csv."""
     import SimpleITK as sitk
 
     (folder / "volumes").mkdir(parents=True, exist_ok=True)
-    cases, answers = [], []
+    cases = []
+    answers = []
     for number in range(count):
-        name, (volumes, own) = f"synthetic{number + 1:02}", _draw(np.random.default_rng(number))
+        name = f"synthetic{number + 1:02}"
+        volumes, case_answers = _draw(np.random.default_rng(number))
         files = [f"volumes/{name}-{role}.nii.gz" for role in volumes]
         for file, voxels in zip(files, volumes.values(), strict=True):
             image = sitk.GetImageFromArray(voxels.astype(np.int16))
             image.SetSpacing(SPACING[::-1])
             sitk.WriteImage(image, str(folder / file))
         cases.append((name, *files, "test" if number >= count - n_test else "train"))
-        answers.append((name, *own.values()))
+        answers.append((name, *case_answers.values()))
     write_csv(folder / "cases.csv", ("id", *volumes, "split"), cases)
-    write_csv(folder / "answers.csv", ("id", *own), answers)
+    write_csv(folder / "answers.csv", ("id", *case_answers), answers)
     write_csv(folder / "questions.csv", ("question", "kind", "rating", "answer"), QUESTIONS)
 
 
 def _draw(random: np.random.Generator) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Return one case's volumes by role, and its answers by question."""
     from scipy.ndimage import gaussian_filter
 
     places = (np.moveaxis(np.indices(SHAPE), 0, -1) - np.divide(SHAPE, 2)) * SPACING
@@ -86,8 +98,10 @@ def _draw(random: np.random.Generator) -> tuple[dict[str, np.ndarray], dict[str,
     def ellipsoid(centre: Any, radii: Any) -> np.ndarray:
         return np.square((places - centre) / radii).sum(axis=-1) <= 1
 
-    density, margin = random.choice(list(DENSITIES)), random.choice(list(MARGINS))
-    shape, lobe = random.choice(["round", "ovoid"]), random.choice(["right", "left"], p=[0.65, 0.35])
+    density = random.choice(list(DENSITIES))
+    margin = random.choice(list(MARGINS))
+    shape = random.choice(["round", "ovoid"])
+    lobe = random.choice(["right", "left"], p=[0.65, 0.35])
     contents = [label for label in CONTENTS if random.random() < 0.3]
     radius = random.uniform(8, 14)
     centre = random.uniform(-4, 4, 3) + np.array([0, 0, 15 if lobe == "left" else -15])

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from descriptors import InputError
 from gpsim.annotate.answers import CAUTION, TRAINED, AnswerTable, read_sheet
+from gpsim.annotate.metrics import AnswerMetrics
+from gpsim.annotate.notices import RELATED
 from gpsim.annotate.questions import Question, read_questions
 from gpsim.annotate.scores import commonest, measure
 from gpsim.core.errors import some
@@ -17,14 +18,13 @@ from gpsim.core.names import name_key
 from gpsim.core.progress import log
 from gpsim.data.reading.items import locate
 from gpsim.data.reading.sources import MARKS
-from gpsim.report.annotation_text import RELATED
 
 CLASSES = {"predicted", "label", "class"}  # A table with such a column, and no other in common, classifies.
 USUAL = {"path", "group", "split", "text", "score", "decision", *CLASSES}
 
 
 def holds_answers(path: Path, truth: Path) -> bool:
-    """Whether the two are tables with a question in common, as predictions of classes never are."""
+    """Tell whether the two are tables with a question in common, as predictions of classes never are."""
     try:
         if "predicted" in (given := read_sheet(_file(path)).columns.keys()) or is_hdf5(truth):
             return False
@@ -34,18 +34,27 @@ def holds_answers(path: Path, truth: Path) -> bool:
     return not (true & CLASSES and not (given & true) - USUAL)
 
 
-def evaluate(path: Path, truth: Path, questions: Path | None, split: str = "split") -> dict[str, Any]:
+def evaluate(path: Path, truth: Path, questions: Path | None, split: str = "split") -> AnswerMetrics:
     """Score a file of answers, or a run's. A missing answer lowers the completeness."""
     path = _file(path)
-    given, true = read_sheet(path), read_sheet(truth)
+    given = read_sheet(path)
+    true = read_sheet(truth)
     run = path.parent
     is_run = path.name == PREDICTIONS_FILE and (run / MODEL_FILE).is_file() and (run / SPLIT_FILE).is_file()
-    stated = read_questions(questions) if questions else _kinds(run) if is_run else []
+    stated = []
+    if questions:
+        stated = read_questions(questions)
+    elif is_run:
+        stated = _kinds(run)
     listed = true.questions(stated, range(len(true.ids)))
-    actual, places = true.spelled(listed), locate(true.ids, given.ids)
+    actual = true.spelled(listed)
+    places = locate(true.ids, given.ids)
     answered = (actual != "").any(axis=1)
-    marks, column = (read_sheet(run / SPLIT_FILE), "split") if is_run else (true, split)
-    test = np.array([MARKS.get(cell.lower()) == "test" for cell in _cells(marks, name_key(column), true.ids)])
+    if is_run:
+        marks = _cells(read_sheet(run / SPLIT_FILE), "split", true.ids)
+    else:
+        marks = _cells(true, name_key(split), true.ids)
+    test = np.array([MARKS.get(cell.lower()) == "test" for cell in marks])
     scored = answered & test if (answered & test).any() else answered
     trained = np.array([cell.startswith((TRAINED, RELATED)) for cell in _cells(given, CAUTION, true.ids)])
     cautions = []
@@ -65,18 +74,18 @@ def evaluate(path: Path, truth: Path, questions: Path | None, split: str = "spli
         )
     if unanswered := [question.name for question in listed if name_key(question.name) not in given.columns]:
         log.warning(f"{path} has no column for {some(unanswered)}, which lowers its completeness.")
-    listed = [question.labelled(own) for question, own in zip(listed, actual.T, strict=True)]
+    listed = [question.labelled(column) for question, column in zip(listed, actual.T, strict=True)]
     answers = np.where(places[:, None] >= 0, given.spelled(listed, strict=False)[places], "")[scored]
     _warn(path, listed, answers, np.array(true.ids)[scored & (places < 0)])
     known = actual[~scored] if (actual[~scored] != "").any() else actual
-    return {
-        "kind": "answers",
-        "file": str(path),
-        "cases": int(scored.sum()),
-        "cautions": cautions,
-        "commonest_of": "the scored cases" if known is actual else "the other cases",
+    return AnswerMetrics(
+        kind="answers",
+        file=str(path),
+        cases=int(scored.sum()),
+        cautions=cautions,
+        commonest_of="the scored cases" if known is actual else "the other cases",
         **measure(listed, actual[scored], answers, commonest(listed, known)),
-    }
+    )
 
 
 def _file(path: Path) -> Path:
@@ -84,13 +93,15 @@ def _file(path: Path) -> Path:
 
 
 def _kinds(run: Path) -> list[Question]:
-    from gpsim.annotate.model import load_model
+    from gpsim.annotate.model import AnnotationModel
 
-    return [Question(question.name, question.kind) for question in load_model(run).learned.questions]
+    return [
+        Question(question.name, question.kind) for question in AnnotationModel.load(run).learned.questions
+    ]
 
 
 def _cells(sheet: AnswerTable, column: str, ids: Sequence[str]) -> list[str]:
-    """A column's cell for each id, empty where the sheet lacks that id or the column."""
+    """Return a column's cell for each id, which is empty where the sheet lacks that id or the column."""
     cells = sheet.columns.get(column)
     return [cells[row] if cells and row >= 0 else "" for row in locate(ids, sheet.ids)]
 
@@ -100,7 +111,7 @@ def _warn(path: Path, questions: Sequence[Question], answers: np.ndarray, missin
         log.warning(
             f"{path} has no row for {len(missing)} cases, which lowers its completeness: {some(missing, 3)}."
         )
-    for question, own in zip(questions, answers.T, strict=True):
-        labels = {label for answer in own for label in question.parts(answer)}
+    for question, column in zip(questions, answers.T, strict=True):
+        labels = {label for answer in column for label in question.parts(answer)}
         if question.labels and (strange := sorted(labels.difference(question.labels))):
             log.warning(f"{path} answers {question.name!r} with {some(strange)}, which no true answer has.")

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ UNKNOWN_WIDTH = 1000  # For the estimate of time, the values of a descriptor tha
 
 @dataclass(frozen=True)
 class Training:
-    """Gives what was learned."""
+    """This job learns every question, and returns what it learned."""
 
     families: Families
     questions: list[Question]
@@ -42,7 +42,7 @@ class Training:
 
 @dataclass(frozen=True)
 class Holdout:
-    """Gives the answers for rows that training left out, and saves them so that no rerun repeats it."""
+    """This job answers for rows that its training leaves out, and saves that so that no rerun repeats it."""
 
     name: str
     settings: AnnotationSettings
@@ -74,15 +74,22 @@ class Holdout:
 
 
 def seconds(cohort: Cohort, settings: AnnotationSettings) -> float:
-    """Of one training, roughly, on one core."""
+    """Return roughly how long one core takes for one training."""
     n_values = sum(len(view.features) if view.features else UNKNOWN_WIDTH for view in cohort.views(settings))
-    n_questions = sum(len(set(own) - {""}) > 1 for own in cohort.answers[cohort.train].T)
+    n_questions = sum(len(set(answers) - {""}) > 1 for answers in cohort.answers[cohort.train].T)
     return 0.02 + n_questions * method_of(settings).seconds(settings, len(cohort.train), n_values)
 
 
 def training(cohort: Cohort, settings: AnnotationSettings, families: Families, rows: np.ndarray) -> Training:
-    own = rows_of(families, rows), cohort.questions, cohort.answers[rows], cohort.units[rows]
-    return Training(*own, settings, seconds(cohort, settings))
+    """Return the job that learns from these rows."""
+    return Training(
+        families=rows_of(families, rows),
+        questions=cohort.questions,
+        answers=cohort.answers[rows],
+        groups=cohort.units[rows],
+        settings=settings,
+        seconds=seconds(cohort, settings),
+    )
 
 
 def holdout(
@@ -92,20 +99,23 @@ def holdout(
     held: np.ndarray,
     saved: Checkpoints | None,
 ) -> Holdout:
-    facts = settings.model_dump(), cohort.digest(), train.tolist(), held.tolist()
-    name = hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
-    known = name, settings, train, held, seconds(cohort, settings)
+    """Return the job that learns from the rows `train` and answers for `held`, unless that is saved."""
+    identity = settings.model_dump(), cohort.digest(), train.tolist(), held.tolist()
+    name = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+    job = Holdout(name, settings, train, held, seconds(cohort, settings), training=None, queries={})
     if saved and saved.load(name):
-        return Holdout(*known, None, {})
+        return job
     families = cohort.families(cohort.views(settings), train)
-    return Holdout(*known, training(cohort, settings, families, train), rows_of(families, held))
+    return replace(job, training=training(cohort, settings, families, train), queries=rows_of(families, held))
 
 
 def rows_of(families: Families, rows: np.ndarray) -> Families:
+    """Return some rows of every family."""
     return {name: values[rows] for name, values in families.items()}
 
 
 def results(jobs: Iterable[Any], work: Work) -> Iterable[tuple[Any, Any]]:
+    """Yield each job with its result as it finishes, and raise the first failure."""
     for job, result in run_jobs(jobs, work):
         if isinstance(result, Exception):
             raise result

@@ -28,7 +28,9 @@ KIND = "annotator"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class AnnotationModel:
+    """A trained annotator, with the descriptors that turn new cases into its features."""
+
     learned: Learned
     views: list[View]  # Those with a value that cleaning kept.
     widths: list[int]  # Of each, before cleaning.
@@ -45,31 +47,32 @@ class Model:
     signature: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def families(self, values: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        """From what `read_inputs` gives."""
+        """Return new cases' raw values by family, from what `read_inputs` gives."""
         families = {}
         for view, width in zip(self.views, self.widths, strict=True):
-            own = values[view.name]
-            with one_blas_thread():  # The products are too small for its threads.
-                own = view.method.transform(self.codebooks[view.name], own) if view.fitted == WORDS else own
-            own = dense(own)
-            if own.shape[1] != width:
+            vectors = values[view.name]
+            if view.fitted == WORDS:
+                with one_blas_thread():  # The products are too small for its threads.
+                    vectors = view.method.transform(self.codebooks[view.name], vectors)
+            vectors = dense(vectors)
+            if vectors.shape[1] != width:
                 raise InputError(
-                    f"The new cases have {own.shape[1]} values in {view.name!r}, and the model was "
+                    f"The new cases have {vectors.shape[1]} values in {view.name!r}, and the model was "
                     f"trained on {width}. Give the same columns."
                 )
-            families[view.name] = own
+            families[view.name] = vectors
         return families
 
     def describe(self) -> dict[str, Any]:
-        """What `gpsim inspect` shows."""
+        """Return what `gpsim inspect` shows, as plain data."""
         learned = self.learned
         return {
             "kind": KIND,
             "note": self.note,
             "settings": learned.settings.model_dump(),
             "questions": [
-                {**asdict(question), "unseen": question.unseen(own)}
-                for question, own in zip(learned.questions, learned.answers.T, strict=True)
+                {**asdict(question), "unseen": question.unseen(answers)}
+                for question, answers in zip(learned.questions, learned.answers.T, strict=True)
             ],
             "families": {name: values.shape[1] for name, values in learned.references.items()},
             "formulas": {name: str(formula) for name, formula in learned.formulas().items()},
@@ -120,39 +123,44 @@ class Model:
             numbered = {str(i): state for i, state in enumerate(learned.states)}
             hdf5.write_states(file.create_group("questions"), numbered)
 
+    @classmethod
+    def load(cls, path: Path) -> "AnnotationModel":
+        """Read a model file, a run folder or a sweep's folder."""
+        path = model_file(path)
+        with hdf5.open_own(path, KIND) as file, hdf5.reading(path):
+            header = json.loads(hdf5.read_value(file["header"]))
+            views = [View(**view) for view in header["views"]]
+            questions = [Question(**question) for question in header["questions"]]
+            references = file["references"]
+            ids = hdf5.read_texts(references["ids"])
+            answers = np.array(hdf5.read_texts(references["answers"]), object)
+            vectors = references["vectors"]
+            pictures = hdf5.read_texts(references.get("pictures", ()))
+            cleaning = hdf5.read_states(file["cleaning"])
+            states = hdf5.read_states(file["questions"])
+            learned = Learned(
+                settings=AnnotationSettings(**header["settings"]),
+                questions=questions,
+                cleaning={view.name: cleaning[view.name] for view in views},
+                references={view.name: vectors[view.name][()].reshape(len(ids), -1) for view in views},
+                answers=answers.reshape(len(ids), len(questions)),
+                states=[states[str(i)] for i in range(len(questions))],
+            )
+            model = cls(
+                learned=learned,
+                views=views,
+                widths=header["widths"],
+                codebooks=hdf5.read_states(file),
+                reference_ids=ids,
+                pictures=pictures or [""] * len(ids),
+                note=header["note"],
+                window=header.get("window", ""),
+                pictures_in_file=any(pictures),
+            )
+        return _with_private(model, path)
 
-def load_model(path: Path) -> Model:
-    """Read a model file, a run folder or a sweep's folder."""
-    path = model_file(path)
-    with hdf5.open_own(path, KIND) as file, hdf5.reading(path):
-        header, references = json.loads(hdf5.read_value(file["header"])), file["references"]
-        views, ids = [View(**view) for view in header["views"]], hdf5.read_texts(references["ids"])
-        questions = [Question(**question) for question in header["questions"]]
-        cleaning, states = hdf5.read_states(file["cleaning"]), hdf5.read_states(file["questions"])
-        learned = Learned(
-            AnnotationSettings(**header["settings"]),
-            questions,
-            {view.name: cleaning[view.name] for view in views},
-            {view.name: references["vectors"][view.name][()].reshape(len(ids), -1) for view in views},
-            np.array(hdf5.read_texts(references["answers"]), object).reshape(len(ids), len(questions)),
-            [states[str(i)] for i in range(len(questions))],
-        )
-        pictures = hdf5.read_texts(references.get("pictures", ()))
-        model = Model(
-            learned,
-            views,
-            header["widths"],
-            hdf5.read_states(file),
-            ids,
-            pictures or [""] * len(ids),
-            header["note"],
-            header.get("window", ""),
-            pictures_in_file=any(pictures),
-        )
-    return _with_private(model, path)
 
-
-def _with_private(model: Model, path: Path) -> Model:
+def _with_private(model: AnnotationModel, path: Path) -> AnnotationModel:
     """Add what lies beside the model file at `path`, unless that belongs to another model."""
     beside = path.with_name(COHORT_FILE)
     if not beside.is_file():
@@ -173,6 +181,6 @@ def _with_private(model: Model, path: Path) -> Model:
 def patient_keys(groups: Sequence[str], cases: Sequence[Case]) -> list[set[str]]:
     """Return for each item what it may share with others of its patient: its group and its scan."""
     keys = [{f"group {cell_key(group)}"} if group else set() for group in groups]
-    for own, case in zip(keys, cases, strict=False):
-        own.add(f"scan {case.image.resolve()}")
+    for item_keys, case in zip(keys, cases, strict=False):
+        item_keys.add(f"scan {case.image.resolve()}")
     return keys

@@ -7,15 +7,15 @@ from typing import NamedTuple
 from descriptors import InputError
 from descriptors.volume.case import Case
 from gpsim.core.errors import some
+from gpsim.core.pictures import picture
 from gpsim.core.progress import log
 from gpsim.core.threads import in_threads
-from gpsim.report.page import picture
 
 SIDE = 256  # Of a case's own slice. Supporting cases get thumbnails.
 
 
 class Pictures(NamedTuple):
-    """Data URLs for each case, which are empty where there is no slice."""
+    """Each case's slice is held as data URLs, which are empty where there is no slice."""
 
     large: list[str]
     small: list[str]
@@ -23,7 +23,7 @@ class Pictures(NamedTuple):
 
 
 class _Cut(NamedTuple):
-    suits: str
+    suits: str  # The window that shows this case best.
     pictures: dict[str, tuple[str, str]]  # Large and small, by window.
 
 

@@ -1,39 +1,64 @@
-"""Annotation's part of `gpsim sweep`: its plan, its trial, and the test of the chosen settings."""
+"""Annotation as the task of a sweep: its plan, its trial, and the test of the chosen settings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
-from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import BaseModel, Field
 
 from descriptors import InputError
 from descriptors.jit import clock
-from gpsim.annotate import jobs, runs, validation
+from gpsim.annotate import jobs, running, validation
+from gpsim.annotate.answers import format_answers
 from gpsim.annotate.cohort import Cohort, read_cohort
+from gpsim.annotate.metrics import FIGURES
+from gpsim.annotate.notices import NOTICE
+from gpsim.annotate.questions import Question
 from gpsim.annotate.scores import measure
 from gpsim.annotate.settings import FOLDS, AnnotationSettings, make_settings
 from gpsim.cluster.checkpoints import Checkpoints
 from gpsim.cluster.work import Work
 from gpsim.cluster.workers import Workers
-from gpsim.core.files import write_text
-from gpsim.core.layout import BEST_FOLDER, RUNS_FOLDER, TEST_FILE
 from gpsim.core.progress import Progress
 from gpsim.core.text import assignments
-from gpsim.data.reading.tables import write_csv
 from gpsim.data.store import Store
-from gpsim.report.annotation_text import FIGURES, NOTICE
-from gpsim.sweeps.experiment import Experiment
-from gpsim.sweeps.grid import Grid, Run, Wanted
-from gpsim.sweeps.results import Results
+from gpsim.sweeps.experiment import MOST_FOLDS, Experiment
+from gpsim.sweeps.plan import Plan, RunKey, Wanted
+from gpsim.sweeps.task import Final, Row, RunPages, SweepPage, Task
 
-PROBED = 2  # Questions that a dry run times.
+PROBED_QUESTIONS = 2  # How many a dry run times.
 
 
-class Plan(Grid[AnnotationSettings]):
+def annotation_task(run_pages: RunPages, sweep_page: SweepPage) -> Task:
+    """Return the task, with what renders its reports."""
+    return Task(
+        experiment=AnnotationExperiment,
+        plan=AnnotationPlan,
+        trials=_trials,
+        trial_seconds=_trial_seconds,
+        final=_final,
+        final_seconds=_final_seconds,
+        test_table=_test_table,
+        probe=_probe,
+        run_pages=run_pages,
+        sweep_page=sweep_page,
+    )
+
+
+class AnnotationExperiment(Experiment):
+    """An experiment with answers names an annotator's settings, and cross-validates them in full."""
+
+    settings_model: ClassVar[type[BaseModel]] = AnnotationSettings
+    folds: int = Field(FOLDS, ge=1, le=MOST_FOLDS)
+
+
+class AnnotationPlan(Plan[AnnotationSettings]):
+    """The plan of a sweep over annotators, with the cohort and the folds of each split."""
+
     figures = ("method", *(f"search_{name}" for name in FIGURES), "search_rows", "commonest", "tie_share")
     about: ClassVar = {"round": FOLDS, "notice": NOTICE}
 
@@ -56,11 +81,13 @@ class Plan(Grid[AnnotationSettings]):
         return jobs.seconds(self.cohort(split), self.settings(candidate))
 
     def _baseline(self, split: int) -> float:
-        questions, answers = self.cohort(split).questions, self.cohort(split).answers
+        """Return the commonest answer's mean accuracy over the folds."""
+        cohort = self.cohort(split)
         scores = []
-        for _, held in (self.fold(split, number) for number in range(self.experiment.folds)):
-            given = np.tile(self.cohort(split).commonest, (len(held), 1))
-            scores.append(measure(questions, answers[held], given, given)["accuracy"])
+        for number in range(self.experiment.folds):
+            _, held = self.fold(split, number)
+            given = np.tile(cohort.commonest, (len(held), 1))
+            scores.append(measure(cohort.questions, cohort.answers[held], given, given)["accuracy"])
         if None in scores:
             raise InputError(
                 f"A sweep ranks by accuracy, and a fold of {self.experiment.answers} has only numbers "
@@ -71,18 +98,19 @@ class Plan(Grid[AnnotationSettings]):
     def beside(self, candidate: int, split: int) -> dict[str, Any]:
         return {"method": self.settings(candidate).method, "commonest": self._baselines[split]}
 
-    def facts(self) -> dict[str, Any]:
-        return super().facts() | {"answers": self.cohort(0).digest()}
+    def conditions(self) -> dict[str, Any]:
+        return super().conditions() | {"answers": self.cohort(0).digest()}
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One setting on one fold."""
+class AnnotationTrial:
+    """This job scores one setting on one fold."""
 
-    runs: list[Run]
+    runs: list[RunKey]
     holdout: jobs.Holdout
-    method: str
-    scoring: tuple  # The questions, and the held-out rows' true and commonest answers.
+    questions: list[Question]
+    truth: np.ndarray  # The held-out cases' answers.
+    commonest: np.ndarray
     width = 1
 
     @property
@@ -94,14 +122,14 @@ class Trial:
         return self.holdout.reads
 
     def __call__(self, work: Work) -> list[dict[str, Any]]:
-        (questions, truth, baseline), start = self.scoring, clock()
+        start = clock()
         annotations = self.holdout(work)
-        figures = measure(questions, truth, annotations.answers, baseline, annotations.tied)
+        figures = measure(self.questions, self.truth, annotations.answers, self.commonest, annotations.tied)
         return [
             {
-                "method": self.method,
+                "method": self.holdout.settings.method,
                 **{f"search_{name}": figures[name] for name in FIGURES},
-                "search_rows": len(truth),
+                "search_rows": len(self.truth),
                 "commonest": figures["commonest"]["accuracy"],
                 "tie_share": figures["tie_share"],
                 "seconds": round(clock() - start, 6),
@@ -109,86 +137,113 @@ class Trial:
         ]
 
 
-def _runs(plan: Plan, wanted: Wanted) -> Iterator[Run]:
-    """Fold by fold, so that each codebook is fitted once."""
+def _runs(plan: AnnotationPlan, wanted: Wanted) -> Iterator[RunKey]:
+    """Yield the wanted runs fold by fold, so that each codebook is fitted once."""
     splits, candidates, seeds, folds = map(range, plan.shape)
-    return filter(wanted, (Run(s, c, seed, f) for s, f, c, seed in product(splits, folds, candidates, seeds)))
+    for split, fold, candidate, seed in product(splits, folds, candidates, seeds):
+        if wanted(run := RunKey(split, candidate, seed, fold)):
+            yield run
 
 
-def seconds(plan: Plan, wanted: Wanted) -> float:
+def _trial_seconds(plan: AnnotationPlan, wanted: Wanted) -> float:
     return sum(plan.seconds(run.split, run.candidate) for run in _runs(plan, wanted))
 
 
-def trials(plan: Plan, wanted: Wanted, workers: Workers) -> Iterator[Trial]:
+def _trials(plan: AnnotationPlan, wanted: Wanted, workers: Workers) -> Iterator[AnnotationTrial]:
     for run in _runs(plan, wanted):
-        cohort, settings = plan.cohort(run.split), plan.settings(run.candidate, run.split, run.seed)
+        cohort = plan.cohort(run.split)
+        settings = plan.settings(run.candidate, run.split, run.seed)
         train, held = plan.fold(run.split, run.fold)
-        scoring = cohort.questions, cohort.answers[held], cohort.commonest
-        yield Trial([run], jobs.holdout(cohort, settings, train, held, None), settings.method, scoring)
+        yield AnnotationTrial(
+            runs=[run],
+            holdout=jobs.holdout(cohort, settings, train, held, saved=None),
+            questions=cohort.questions,
+            truth=cohort.answers[held],
+            commonest=cohort.commonest,
+        )
 
 
-def final_seconds(plan: Plan) -> float:
+def _final_seconds(plan: AnnotationPlan) -> float:
     costs = [plan.seconds(0, candidate) for candidate in range(len(plan.candidates))]
-    return len(plan.splits) * (max(costs) + (sum(costs) if plan.experiment.protocol else 0))
+    seconds = max(costs)
+    if plan.experiment.protocol:
+        seconds += sum(costs)
+    return len(plan.splits) * seconds
 
 
-def finish(
-    plan: Plan, results: Results, folder: Path, workers: Workers, saved: Checkpoints
-) -> dict[str, Any]:
-    """Write each split's best run, and with the protocol every setting's answers and scores."""
-    chosen, rows = {}, []
-    for split, name in enumerate(plan.splits):
-        cohort, ranked = plan.cohort(split), results.ranked(split, folder)
-        suffix = f"_{name}" if split else ""
-        others = sorted(ranked) if plan.experiment.protocol else []
-        best, chosen[name] = plan.settings(ranked[0], split), [plan.values(ranked[0])]
-        total = sum(runs.seconds(cohort, plan.settings(candidate)) for candidate in [ranked[0], *others])
-        work = Work(workers, saved, Progress(total))
-        with work.progress.shown(lambda: "Judging the chosen settings"):
-            target = folder / f"{BEST_FOLDER}{suffix}"
-            metrics = runs.write_run(cohort, best, target, work, True, plan.experiment.thumbnails)["metrics"]
-            scores = {"best settings": metrics}
-            outcomes = _judge(cohort, [plan.settings(candidate, split) for candidate in others], work)
-            for candidate, outcome in zip(others, outcomes, strict=True):
-                text = runs.predictions(cohort, outcome)
-                write_text(folder / f"{RUNS_FOLDER}{suffix}" / f"run{candidate + 1}.csv", text)
-                scores[f"run {candidate + 1}: {assignments(plan.values(candidate))}"] = outcome.metrics
-        scores["commonest answer"] = metrics["commonest"]
-        for method, own in scores.items():
-            figures = {key: own.get(key) for key in (*FIGURES, "tie_share")}
-            rows.append({"split": name, "method": method, "evaluation": metrics["evaluation"], **figures})
-    write_csv(folder / TEST_FILE, list(rows[0]), (row.values() for row in rows))
-    return {"chosen": chosen, "test": rows}
+def _final(
+    plan: AnnotationPlan, split: int, ranked: list[int], workers: Workers, saved: Checkpoints
+) -> Final:
+    """Train the best settings of a split. The protocol also gives every setting's answers and scores."""
+    cohort = plan.cohort(split)
+    best = plan.settings(ranked[0], split)
+    candidates = sorted(ranked) if plan.experiment.protocol else []
+    variants = [plan.settings(candidate, split) for candidate in candidates]
+    seconds = sum(running.run_seconds(cohort, settings) for settings in (best, *variants))
+    work = Work(workers, saved, Progress(seconds))
+    files = {}
+    with work.progress.shown(lambda: "Judging the chosen settings"):
+        run = running.make_run(cohort, best, work, thumbnails=plan.experiment.thumbnails)
+        by_method: dict[str, Mapping[str, Any]] = {"best settings": run.metrics}
+        for candidate, held_out in zip(candidates, _judge(cohort, variants, work), strict=True):
+            ids = [cohort.store.items.ids[row] for row in held_out.rows]
+            answers, confidence, *_ = held_out.annotations
+            files[f"run{candidate + 1}.csv"] = format_answers(ids, cohort.questions, answers, confidence)
+            by_method[f"run {candidate + 1}: {assignments(plan.values(candidate))}"] = held_out.metrics
+    by_method["commonest answer"] = run.metrics["commonest"]
+    scores = [
+        {
+            "method": method,
+            "evaluation": run.metrics["evaluation"],
+            **{name: metrics.get(name) for name in (*FIGURES, "tie_share")},
+        }
+        for method, metrics in by_method.items()
+    ]
+    return Final(ranked[:1], run, scores, files)
 
 
-def _judge(cohort: Cohort, variants: list[AnnotationSettings], work: Work) -> Iterator[validation.Outcome]:
-    """Without test rows, the search has saved these very folds."""
+def _judge(
+    cohort: Cohort, variants: list[AnnotationSettings], work: Work
+) -> Iterator[validation.HeldOutAnswers]:
+    """Yield each setting's answers and scores. Without test rows, the search has saved these very folds."""
     if not variants:
         return
-    tested = [(cohort.train, cohort.test)] * bool(len(cohort.test))
-    pairs = product(validation.folds(cohort, variants[0]) + tested, variants)
+    folds = validation.folds(cohort, variants[0])
+    if len(cohort.test):
+        folds.append((cohort.train, cohort.test))
     parts: dict[AnnotationSettings, list[validation.Part]] = {settings: [] for settings in variants}
-    holdouts = (jobs.holdout(cohort, settings, train, held, work.saved) for (train, held), settings in pairs)
+    holdouts = (
+        jobs.holdout(cohort, settings, train, held, work.saved)
+        for (train, held), settings in product(folds, variants)
+    )
     for job, result in jobs.results(holdouts, work):
         parts[job.settings].append((job.held, result))
-    yield from (validation.judge(cohort, settings, own) for settings, own in parts.items())
+    for settings in variants:
+        yield validation.judge(cohort, settings, parts[settings])
 
 
-def probe(plan: Plan) -> tuple[float, dict[str, Any]]:
-    """Each method learns a few questions twice, as the first time may compile."""
-    whole, spent = plan.cohort(0), dict[str, float]()
-    columns = np.argsort([-len(set(own)) for own in whole.answers[whole.train].T], kind="stable")[:PROBED]
-    questions = [whole.questions[i] for i in columns]
+def _test_table(scores: Mapping[str, list[Row]]) -> list[Row]:
+    return [{"split": split, **row} for split, rows in scores.items() for row in rows]
+
+
+def _probe(plan: AnnotationPlan) -> tuple[float, None]:
+    """Return the real seconds for each estimated one, from a few questions that each method learns."""
+    whole = plan.cohort(0)
+    variety = [-len(set(answers)) for answers in whole.answers[whole.train].T]
+    columns = np.argsort(variety, kind="stable")[:PROBED_QUESTIONS]
+    questions = [whole.questions[column] for column in columns]
     cohort = replace(whole, questions=questions, answers=whole.answers[:, columns])
-    estimates = {candidate: plan.seconds(0, candidate) for candidate in range(len(plan.candidates))}
+    estimates = [plan.seconds(0, candidate) for candidate in range(len(plan.candidates))]
+    paces: dict[str, float] = {}  # By method.
     measured = 0.0
-    for candidate, estimate in estimates.items():
-        if (settings := plan.settings(candidate)).method not in spent:
+    for candidate, estimate in enumerate(estimates):
+        settings = plan.settings(candidate)
+        if settings.method not in paces:
             families = cohort.families(cohort.views(settings), cohort.train)
             job = jobs.training(cohort, settings, families, cohort.train)
-            job.learn()
+            job.learn()  # The first time may compile.
             start = clock()
             job.learn()
-            spent[settings.method] = (clock() - start) / job.seconds
-        measured += estimate * spent[settings.method]
-    return measured / sum(estimates.values()), {}
+            paces[settings.method] = (clock() - start) / job.seconds
+        measured += estimate * paces[settings.method]
+    return measured / sum(estimates), None

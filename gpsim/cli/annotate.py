@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from descriptors import InputError
+from gpsim.annotate.notices import NOTICE
+from gpsim.annotate.registry import METHODS
 from gpsim.cli.options import (
     Assignments,
     ClusterFile,
@@ -28,8 +29,7 @@ from gpsim.cli.options import (
     with_flags,
 )
 from gpsim.cli.outputs import check_output, emit
-from gpsim.core.files import check_target
-from gpsim.core.layout import MODEL_FILE, PAGES_MARKERS, REPORT_FILE
+from gpsim.core.layout import REPORT_FILE
 from gpsim.core.progress import log
 
 app = typer.Typer(
@@ -38,6 +38,7 @@ app = typer.Typer(
     help="Fill in structured reports for CT cases. Not for diagnosis.",
 )
 
+*FIRST_METHODS, LAST_METHOD = METHODS
 Window = StrEnum("Window", {"lung": "lung", "liver": "liver", "soft_tissue": "soft-tissue"})
 
 
@@ -50,10 +51,12 @@ def demo(
     force: Force = False,
 ) -> None:
     """Run the whole job on synthetic volumes."""
-    from gpsim.annotate import demo
-    from gpsim.report import annotation_text as printing
+    from gpsim.annotate.demo import ADVICE
+    from gpsim.api import annotating
+    from gpsim.report import annotation_text
 
-    print(f"{printing.summary(demo.run(output, cluster_of(None, workers, None), force))}\n\n{demo.ADVICE}")
+    run = annotating.demo(output, cluster_of(None, workers, None), force)
+    print(f"{annotation_text.annotator(run.model, run.metrics)}\n\n{ADVICE}")
 
 
 @app.command()
@@ -66,12 +69,7 @@ def train(
     questions: Questions = None,
     method: Annotated[
         str | None,
-        Option(
-            metavar="NAME",
-            help="auto, gp, retrieval, retrieval-select, svm-linear, svm-rbf, svm-quadratic, "
-            "svm-polynomial or svm-sigmoid.",
-            show_default="auto",
-        ),
+        Option(metavar="NAME", help=f"{', '.join(FIRST_METHODS)} or {LAST_METHOD}.", show_default="auto"),
     ] = None,
     config: Config = None,
     assignments: Assignments = None,
@@ -91,16 +89,21 @@ def train(
 
     settings = read_settings(config, with_flags(assignments, method=method, seed=seed))
     # Only now, so that a wrong setting is refused at once.
-    from gpsim import Store
-    from gpsim.annotate import runs
-    from gpsim.annotate.cohort import read_cohort
-    from gpsim.report import annotation_text as printing
+    from gpsim.api import annotating
+    from gpsim.report import annotation_text
 
-    place = cluster_of(cluster, workers, scheduler)
-    with Store(store) as opened:
-        cohort = read_cohort(opened, answers, questions, settings.split)
-        facts = runs.run(cohort, output, settings, place, force, thumbnails, window=str(window or ""))
-    print(printing.summary(facts))
+    run = annotating.train(
+        store,
+        output,
+        answers=answers,
+        questions=questions,
+        settings=settings,
+        cluster=cluster_of(cluster, workers, scheduler),
+        thumbnails=thumbnails,
+        window=str(window or ""),
+        force=force,
+    )
+    print(annotation_text.annotator(run.model, run.metrics))
     log.info(f"Wrote {output}. Its report is {output / REPORT_FILE}.")
 
 
@@ -121,22 +124,26 @@ def predict(
     force: Force = False,
 ) -> None:
     """Answer the questions for new cases."""
-    from gpsim.annotate import prediction
-    from gpsim.annotate.model import load_model
+    from gpsim.api import annotating
     from gpsim.data.reading.imports import parse_imports
     from gpsim.data.reading.roles import parse_roles
-    from gpsim.report import annotation_text as printing
 
     roles = parse_roles(columns)
-    inputs, files = inputs or [], parse_imports(features, None, None, roles)
+    inputs = inputs or []
+    files = parse_imports(features, None, None, roles)
     check_output(output, force, model, *inputs, *(file.path for file in files))
+    answered = annotating.predict(
+        model,
+        inputs,
+        files,
+        roles=roles,
+        reports=reports,
+        thumbnails=thumbnails,
+        workers=workers,
+        force=force,
+    )
+    emit([answered.csv()], output, force)
     if reports:
-        if (reports / MODEL_FILE).exists():
-            raise InputError(f"{reports} holds a model, whose report would be lost. Choose another folder.")
-        check_target(reports, force, PAGES_MARKERS)
-    answers = prediction.predict(load_model(model), inputs, files, workers, reports, thumbnails, roles)
-    emit([answers], output, force)
-    if reports:
-        log.info(f"The pages start at {reports / REPORT_FILE}. {printing.NOTICE}")
+        log.info(f"The pages start at {reports / REPORT_FILE}. {NOTICE}")
     else:
-        log.info(f"--reports DIR adds a page for each case. {printing.NOTICE}")
+        log.info(f"--reports DIR adds a page for each case. {NOTICE}")

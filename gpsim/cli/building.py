@@ -138,6 +138,4 @@ def train(
 
 
 def _print_run(run: "Run") -> None:
-    from gpsim.report.inspection import describe_model
-
-    print(printing.summary({**describe_model(run.model), "metrics": run.metrics}))
+    print(printing.classifier(run.model, run.metrics))

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from descriptors import InputError
 from gpsim.core.files import check_not_input, check_target, writing
-from gpsim.core.layout import DETAILS_FILE, MODEL_FILE, is_sweep, run_folder
+from gpsim.core.layout import MODEL_FILE, run_folder
 from gpsim.core.progress import log
 from gpsim.core.text import format_json
-from gpsim.report import printing
+from gpsim.report.terminal import table
 
 if TYPE_CHECKING:
     from gpsim.model.retrieval import Search
+    from gpsim.report.inspection import Overview
 
 F = TypeVar("F", bound=StrEnum)
 
@@ -24,7 +25,7 @@ SUFFIXES = {"txt": "text", "tex": "latex", "gv": "dot", "py": "python", "htm": "
 
 
 def choose(formats: type[F], named: F | None, as_json: bool, output: Path | None) -> F:
-    """The format that is named, or else that the output's name shows, or else the first."""
+    """Return the format that is named, or else the one that the output's name shows, or else the first."""
     if as_json and named not in (None, "json"):
         raise InputError(f"--json and --format {named} ask for two formats. Give one.")
     if as_json or named:
@@ -40,7 +41,7 @@ def choose(formats: type[F], named: F | None, as_json: bool, output: Path | None
 
 
 def check_output(output: Path | None, force: bool, model: Path, *inputs: Path | None) -> None:
-    """Before any work."""
+    """Refuse an output that cannot be written or is an input, before any work is spent on it."""
     if output:
         if output.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError(
@@ -51,6 +52,7 @@ def check_output(output: Path | None, force: bool, model: Path, *inputs: Path | 
 
 
 def emit(texts: Iterable[str], output: Path | None, force: bool) -> None:
+    """Write texts to a file, whole or not at all, or else to standard output."""
     if not output:
         sys.stdout.writelines(texts)
         return
@@ -59,47 +61,55 @@ def emit(texts: Iterable[str], output: Path | None, force: bool) -> None:
 
 
 def show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
+    """Print a result as JSON or as text."""
     print(format_json(result) if as_json else as_text(result) + "\n", end="")
 
 
 def inspected(path: Path, form: Export, labels: list[str], exact: bool, thumbnails: bool) -> str:
+    """Return what `gpsim inspect` shows of a file or a folder, in one format."""
     from gpsim.report import inspection, listings
 
-    facts = inspection.inspect(path, labels)
-    has_classes = "simplified" in facts
+    overview = inspection.inspect(path)
+    subject = overview.best if isinstance(overview, inspection.SweepOverview) else overview
+    has_classes = isinstance(subject, inspection.ClassifierOverview)
     if labels and not has_classes:
         raise _no_formulas(path)
     if form is Export.json:
-        return format_json(facts)
+        return format_json(overview.describe(labels))
     if form is Export.html:
         if labels or exact:
             raise InputError(
                 "A report shows every class, simplified and as evolved. Leave out --class and --exact."
             )
-        return _report(path, thumbnails)
+        return overview.html(thumbnails)
     if form not in (Export.summary, Export.text):
-        return _export(path, facts, form, exact)
+        return _export(path, subject, form, labels, exact)
     if has_classes and (labels or form is Export.text):
-        return listings.classes(facts, exact) + "\n"
-    if facts["kind"] == "model":
+        return listings.classes(overview.describe(labels), exact) + "\n"
+    if isinstance(overview, inspection.ClassifierOverview):
         log.info("For trees and candidates, add --class NAME or --format text.")
-    return printing.summary(facts, exact) + "\n"
+    return overview.text(exact) + "\n"
 
 
-def _export(path: Path, facts: dict[str, Any], form: Export, exact: bool) -> str:
-    from gpsim import Formula
-    from gpsim.report import exports
+def _export(path: Path, subject: "Overview | None", form: Export, labels: list[str], exact: bool) -> str:
+    """Return the formulas of a classifier's classes or an annotator's questions, as code or a drawing."""
+    from gpsim.formulas.formula import Formula
+    from gpsim.report import exports, inspection
 
-    if "simplified" in facts:
-        texts = facts["formulas" if exact or form is Export.python else "simplified"]
-        names = facts["classes"]  # Unlike the keys of the texts, these may be numbers.
-    elif facts.get("formulas") and form in exports.DRAWINGS:  # An annotator's, by question.
-        names = texts = facts["formulas"]
+    if isinstance(subject, inspection.ClassifierOverview):
+        description = subject.describe(labels)
+        texts = description["formulas" if exact or form is Export.python else "simplified"]
+        names = description["classes"]  # Unlike the keys of the texts, these may be numbers.
+    elif isinstance(subject, inspection.AnnotatorOverview) and form in exports.DRAWINGS:
+        description = subject.describe()
+        names = texts = description["formulas"]
     else:
+        raise _no_formulas(path)
+    if not texts:
         raise _no_formulas(path)
     formulas = dict(zip(names, map(Formula.parse, texts.values()), strict=True))
     if form is Export.python:
-        return exports.python(formulas, facts["scales"])
+        return exports.python(formulas, description["scales"])
     return exports.DRAWINGS[form](formulas)
 
 
@@ -109,20 +119,8 @@ def _no_formulas(path: Path) -> InputError:
     )
 
 
-def _report(path: Path, thumbnails: bool) -> str:
-    from gpsim.report import run, sweep
-    from gpsim.training.run import Run
-
-    if is_sweep(path):
-        return sweep.report(path)
-    if not (path / DETAILS_FILE).is_file():
-        raise InputError(
-            f"{path} is not a folder of 'gpsim train' or 'gpsim sweep', the only reports that can be remade."
-        )
-    return run.report(Run.load(path, vectors=False), thumbnails)
-
-
 def searched(search: "Search", form: Listing, thumbnails: bool, workers: int | None) -> Iterable[str]:
+    """Return what `gpsim search` writes, in one format."""
     from gpsim.data.reading import tables
     from gpsim.model import trec
 
@@ -135,7 +133,8 @@ def searched(search: "Search", form: Listing, thumbnails: bool, workers: int | N
     hits = search.hits
     if form is Listing.json:
         return [format_json(search.metrics | {"hits": hits})]
-    header, rows = ("query", "formula", "rank", "id", "label", "value"), map(dict.values, hits)
+    header = "query", "formula", "rank", "id", "label", "value"
+    rows = map(dict.values, hits)
     if form is Listing.csv:
         return [tables.format_csv(header, rows)]
-    return [printing.table(header, rows, left=(0, 1, 3, 4)) + "\n"]
+    return [table(header, rows, left=(0, 1, 3, 4)) + "\n"]

@@ -7,13 +7,7 @@ import typer
 from typer import Argument, Option
 
 from descriptors import InputError
-from gpsim.cli.options import (
-    ClusterFile,
-    DaskWorkers,
-    Scheduler,
-    cluster_of,
-    with_flags,
-)
+from gpsim.cli.options import ClusterFile, DaskWorkers, Scheduler, cluster_of, with_flags
 from gpsim.core.progress import log
 from gpsim.report import printing
 
@@ -42,22 +36,23 @@ def sweep(
     force: Annotated[bool, Option("--force", help="Discard the folder's saved work.")] = False,
 ) -> None:
     """Try many settings, rank them on held-out rows, and test the best."""
+    from gpsim.api.sweeping import planned
     from gpsim.report import inspection
     from gpsim.sweeps import probe, runner
 
     if submit and not cluster and Path("cluster.yaml").exists():
         cluster = Path("cluster.yaml")
     place = cluster_of(cluster, workers, scheduler)
-    with runner.planned(experiment, with_flags(assignments, thumbnails=thumbnails)) as plan:
+    with planned(experiment, with_flags(assignments, thumbnails=thumbnails)) as (task, plan):
         if dry_run:
-            print(printing.dry_run(probe.dry_run(plan, place)))
+            print(printing.dry_run(probe.dry_run(task, plan, place)))
         elif not output:
             raise InputError("The sweep has no folder to write. Name one with -o DIR.")
         elif submit:
             from gpsim.sweeps import submission
 
-            print(submission.submit(plan, output, place, force))
+            print(submission.submit(task, plan, output, place, force))
         else:
-            runner.run(plan, output, place, force)
-            print(printing.summary(inspection.inspect(output)))
+            runner.run(task, plan, output, place, force)
+            print(inspection.inspect(output).text())
             log.info(f"Wrote {output}.")

@@ -1,40 +1,43 @@
-"""The report of a run, and a page for each case."""
+"""The report of an annotator, and a page for each case."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from gpsim.annotate.learning import Annotations
+from gpsim.annotate.cases import AnsweredCases, ShownCases
+from gpsim.annotate.learning import Annotations, method_of
+from gpsim.annotate.metrics import AnswerMetrics
+from gpsim.annotate.model import AnnotationModel
+from gpsim.annotate.notices import NOTICE
 from gpsim.annotate.pictures import caption
 from gpsim.annotate.questions import Question
-from gpsim.core.layout import CASES_FOLDER, REPORT_FILE, case_page
-from gpsim.report import annotation_text as printing
+from gpsim.annotate.run import AnnotationRun
+from gpsim.core.layout import REPORT_FILE, case_page
+from gpsim.report import annotation_text
 from gpsim.report.page import render
+from gpsim.training.folders import Pages
 
 
-class Cases(NamedTuple):
-    ids: Sequence[str]
-    pictures: Sequence[str]  # Data URLs, empty where there is none.
-    answers: np.ndarray | None = None  # The true ones, where they are known.
-    cautions: Sequence[str] = ()
-    window: str = ""  # Of the pictures.
+def run_pages(run: AnnotationRun) -> Pages:
+    """Return the pages of a run that has just been trained."""
+    assert run.answered
+    return pages(run.model, run.answered, run.metrics)
 
 
-def write_reports(
-    folder: Path, facts: dict[str, Any], cases: Cases, annotations: Annotations, references: Cases
-) -> None:
-    """`facts` describe the model, and the similar cases are positions among the `references`."""
-    questions = [Question(q["name"], q["kind"]) for q in facts["questions"]]
-    shared = {"facts": facts, "notice": printing.NOTICE, "front": REPORT_FILE}
-    (folder / CASES_FOLDER).mkdir()
-    listed = []
+def pages(
+    model: AnnotationModel, answered: AnsweredCases, metrics: AnswerMetrics | None = None
+) -> Iterator[tuple[str, str]]:
+    """Yield the name and text of each case's page, and then of the report that links to them."""
+    questions, cases, annotations, references = answered
+    shared = {"annotator": model.describe(), "notice": NOTICE, "front": REPORT_FILE}
+    is_calibrated = method_of(model.learned.settings).is_calibrated
+    links = []
     for row, name in enumerate(cases.ids):
-        own = Annotations(*(values[row] for values in annotations))
+        case_annotations = Annotations(*(values[row] for values in annotations))
         truth = cases.answers[row] if cases.answers is not None else [""] * len(questions)
         file = case_page(row, name)
-        fields, similar = _fields(questions, own, truth, references)
+        fields, similar = _fields(questions, case_annotations, truth, references)
         page = render(
             "case.html",
             id=name,
@@ -43,24 +46,26 @@ def write_reports(
             window=cases.window and caption(cases.window),
             fields=fields,
             similar=similar,
+            is_calibrated=is_calibrated,
             **shared,
         )
-        (folder / file).write_text(page, encoding="utf-8")
+        yield file, page
         marks = [field["right"] for field in fields if field["right"] is not None]
-        listed.append({"id": name, "file": file, "right": sum(marks), "scored": len(marks)})
-    page = render("annotation.html", cases=listed, printing=printing, **shared)
-    (folder / REPORT_FILE).write_text(page, encoding="utf-8")
+        links.append({"id": name, "file": file, "right": sum(marks), "scored": len(marks)})
+    yield REPORT_FILE, render("annotation.html", cases=links, metrics=metrics, text=annotation_text, **shared)
 
 
 def _fields(
-    questions: Sequence[Question], own: Annotations, truth: Sequence[str], references: Cases
+    questions: Sequence[Question], annotations: Annotations, truth: Sequence[str], references: ShownCases
 ) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """A row for each question, and each supporting case once, those that support most first."""
+    """Return a row for each question of one case, and its supporting cases with the most supportive first."""
     assert references.answers is not None
-    fields, similar = [], dict[int, dict[str, Any]]()
+    fields = []
+    cards: dict[int, dict[str, Any]] = {}
     for column, (question, true) in enumerate(zip(questions, truth, strict=True)):
-        answer, confidence, tied, rows = (values[column] for values in own)
-        is_number, rows = question.kind == "number", rows[rows >= 0].tolist()
+        answer, confidence, tied, similar = (values[column] for values in annotations)
+        is_number = question.kind == "number"
+        rows = similar[similar >= 0].tolist()
         for row in rows:
             card = {
                 "row": row,
@@ -68,7 +73,7 @@ def _fields(
                 "picture": references.pictures[row],
                 "supports": [],
             }
-            similar.setdefault(row, card)["supports"].append(question.name)
+            cards.setdefault(row, card)["supports"].append(question.name)
         fields.append(
             {
                 "question": question.name,
@@ -78,8 +83,8 @@ def _fields(
                 "truth": true,
                 "right": answer == true if true and not is_number else None,
                 "similar": [
-                    (similar[row], references.answers[row, column] if is_number else "") for row in rows
+                    (cards[row], references.answers[row, column] if is_number else "") for row in rows
                 ],
             }
         )
-    return fields, sorted(similar.values(), key=lambda card: -len(card["supports"]))
+    return fields, sorted(cards.values(), key=lambda card: -len(card["supports"]))

@@ -1,108 +1,111 @@
 """Annotation's results as text for a terminal."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from gpsim.annotate.metrics import FIGURES, AnswerMetrics
+from gpsim.annotate.notices import NOTICE
 from gpsim.core.errors import some
-from gpsim.report import printing
-from gpsim.report.printing import table
+from gpsim.report.terminal import table
 
-NOTICE = "This is a research tool. It is not for diagnosis."
-RELATED = "Its group or its scan trained the model, so its answers prove little."
-FIGURES = "completeness", "accuracy", "score", "balanced_accuracy"
+if TYPE_CHECKING:
+    from gpsim.annotate.model import AnnotationModel
+
 TOTALS = "", "completeness", "accuracy", "score", "balanced"
 LABELS = "question", "completeness", "accuracy", "(commonest)", "score", "balanced", "(commonest)", "tie rule"
 NUMBERS = "question", "mean absolute error", "of the median"
 
 
-def summary(facts: dict[str, Any]) -> str:
-    return {"annotator": _model, "answers": _file, "sweep": _sweep}[facts["kind"]](facts)
+def sweep_test(status: dict[str, Any]) -> list[str]:
+    """Return the paragraphs about the chosen settings of a finished sweep."""
+    rows = []
+    for row in status["test"]:
+        name = f"{row['method']}, {row['split']}" if len(status["chosen"]) > 1 else row["method"]
+        rows.append([name, *map(row.get, (*FIGURES, "tie_share"))])
+    return [f"Judged by {status['test'][0]['evaluation']}:", table((*TOTALS, "tie rule"), rows), NOTICE]
 
 
-def _sweep(facts: dict[str, Any]) -> str:
-    """Of a finished sweep. One that is still running prints as any other does."""
-    search = printing.summary({key: facts[key] for key in facts.keys() - {"questions", "metrics", "test"}})
-    several = len(facts["chosen"]) > 1
-    rows = (
-        [row["method"] + f", {row['split']}" * several, *map(row.get, (*FIGURES, "tie_share"))]
-        for row in facts["test"]
-    )
-    title = f"Judged by {facts['metrics']['evaluation']}:"
-    return "\n\n".join([search, title, table((*TOTALS, "tie rule"), rows), NOTICE])
-
-
-def _model(facts: dict[str, Any]) -> str:
-    """Of a model, and of its run if `facts` has the metrics."""
-    questions, parts = facts["questions"], [scope(facts)]
-    if "metrics" not in facts:
+def annotator(model: "AnnotationModel", metrics: AnswerMetrics | None) -> str:
+    """Return the summary of an annotator, with the scores of its run if there are any."""
+    description = model.describe()
+    parts = [scope(description)]
+    if metrics is None:
         rows = (
-            (q["name"], q["kind"], len(q["labels"]) or None, "yes" * bool(q["ratings"])) for q in questions
+            (question.name, question.kind, len(question.labels) or None, "yes" if question.ratings else "")
+            for question in model.learned.questions
         )
         parts.append(table(("question", "kind", "labels", "ordered"), rows, left=(0, 1, 3)))
-    if facts["formulas"]:
-        parts.append(table(("question", "formula"), facts["formulas"].items(), left=(0, 1)))
-    if chosen := [(name, ", ".join(features)) for name, features in facts["selected"].items()]:
+    if description["formulas"]:
+        parts.append(table(("question", "formula"), description["formulas"].items(), left=(0, 1)))
+    if chosen := [(name, ", ".join(features)) for name, features in description["selected"].items()]:
         parts.append(table(("question", "selected"), chosen, left=(0, 1)))
-    if lacking := [(name, some(labels, 10)) for name, labels in unseen(facts)]:
+    if lacking := [(name, some(labels, 10)) for name, labels in unseen(description)]:
         parts.append(table(("question", "labels that no training case has"), lacking, left=(0, 1)))
-    if metrics := facts.get("metrics"):
+    if metrics:
         parts += _scores(metrics, f"{metrics['method']}, judged by {metrics['evaluation']}")
     return "\n\n".join([*parts, NOTICE])
 
 
-def _file(metrics: dict[str, Any]) -> str:
+def evaluation(metrics: AnswerMetrics) -> str:
+    """Return the scores of a file of answers."""
     title = f"{metrics['file']}, beside the commonest answer of {metrics['commonest_of']}"
     return "\n\n".join(_scores(metrics, title))
 
 
-def scope(facts: dict[str, Any]) -> str:
+def scope(description: dict[str, Any]) -> str:
+    """Return what an annotator was trained on, and where it keeps pictures of patients."""
     text = (
-        f"Method: {facts['settings']['method']}. Questions: {len(facts['questions'])}. Training cases: "
-        f"{len(facts['references'])}. Values after cleaning: {sum(facts['families'].values())}."
+        f"Method: {description['settings']['method']}. Questions: {len(description['questions'])}. "
+        f"Training cases: {len(description['references'])}. "
+        f"Values after cleaning: {sum(description['families'].values())}."
     )
-    if facts["thumbnails"]:
-        holder = "The model file" if facts["thumbnails_in_model"] else "The run folder"
+    if description["thumbnails"]:
+        holder = "The model file" if description["thumbnails_in_model"] else "The run folder"
         text += f" {holder} and the cases' pages hold thumbnails of patients' slices."
     return text
 
 
-def unseen(facts: dict[str, Any]) -> list[tuple[str, list[str]]]:
-    return [(question["name"], question["unseen"]) for question in facts["questions"] if question["unseen"]]
+def unseen(description: dict[str, Any]) -> list[tuple[str, list[str]]]:
+    """Return each question that has labels which no training case has, with those labels."""
+    questions = description["questions"]
+    return [(question["name"], question["unseen"]) for question in questions if question["unseen"]]
 
 
-def total_rows(metrics: dict[str, Any]) -> list[list[Any]]:
+def total_rows(metrics: AnswerMetrics) -> list[list[Any]]:
+    """Return the cells under TOTALS."""
     sides = {"these answers": metrics, "commonest answer": metrics["commonest"]}
     return [[name, *map(side.get, FIGURES)] for name, side in sides.items()]
 
 
-def label_rows(metrics: dict[str, Any]) -> list[list[Any]]:
-    """The cells under LABELS."""
+def label_rows(metrics: AnswerMetrics) -> list[list[Any]]:
+    """Return the cells under LABELS."""
     return [
         [
             name,
-            own["completeness"],
-            own["accuracy"],
-            own["commonest"]["accuracy"],
-            own["score"],
-            own["balanced_accuracy"],
-            own["commonest"]["balanced_accuracy"],
-            own["tie_share"],
+            figures["completeness"],
+            figures["accuracy"],
+            figures["commonest"]["accuracy"],
+            figures["score"],
+            figures["balanced_accuracy"],
+            figures["commonest"]["balanced_accuracy"],
+            figures["tie_share"],
         ]
-        for name, own in metrics["questions"].items()
-        if own["kind"] != "number"
+        for name, figures in metrics["questions"].items()
+        if figures["kind"] != "number"
     ]
 
 
-def number_rows(metrics: dict[str, Any]) -> list[list[Any]]:
-    """Each numeric question's error, and the median's."""
+def number_rows(metrics: AnswerMetrics) -> list[list[Any]]:
+    """Return each numeric question's error, and that of the median."""
     return [
-        [name, own["mean_absolute_error"], own["commonest"]["mean_absolute_error"]]
-        for name, own in metrics["questions"].items()
-        if own["kind"] == "number"
+        [name, figures["mean_absolute_error"], figures["commonest"]["mean_absolute_error"]]
+        for name, figures in metrics["questions"].items()
+        if figures["kind"] == "number"
     ]
 
 
-def verdict(metrics: dict[str, Any]) -> str:
+def verdict(metrics: AnswerMetrics) -> str:
+    """Return how the answers compare with the commonest answer."""
     text = f"The lead over the commonest answer is {100 * metrics['lead']:+.1f} points"
     text += ", which is within noise." if metrics["within_noise"] else "."
     if metrics["tie_share"] is not None:
@@ -110,7 +113,7 @@ def verdict(metrics: dict[str, Any]) -> str:
     return text
 
 
-def _scores(metrics: dict[str, Any], title: str) -> Iterator[str]:
+def _scores(metrics: AnswerMetrics, title: str) -> Iterator[str]:
     if rows := label_rows(metrics):
         yield table(LABELS, rows)
     if rows := number_rows(metrics):

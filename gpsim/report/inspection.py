@@ -1,45 +1,164 @@
-"""What `gpsim inspect` says about a model, a run, a sweep or a store, as plain data."""
+"""What `gpsim inspect` says about a store, a model, a run or a sweep.
+
+An overview reads no more of a run than its model and metrics, and none of the references' vectors.
+"""
 
 import json
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from descriptors import InputError
+from gpsim.annotate.metrics import AnswerMetrics
 from gpsim.core import hdf5
 from gpsim.core.files import read_text
-from gpsim.core.layout import METRICS_FILE, is_sweep, model_file, parts_folder, run_folder
+from gpsim.core.layout import DETAILS_FILE, METRICS_FILE, is_sweep, model_file, parts_folder, run_folder
 from gpsim.data.reading.items import Items
 from gpsim.data.store import Store
+from gpsim.model.metrics import Metrics
 from gpsim.model.model import Model, load_model
+from gpsim.report import annotation_text, printing
+
+if TYPE_CHECKING:
+    from gpsim.annotate.model import AnnotationModel
+
+M = TypeVar("M", bound=Metrics)
 
 
-def inspect(path: Path, labels: Sequence[str] = ()) -> dict[str, Any]:
-    """Of a model, only the classes that `labels` name, if any."""
+@dataclass(frozen=True)
+class Overview(ABC):
+    """An overview is what can be shown of a file or a folder, in each format."""
+
+    path: Path
+
+    @abstractmethod
+    def describe(self, labels: Sequence[str] = ()) -> dict[str, Any]:
+        """Return plain data for JSON. Of a classifier, it has only the classes in `labels`, if any."""
+
+    @abstractmethod
+    def text(self, exact: bool = True) -> str:
+        """Return a summary for a terminal, with any formulas as evolved or simplified."""
+
+    def html(self, thumbnails: bool) -> str:
+        """Return the report."""
+        raise InputError(
+            f"{self.path} is not a folder of 'gpsim train' or 'gpsim sweep', "
+            "the only reports that can be remade."
+        )
+
+
+@dataclass(frozen=True)
+class StoreOverview(Overview):
+    """This is the overview of a store."""
+
+    contents: dict[str, Any]
+
+    def describe(self, labels: Sequence[str] = ()) -> dict[str, Any]:
+        return self.contents
+
+    def text(self, exact: bool = True) -> str:
+        return printing.store(self.contents)
+
+
+@dataclass(frozen=True)
+class ClassifierOverview(Overview):
+    """This is the overview of a classifier, with its metrics if it lies in a run folder."""
+
+    model: Model
+    metrics: Metrics | None
+
+    def describe(self, labels: Sequence[str] = ()) -> dict[str, Any]:
+        return _with_metrics(describe_model(self.model, labels), self.metrics)
+
+    def text(self, exact: bool = True) -> str:
+        return printing.classifier(self.model, self.metrics, exact)
+
+    def html(self, thumbnails: bool) -> str:
+        from gpsim.report.run import report
+        from gpsim.training.run import Run
+
+        if not (self.path / DETAILS_FILE).is_file():
+            return super().html(thumbnails)
+        return report(Run.load(self.path, vectors=False), thumbnails)
+
+
+@dataclass(frozen=True)
+class AnnotatorOverview(Overview):
+    """This is the overview of an annotator, with its metrics if it lies in a run folder."""
+
+    model: "AnnotationModel"
+    metrics: AnswerMetrics | None
+
+    def describe(self, labels: Sequence[str] = ()) -> dict[str, Any]:
+        return _with_metrics(self.model.describe(), self.metrics)
+
+    def text(self, exact: bool = True) -> str:
+        return annotation_text.annotator(self.model, self.metrics)
+
+
+@dataclass(frozen=True)
+class SweepOverview(Overview):
+    """This is the overview of a sweep, which stands for its best run once it has finished."""
+
+    status: dict[str, Any]
+    best: Overview | None
+
+    def describe(self, labels: Sequence[str] = ()) -> dict[str, Any]:
+        return self.best.describe(labels) | self.status if self.best else self.status
+
+    def text(self, exact: bool = True) -> str:
+        parts = list(printing.sweep_search(self.status))
+        if isinstance(self.best, ClassifierOverview):
+            parts += printing.sweep_test(self.status, self.best.metrics)
+        elif isinstance(self.best, AnnotatorOverview):
+            parts += annotation_text.sweep_test(self.status)
+        return "\n\n".join(parts)
+
+    def html(self, thumbnails: bool) -> str:
+        from gpsim.report.sweep import report
+
+        return report(self.path, has_answers=isinstance(self.best, AnnotatorOverview))
+
+
+def inspect(path: Path) -> Overview:
+    """Return the overview of any file or folder of gpsim's."""
     if not path.exists() and parts_folder(path).is_dir():
         raise InputError(f"{path} is not finished. If its command has stopped, run it again to go on.")
     if is_sweep(path):
         from gpsim.sweeps.status import read_status
 
         status = read_status(path)
-        return inspect(run_folder(path), labels) | status if status["state"] == "finished" else status
+        best = inspect(run_folder(path)) if status["state"] == "finished" else None
+        return SweepOverview(path, status, best)
     with hdf5.open_own(model_file(path), "model", "annotator", "store") as file:
         kind = hdf5.kind_of(file)
     if kind == "store":
         with Store(path) as store:
-            return _describe_store(store)
+            return StoreOverview(path, _describe_store(store))
     if kind == "annotator":
-        facts = _describe_annotator(path)
-    else:
-        facts = describe_model(load_model(path, vectors=False), labels)
-    if (path / METRICS_FILE).exists():
-        with hdf5.reading(path / METRICS_FILE):
-            facts["metrics"] = json.loads(read_text(path / METRICS_FILE))
-    return facts
+        from gpsim.annotate.model import AnnotationModel
+
+        return AnnotatorOverview(path, AnnotationModel.load(path), _read_metrics(path, AnswerMetrics))
+    return ClassifierOverview(path, load_model(path, vectors=False), _read_metrics(path, Metrics))
+
+
+def _read_metrics(folder: Path, kind: type[M]) -> M | None:
+    path = folder / METRICS_FILE
+    if not path.exists():
+        return None
+    with hdf5.reading(path):
+        return kind(json.loads(read_text(path)))
+
+
+def _with_metrics(description: dict[str, Any], metrics: Metrics | None) -> dict[str, Any]:
+    return description if metrics is None else description | {"metrics": metrics}
 
 
 def describe_model(model: Model, labels: Sequence[str] = ()) -> dict[str, Any]:
+    """Return a classifier as plain data, with only the classes that `labels` name, if any."""
     classes = list(dict.fromkeys(map(model.label, labels))) or sorted(model.formulas)
     return {
         "kind": "model",
@@ -64,14 +183,9 @@ def describe_model(model: Model, labels: Sequence[str] = ()) -> dict[str, Any]:
     }
 
 
-def _describe_annotator(path: Path) -> dict[str, Any]:
-    from gpsim.annotate import model
-
-    return model.load_model(path).describe()
-
-
 def _describe_store(store: Store) -> dict[str, Any]:
-    items, twins = store.items, defaultdict[int, list[str]](list)
+    items = store.items
+    twins = defaultdict[int, list[str]](list)
     for name, first in zip(items.ids, store.identical.tolist(), strict=True):
         twins[first].append(name)
     return {
@@ -89,6 +203,6 @@ def _describe_store(store: Store) -> dict[str, Any]:
 
 
 def _parts(items: Items, split: str) -> dict[str, int]:
-    """Rows with no label count as test rows, unless no row has one, as in a store of CT cases."""
+    """Count the rows of each part. Unlabelled rows are test rows, unless all are, as CT cases are."""
     marks = items.marks(split).tolist() if any(items.labels) else items.splits[split]
     return dict(Counter(mark or "train" for mark in marks))

@@ -7,7 +7,7 @@ from typing import Any
 from gpsim.core.text import shown
 from gpsim.formulas.formula import READABLE, Formula, node_name
 from gpsim.model.decision.rules import RULES
-from gpsim.report.printing import table
+from gpsim.report.terminal import table
 
 
 def tree(formula: Formula) -> str:

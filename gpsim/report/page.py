@@ -1,22 +1,18 @@
 """What all reports share: the templates, and pictures that live in the page."""
 
-import io
-from base64 import b64encode
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from descriptors import InputError, sha256
+from gpsim.core.pictures import SIDE, picture
 from gpsim.core.threads import in_threads
 from gpsim.core.version import __version__
 from gpsim.data.reading.items import Image
-
-SIDE = 96  # Of a thumbnail, in pixels.
 
 
 def render(template: str, **context: Any) -> str:
@@ -40,20 +36,6 @@ def _environment() -> Environment:
 
 def _number(value: float | None, form: str = ".2f") -> str:
     return "–" if value is None else format(value, form)
-
-
-def has_pictures(path: Path) -> bool:
-    return b"<img " in path.read_bytes()
-
-
-def picture(pixels: np.ndarray, side: int = SIDE) -> str:
-    """A data URL of RGB pixels, shrunk to fit a square. It carries none of a file's metadata."""
-    import PIL.Image
-
-    image, stream = PIL.Image.fromarray(pixels), io.BytesIO()
-    image.thumbnail((side, side), PIL.Image.Resampling.BOX, 1)
-    image.save(stream, "JPEG", quality=75)
-    return f"data:image/jpeg;base64,{b64encode(stream.getvalue()).decode()}"
 
 
 def thumbnails(images: Iterable[Image], workers: int | None = None) -> dict[Image, str | None]:

@@ -1,25 +1,23 @@
 """Results as text for a terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from operator import call
-from typing import Any
+from collections.abc import Iterator
+from math import prod
+from typing import TYPE_CHECKING, Any
 
 from gpsim.core.progress import duration
 from gpsim.core.text import assignments, shown, spread
+from gpsim.report.terminal import table
+
+if TYPE_CHECKING:
+    from gpsim.model.model import Model
+    from gpsim.sweeps.probe import DryRun
 
 MOST_TWINS = 10
 WIDEST_CONFUSION = 20  # Classes. Past that a matrix is unreadable, and its largest cells are listed.
 
 
-def table(header: Sequence[str], rows: Iterable[Iterable[object]], left: Sequence[int] = (0,)) -> str:
-    """Aligned columns: to the left for those named, to the right for the rest."""
-    lines = [[shown(value) for value in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    pads = [str.ljust if i in left else str.rjust for i in range(len(widths))]
-    return "\n".join("  ".join(map(call, pads, line, widths)).rstrip() for line in lines)
-
-
 def verdict(metrics: dict[str, Any], noun: str = "test items") -> str:
+    """Return a classifier's accuracy in a sentence or two."""
     if not metrics["scored"] and metrics["rows"]["test"]:
         return (
             "No test row has a label, so there is no accuracy to report. Unlabelled items are test rows, "
@@ -29,7 +27,8 @@ def verdict(metrics: dict[str, Any], noun: str = "test items") -> str:
         return "There are no test rows, so there is no accuracy to report."
     low, high = metrics["accuracy_interval"]
     missing = f", {metrics['missing']} of them with no prediction" if metrics["missing"] else ""
-    error, rule = metrics.get("calibration_error"), metrics["decision"] or "not stated"
+    error = metrics.get("calibration_error")
+    rule = metrics["decision"] or "not stated"
     calibration = "" if error is None else f" Calibration error {error:.3f}."
     return (
         f"Accuracy {metrics['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) "
@@ -39,8 +38,12 @@ def verdict(metrics: dict[str, Any], noun: str = "test items") -> str:
 
 
 def evaluation(metrics: dict[str, Any]) -> str:
-    if "questions" in metrics:
-        return summary(metrics)
+    """Return the scores of a file of predictions, or of answers."""
+    from gpsim.annotate.metrics import AnswerMetrics  # These load NumPy, which --help does without.
+    from gpsim.report import annotation_text
+
+    if isinstance(metrics, AnswerMetrics):
+        return annotation_text.evaluation(metrics)
     classes = table(
         ("class", "items", "recall", "precision", "F1"),
         ((label, *figures.values()) for label, figures in metrics["per_class"].items()),
@@ -61,35 +64,27 @@ def _confusion(labels: list[str], counts: list[list[int]]) -> str:
 
 
 def fitness(scores: dict[str, Any]) -> str:
+    """Return a formula with its fitness for each class."""
     rows = (
         (label, value, scores["validation_ffp4"][label]) for label, value in sorted(scores["ffp4"].items())
     )
     return f"{scores['formula']}\n\n{table(('class', 'training FFP4', 'validation FFP4'), rows)}"
 
 
-def summary(facts: dict[str, Any], exact: bool = True) -> str:
-    """Of whatever `inspection.inspect` describes."""
-    if "questions" in facts:
-        from gpsim.report import annotation_text as printing
-
-        return printing.summary(facts)
-    if facts["kind"] == "model":
-        return _model(facts, exact)
-    return {"store": _store, "sweep": _sweep}[facts["kind"]](facts)
-
-
-def _model(facts: dict[str, Any], exact: bool) -> str:
-    def row(label: str) -> list[object]:
-        figures = (facts[column][label] for column in ("ffp4", "validation_ffp4", "sizes"))
-        leading = [name for name, loss in facts["importance"][label].items() if loss > 0][:3]
-        return [label, *figures, ", ".join(leading), facts["formulas" if exact else "simplified"][label]]
-
-    header = "class", "FFP4", "validation", "nodes", "rests most on", "formula" + ", simplified" * (not exact)
-    parts = [table(header, map(row, facts["formulas"]), left=(0, 4, 5))]
-    if weights := facts.get("weights"):
+def classifier(model: "Model", metrics: dict[str, Any] | None, exact: bool = True) -> str:
+    """Return the summary of a classifier, with the scores of its run if there are any."""
+    rows = []
+    for label in sorted(model.formulas):
+        formula = model.formulas[label]
+        leading = [name for name, loss in model.importance[label].items() if loss > 0][:3]
+        text = str(formula if exact else formula.simplified())
+        rows.append([str(label), *model.fitness[label], len(formula), ", ".join(leading), text])
+    last = "formula" if exact else "formula, simplified"
+    parts = [table(("class", "FFP4", "validation", "nodes", "rests most on", last), rows, left=(0, 4, 5))]
+    if weights := model.rule.named_weights(model.names):
         used = (f"{shown(name)} {weight:.1f}" for name, weight in weights.items() if weight >= 0.05)
         parts.append(f"The stack's weights: {', '.join(used)}.")
-    if metrics := facts.get("metrics"):
+    if metrics:
         parts += [*_baselines(metrics), verdict(metrics)]
     return "\n\n".join(parts)
 
@@ -104,12 +99,13 @@ def _baselines(metrics: dict[str, Any]) -> Iterator[str]:
     rows = [row("this model", metrics, "", "")]
     for other in others:
         lead = f"{100 * other['lead']:+.1f}"
-        rows.append(row(other["method"], other, lead, "within noise" * other["within_noise"]))
+        rows.append(row(other["method"], other, lead, "within noise" if other["within_noise"] else ""))
     yield table(("method", "decision", "accuracy", "95% interval", "model's lead", ""), rows, left=(0, 1, 5))
     yield from filter(None, [sampled(metrics), worth(metrics)])
 
 
 def sampled(metrics: dict[str, Any]) -> str:
+    """Return a note if the baselines were scored on a sample of the test items."""
     for other in metrics["baselines"]:
         if other["scored"] < metrics["scored"]:
             return (
@@ -120,7 +116,7 @@ def sampled(metrics: dict[str, Any]) -> str:
 
 
 def worth(metrics: dict[str, Any]) -> str:
-    """A warning where the formulas do not earn the accuracy."""
+    """Return a warning where the formulas do not earn the accuracy."""
     for plain in metrics["baselines"]:
         level = plain["within_noise"]
         if plain["decision"] != "stack" or (plain["lead"] >= 0 and not level):
@@ -133,58 +129,64 @@ def worth(metrics: dict[str, Any]) -> str:
     return ""
 
 
-def _store(facts: dict[str, Any]) -> str:
+def store(contents: dict[str, Any]) -> str:
+    """Return the summary of what a store holds."""
     lines = [
-        f"{facts['items']} items, of which {facts['unlabelled']} have no label and {facts['duplicates']} "
-        "repeat another."
+        f"{contents['items']} items, of which {contents['unlabelled']} have no label and "
+        f"{contents['duplicates']} repeat another."
     ]
     lines += [
         f"{name}: {', '.join(f'{n} {part}' for part, n in parts.items())}"
-        for name, parts in facts["splits"].items()
+        for name, parts in contents["splits"].items()
     ]
-    if twins := facts["identical"]:
+    if twins := contents["identical"]:
         lines += ["Identical items:", *(f"  {' = '.join(map(shown, ids[:6]))}" for ids in twins[:MOST_TWINS])]
     if len(twins) > MOST_TWINS:
         lines.append(f"  And {len(twins) - MOST_TWINS} more sets, which --json lists.")
-    descriptors = ((name, *view.values()) for name, view in facts["descriptors"].items())
+    descriptors = ((name, *view.values()) for name, view in contents["descriptors"].items())
     tables = [table(("descriptor", "source", "metric"), descriptors, left=(0, 1, 2))]
-    if facts["classes"]:
-        tables.append(table(("class", "items"), facts["classes"].items()))
+    if contents["classes"]:
+        tables.append(table(("class", "items"), contents["classes"].items()))
     return "\n\n".join(["\n".join(lines), *tables])
 
 
-def sweep_state(facts: dict[str, Any]) -> str:
-    state = f"{facts['state'].capitalize()}: {facts['done']} of {facts['runs']} runs are done"
-    state += f", with about {duration(left)} left." if (left := facts.get("seconds_left")) else "."
-    lines = [state, facts.get("error"), facts.get("job")]
-    if facts.get("failed"):
+def sweep_state(status: dict[str, Any]) -> str:
+    """Return how far a sweep is, and anything that has gone wrong."""
+    state = f"{status['state'].capitalize()}: {status['done']} of {status['runs']} runs are done"
+    state += f", with about {duration(left)} left." if (left := status.get("seconds_left")) else "."
+    lines = [state, status.get("error"), status.get("job")]
+    if status.get("failed"):
         lines.append(
-            f"{facts['failed']} runs failed: results.csv has the causes, and a rerun tries them again."
+            f"{status['failed']} runs failed: results.csv has the causes, and a rerun tries them again."
         )
-    if facts.get("skipped"):
-        lines.append(f"{facts['skipped']} impossible combinations were skipped.")
-    if facts["state"] == "stopped":
+    if status.get("skipped"):
+        lines.append(f"{status['skipped']} impossible combinations were skipped.")
+    if status["state"] == "stopped":
         lines.append("The same command goes on from here.")
     return "\n".join(filter(None, lines))
 
 
-def _sweep(facts: dict[str, Any]) -> str:
-    parts = [sweep_state(facts)]
-    if ranking := facts.get("ranking"):
-        parts += _ranking(ranking)
-    for split, picks in facts.get("chosen", {}).items():
+def sweep_search(status: dict[str, Any]) -> Iterator[str]:
+    """Yield the paragraphs about a sweep's progress and ranking."""
+    yield sweep_state(status)
+    if ranking := status.get("ranking"):
+        yield from _ranking(ranking)
+
+
+def sweep_test(status: dict[str, Any], metrics: dict[str, Any] | None) -> Iterator[str]:
+    """Yield the paragraphs about a finished sweep's chosen settings. `metrics` are those of its best run."""
+    for split, picks in status["chosen"].items():
         if len(picks) > 1:
-            lines = (f"S{i} in {split}: {assignments(pick)}" for i, pick in enumerate(picks, 1))
-            parts.append("\n".join(lines))
-    if test := facts.get("test"):
+            yield "\n".join(f"S{i} in {split}: {assignments(pick)}" for i, pick in enumerate(picks, 1))
+    if test := status["test"]:
         over = f", as mean ± SD over {test[0]['splits']} splits" if test[0]["splits"] > 1 else ""
+        yield f"On the test rows{over}:"
         rows = ([row["method"], row["decision"], spread(row)] for row in test)
-        parts += [f"On the test rows{over}:", table(("method", "decision", "accuracy %"), rows, left=(0, 1))]
-    if "metrics" in facts and len(facts["chosen"]) == 1:
-        parts.append(f"The best settings: {verdict(facts['metrics'])}")
-    if "metrics" in facts and (note := sampled(facts["metrics"])):
-        parts.append(note)
-    return "\n\n".join(parts)
+        yield table(("method", "decision", "accuracy %"), rows, left=(0, 1))
+    if metrics and len(status["chosen"]) == 1:
+        yield f"The best settings: {verdict(metrics)}"
+    if metrics and (note := sampled(metrics)):
+        yield note
 
 
 def _ranking(ranking: list[dict[str, Any]]) -> Iterator[str]:
@@ -207,17 +209,21 @@ def _ranking(ranking: list[dict[str, Any]]) -> Iterator[str]:
         yield f"The commonest answer gets {', '.join(baselines.values())} there."
 
 
-def dry_run(facts: dict[str, Any]) -> str:
-    settings, seconds, workers = facts["settings"], facts["seconds"], facts["workers"] or 1
-    rows = ([number, *map(str, values.values())] for number, values in enumerate(settings, 1))
-    seeds, splits = ", ".join(map(str, facts["seeds"])), ", ".join(facts["splits"])
-    shared = f" Evolutions that they share: {facts['evolutions']}." if "evolutions" in facts else ""
-    besides = " The kernels and baselines come on top." if "evolutions" in facts else ""
+def dry_run(estimate: "DryRun") -> str:
+    """Return a sweep's settings, and what it would cost."""
+    plan, evolutions, seconds, workers, _ = estimate
+    rows = (
+        [candidate + 1, *map(str, plan.values(candidate).values())]
+        for candidate in range(len(plan.candidates))
+    )
+    seeds = ", ".join(map(str, plan.experiment.seeds))
+    shared = f" Evolutions that they share: {evolutions}." if evolutions else ""
+    besides = " The kernels and baselines come on top." if evolutions else ""
     parallel = f", or {duration(seconds / workers)} on {workers}" if workers > 1 else ""
     return (
-        f"{table(['setting', *settings[0]], rows)}\n\n"
-        f"Seeds: {seeds}. Folds: {facts['folds']}. Splits: {splits}.\n"
-        f"Runs: {facts['runs']}.{shared}\n"
+        f"{table(['setting', *plan.varied], rows)}\n\n"
+        f"Seeds: {seeds}. Folds: {plan.experiment.folds}. Splits: {', '.join(plan.splits)}.\n"
+        f"Runs: {prod(plan.shape)}.{shared}\n"
         f"Estimated time: {duration(seconds)} on one core like this one{parallel}.{besides}\n"
-        f"Estimated memory: {facts['bytes'] / 1e6:.0f} MB for each worker, and as much for the client."
+        f"Estimated memory: {estimate.bytes / 1e6:.0f} MB for each worker, and as much for the client."
     )

@@ -18,16 +18,18 @@ from gpsim.data.reading.tables import read_records
 from gpsim.report import page, printing
 from gpsim.report.charts import Dot, Plot
 from gpsim.sweeps import noise
-from gpsim.sweeps.grid import SCORE
+from gpsim.sweeps.plan import SCORE
 from gpsim.sweeps.status import read_status
 
-MOST_ROWS, MOST_POINTS, MOST_VALUES = 200, 2000, 12
+MOST_ROWS = 200
+MOST_POINTS = 2000
+MOST_VALUES = 12
 
 Setting = tuple[str, ...]  # The values of the varied keys.
 
 
-class Column(NamedTuple):
-    """One figure of one split's runs."""
+class RunFigures(NamedTuple):
+    """This holds one figure of all the runs of one split."""
 
     keys: list[str]
     settings: list[Setting]
@@ -35,51 +37,63 @@ class Column(NamedTuple):
     values: np.ndarray  # (setting, repeat), with NaN for a run that is not done.
 
 
-def report(folder: Path) -> str:
-    status, splits = read_status(folder), []
+def report(folder: Path, has_answers: bool = False) -> str:
+    """Return the page of a sweep, which with `has_answers` is one of annotation."""
+    status = read_status(folder)
+    splits = []
     if (folder / layout.RESULTS_FILE).exists():
         with hdf5.reading(folder):
             splits = list(_splits(folder, status.get("round", 1)))
     state = printing.sweep_state(status)
-    return page.render("sweep.html", status=status, state=state, splits=splits, spread=spread)
+    return page.render(
+        "sweep.html", status=status, state=state, splits=splits, has_answers=has_answers, spread=spread
+    )
 
 
 def _splits(folder: Path, folds: int) -> Iterator[dict[str, Any]]:
-    """What the page shows of each split. `folds` is the number in one round."""
+    """Yield what the page shows of each split. `folds` is the number in one round."""
     scores, rows = (_read(folder / layout.RESULTS_FILE, name) for name in (SCORE, "search_rows"))
-    times, ranked = _read(folder / layout.TIMES_FILE, "seconds"), defaultdict[str, list](list)
+    times = _read(folder / layout.TIMES_FILE, "seconds")
+    ranked = defaultdict[str, list](list)
     for record in read_records(folder / layout.SUMMARY_FILE):
         if len(ranked[record["split"]]) < MOST_ROWS:
             ranked[record["split"]].append(record)
     for name, best in ranked.items():
         # A running sweep may have rewritten one table and not yet the next.
         if name in scores and name in rows and name in times:
-            yield _split(name, best, scores[name], rows[name], times[name], folds)
+            yield _split(name, best, scores=scores[name], rows=rows[name], times=times[name], folds=folds)
 
 
-def _read(path: Path, figure: str) -> dict[str, Column]:
-    """By split. A million runs must fit, so each is held as three numbers: setting, repeat and figure."""
-    keys, found = list[str](), defaultdict[str, Any](lambda: ({}, {}, array("d")))
+def _read(path: Path, figure: str) -> dict[str, RunFigures]:
+    """Return a figure by split. A million runs must fit, so each is held as setting, repeat and figure."""
+    keys: list[str] = []
+    by_split = defaultdict[str, Any](lambda: ({}, {}, array("d")))
     for record in read_records(path):
         if record[figure]:
             keys = list(record)[: list(record).index("split")]  # The varied keys lead the table.
-            settings, repeats, entries = found[record["split"]]
+            settings, repeats, entries = by_split[record["split"]]
             row = settings.setdefault(tuple(record[key] for key in keys), len(settings))
             place = repeats.setdefault((record["seed"], record["fold"]), len(repeats))
             entries.extend([row, place, float(record[figure])])
     columns = {}
-    for split, (settings, repeats, entries) in found.items():
+    for split, (settings, repeats, entries) in by_split.items():
         rows, places, figures = np.reshape(entries, (-1, 3)).T
         values = np.full((len(settings), len(repeats)), nan)
         values[rows.astype(int), places.astype(int)] = figures
-        columns[split] = Column(keys, list(settings), list(repeats), values)
+        columns[split] = RunFigures(keys, list(settings), list(repeats), values)
     return columns
 
 
 def _split(
-    name: str, ranked: list[dict[str, str]], scores: Column, rows: Column, times: Column, folds: int
+    name: str,
+    ranked: list[dict[str, str]],
+    scores: RunFigures,
+    rows: RunFigures,
+    times: RunFigures,
+    folds: int,
 ) -> dict[str, Any]:
-    keys, places = scores.keys, {setting: i for i, setting in enumerate(scores.settings)}
+    keys = scores.keys
+    places = {setting: i for i, setting in enumerate(scores.settings)}
     seconds = dict(zip(times.settings, np.nanmedian(times.values, axis=1).tolist(), strict=True))
     fold_rows = dict(zip((fold for _, fold in rows.repeats), np.nanmax(rows.values, axis=0), strict=True))
     n_seeds = len({seed for seed, _ in scores.repeats})
@@ -109,8 +123,8 @@ def _split(
     }
 
 
-def _effects(scores: Column) -> Iterator[tuple[str, Markup]]:
-    """On one scale, so that a large effect looks large."""
+def _effects(scores: RunFigures) -> Iterator[tuple[str, Markup]]:
+    """Yield a plot for each varied key. All have one scale, so that a large effect looks large."""
     effects = [_effect(scores, position) for position in range(len(scores.keys))]
     extent = [dot[:2] for _, _, dots in effects for dot in dots]
     for key, (names, means, dots) in zip(scores.keys, effects, strict=True):
@@ -121,31 +135,33 @@ def _effects(scores: Column) -> Iterator[tuple[str, Markup]]:
             yield key, plot.svg()
 
 
-def _effect(scores: Column, position: int) -> tuple[list[str], list[Dot], list[Dot]]:
-    """One key's values, with their accuracy over the other keys and the folds: in all, and for each seed."""
+def _effect(scores: RunFigures, position: int) -> tuple[list[str], list[Dot], list[Dot]]:
+    """Return a key's values, and their mean accuracies over the rest: in all, and for each seed."""
     names, members = _bins([setting[position] for setting in scores.settings])
-    seeds, means, dots = np.array([seed for seed, _ in scores.repeats]), list[Dot](), list[Dot]()
+    seeds = np.array([seed for seed, _ in scores.repeats])
+    means: list[Dot] = []
+    dots: list[Dot] = []
     for x, name in enumerate(names):
-        own = 100 * scores.values[members == x]
-        means.append((x, np.nanmean(own), f"{name}: {np.nanmean(own):.1f}%"))
-        for seed in dict.fromkeys(seeds[~np.isnan(own).all(axis=0)][:MOST_ROWS]):
-            dots.append((x + 0.12, np.nanmean(own[:, seeds == seed]), f"{name}, seed {seed}"))
+        percents = 100 * scores.values[members == x]
+        means.append((x, np.nanmean(percents), f"{name}: {np.nanmean(percents):.1f}%"))
+        for seed in dict.fromkeys(seeds[~np.isnan(percents).all(axis=0)][:MOST_ROWS]):
+            dots.append((x + 0.12, np.nanmean(percents[:, seeds == seed]), f"{name}, seed {seed}"))
     return names, means, dots
 
 
 def _bins(values: list[str]) -> tuple[list[str], np.ndarray]:
-    """The distinct values and each one's place among them. Many numbers, as draws give, fall into ranges."""
+    """Return the distinct values and each one's place. Many numbers, as draws give, fall into ranges."""
     with suppress(ValueError):
         numbers = np.array(values, float)
         distinct = np.unique(numbers)
         bins = np.array_split(distinct, len(distinct) if len(distinct) <= MOST_VALUES else 5)
-        names = [f"{own[0]:g}" + f" to {own[-1]:g}" * (len(own) > 1) for own in bins]
-        return names, np.searchsorted([own[-1] for own in bins], numbers)
+        names = [f"{span[0]:g} to {span[-1]:g}" if len(span) > 1 else f"{span[0]:g}" for span in bins]
+        return names, np.searchsorted([span[-1] for span in bins], numbers)
     places = {name: i for i, name in enumerate(dict.fromkeys(values))}
     return list(places), np.array([places[value] for value in values])
 
 
-def _cost(scores: Column, seconds: dict[Setting, float]) -> Markup:
+def _cost(scores: RunFigures, seconds: dict[Setting, float]) -> Markup:
     points: list[Dot] = []
     for setting, mean in zip(scores.settings, 100 * np.nanmean(scores.values, axis=1), strict=True):
         if setting in seconds:

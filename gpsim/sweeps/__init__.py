@@ -1,1 +1,1 @@
-"""Parameter sweeps: experiment file → plan → trials → ranked results → test scores. See docs/sweeps.md."""
+"""Sweeps of any task: experiment → plan → trials → ranked results → test scores. See docs/sweeps.md."""

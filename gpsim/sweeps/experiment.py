@@ -1,18 +1,20 @@
 """The experiment file, and the combinations of settings that it names."""
 
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import chain, product
 from math import exp, floor, log, prod
+from numbers import Real
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 from pydantic.fields import FieldInfo
 
 from descriptors import InputError
-from gpsim.annotate import settings as annotation
 from gpsim.core.config import (
+    MAX_VALUES,
     Lower,
     build,
     format_yaml,
@@ -22,15 +24,21 @@ from gpsim.core.config import (
     read_yaml,
     separated,
 )
-from gpsim.core.errors import unknown
+from gpsim.core.errors import some, unknown
 from gpsim.model.settings import Settings
 
 MOST_SETTINGS = 100_000
+MOST_FOLDS = 1000
 PATHS = "store", "answers", "questions"
-OWN_KEYS = {"seed": "seeds", "split": "splits"}  # Settings that a sweep repeats over, and never ranks.
+REPEATED = {"seed": "seeds", "split": "splits"}  # Settings that a sweep repeats over, and never ranks.
+
+ExperimentSource = Path | Mapping[str, Any]  # A YAML file, or what it would hold.
 
 
 class Experiment(BaseModel):
+    """The keys of an experiment file. docs/sweeps.md describes them."""
+
+    settings_model: ClassVar[type[BaseModel]] = Settings  # A subclass for another task names its own.
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     store: Path
@@ -44,35 +52,36 @@ class Experiment(BaseModel):
     draws: int = Field(1, ge=1)
     draw_seed: NonNegativeInt = 0
     seeds: Sequence[NonNegativeInt] = Field((0,), min_length=1)
-    folds: int = Field(1, ge=1, le=1000)
+    folds: int = Field(1, ge=1, le=MOST_FOLDS)
     splits: Sequence[str] | None = Field(None, min_length=1)
     protocol: Annotated[Literal["recod2011", "bmet2014"] | None, Lower] = None
     thumbnails: bool = True
 
     @property
     def fields(self) -> dict[str, FieldInfo]:
-        """The settings that it can name."""
-        return (annotation.AnnotationSettings if self.answers else Settings).model_fields
+        """Return the settings that the experiment can name."""
+        return self.settings_model.model_fields
 
     @property
     def varied(self) -> tuple[str, ...]:
+        """Return the names of the settings that differ between runs."""
         return tuple(dict.fromkeys(chain(*self.list, self.ranges, self.grid)))
 
     def combinations(self) -> Iterator[dict[str, Any]]:
-        """Each entry of the list with each draw and each cell of the grid."""
+        """Yield each entry of the list with each draw and each cell of the grid."""
         for entry, draw in product(self.list or [{}], range(self.draws)):
             drawn = {key: self._draw(key, draw) for key in self.ranges}
             for cell in product(*self.grid.values()):
                 yield {**entry, **drawn, **dict(zip(self.grid, cell, strict=True))}
 
     def as_yaml(self) -> str:
-        """A file that names the same runs from any folder."""
+        """Return the text of a file that names the same runs from any folder."""
         content = self.model_dump(mode="json", exclude=set() if self.ranges else {"draws"})
         given = {key: value for key, value in content.items() if value is False or (value and value != [{}])}
         return format_yaml(given)
 
     def _draw(self, key: str, number: int) -> float:
-        """Depends on no other draw or range, so more of either leave it as it is."""
+        """Return a value that depends on no other draw or range, so that more of either leave it as it is."""
         share = random.Random(repr((self.draw_seed, key, number))).random()
         low, high, logarithmic = _bounds(key, self.fields[key], self.ranges[key])
         whole = self.fields[key].annotation is int
@@ -81,54 +90,97 @@ class Experiment(BaseModel):
         return min(max(floor(value) if whole else float(f"{value:.3g}"), low), high)
 
 
-def read_experiment(path: Path, assignments: Iterable[str]) -> Experiment:
-    content = read_yaml(path)
+def read_experiment(
+    source: ExperimentSource, assignments: Iterable[str], model: type[Experiment] = Experiment
+) -> Experiment:
+    """Return a checked experiment, with the changes in `KEY=VALUE` assignments.
+
+    Paths in a file are relative to the file, and others to the current folder.
+    """
+    content = _content(source)
+    home = source.parent if isinstance(source, Path) else Path()
     keys, settings = _keys_and_settings(read_assignments(assignments))
-    with naming(path):
-        _check_top_level(content)
+    with naming(source_name(source)):
+        _check_top_level(content, model.settings_model.model_fields.keys())
         content = {key: value for key, value in content.items() if value is not None}
         for key in PATHS:
             if isinstance(content.get(key), str):
-                content[key] = path.parent / Path(content[key]).expanduser()
-        content |= keys
-        if "answers" in content:
-            content.setdefault("folds", annotation.FOLDS)
-        experiment = _with(build(Experiment, content, "key"), settings)
+                content[key] = home / Path(content[key]).expanduser()
+        experiment = _with(build(model, content | keys, "key"), settings)
         _check(experiment)
     return experiment
 
 
+def has_answers(source: ExperimentSource, assignments: Iterable[str]) -> bool:
+    """Tell whether an experiment names a file of answers, which decides its task."""
+    return (_content(source) | read_assignments(assignments)).get("answers") is not None
+
+
+def source_name(source: ExperimentSource) -> str:
+    """Return how messages name an experiment."""
+    return str(source) if isinstance(source, Path) else "The experiment"
+
+
+def _content(source: ExperimentSource) -> dict[str, Any]:
+    return read_yaml(source) if isinstance(source, Path) else _as_written(source)
+
+
+def _as_written(value: Any) -> Any:
+    """Return a Python value as `read_yaml` would give it, so that a dict means what a file does."""
+    if isinstance(value, np.ndarray):
+        value = value[()]  # An array of no dimensions is a number.
+    if value is None:
+        return None
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, str | Path | Real):
+        return str(value)
+    if isinstance(value, Mapping):
+        content = {str(key).lower(): _as_written(part) for key, part in value.items()}
+        if len(content) < len(value):
+            raise InputError(f"The experiment has a key twice among {some(value, 20)}. Keep one.")
+        return content
+    # A set has no order, and ties go to the setting that is named first.
+    if not isinstance(value, Collection) or isinstance(value, set | frozenset | bytes):
+        raise InputError(
+            f"The experiment cannot hold a {type(value).__name__}. Use text, numbers, paths, lists and dicts."
+        )
+    if len(value) > MAX_VALUES:
+        raise InputError(f"The experiment has a list of over {MAX_VALUES:,} values. Use fewer.")
+    return list(map(_as_written, value))
+
+
 def _keys_and_settings(changes: dict[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
-    """What `--set` changes at the top level of the file, and among the settings."""
-    keys, settings = {}, {}
+    """Return what `--set` changes at the top level of the file, and among the settings."""
+    keys = {}
+    settings = {}
     for name, value in changes.items():
-        key = OWN_KEYS.get(name, name)
+        key = REPEATED.get(name, name)
         if key in Experiment.model_fields:
-            keys[key] = separated(value) if key in OWN_KEYS.values() else value
+            keys[key] = separated(value) if key in REPEATED.values() else value
         else:
             settings[name] = value
     return keys, settings
 
 
-def _check_top_level(content: dict[str, Any]) -> None:
+def _check_top_level(content: dict[str, Any], settings: Set[str]) -> None:
     for key in ("preset", "grid", "list", "ranges"):
         if key in content and not content[key]:
             raise InputError(f"Its {key} is empty. Fill it in, or remove it.")
     if ("ranges" in content) != ("draws" in content):
         raise InputError("Random draws need both ranges and draws, the number to make. Give both or neither.")
-    if misplaced := sorted(
-        content.keys() & (Settings.model_fields | annotation.AnnotationSettings.model_fields)
-    ):
-        home = OWN_KEYS.get(misplaced[0], "settings or grid")
+    if misplaced := sorted(content.keys() & settings):
+        home = REPEATED.get(misplaced[0], "settings or grid")
         raise InputError(f"{misplaced[0]} cannot stand at the top level. Put it under {home}.")
-    for key in OWN_KEYS.values():
+    for key in REPEATED.values():
         if isinstance(content.get(key), str):
             raise InputError(f"{key} is a list. Write it in brackets, as in '{key}: [{content[key]}]'.")
 
 
 def _with(experiment: Experiment, changes: dict[str, str]) -> Experiment:
-    """A changed setting replaces its values in the grid, or else is fixed."""
-    grid, fixed = dict(experiment.grid), dict[str, str]()
+    """Return the experiment with changed settings. Each replaces its values in the grid, or else is fixed."""
+    grid = dict(experiment.grid)
+    fixed = {}
     for key, value in changes.items():
         name = key.removeprefix("settings.").removeprefix("grid.")
         if name in grid or key.startswith("grid."):
@@ -151,16 +203,15 @@ def _with(experiment: Experiment, changes: dict[str, str]) -> Experiment:
 
 
 def _check(experiment: Experiment) -> None:
-    grid, ranges = experiment.grid, experiment.ranges
     if not experiment.answers and (experiment.questions or experiment.protocol == "bmet2014"):
         raise InputError("A sweep of annotation needs the training answers. Name their file under answers.")
     if experiment.answers and (experiment.preset != "default" or experiment.protocol == "recod2011"):
         raise InputError("Presets and recod2011 are for classes, not for answers. Choose by method instead.")
     for key in (*experiment.settings, *experiment.varied):
         _check_setting(experiment, key)
-    for key, bounds in ranges.items():
+    for key, bounds in experiment.ranges.items():
         _bounds(key, experiment.fields[key], bounds)
-    count = max(1, len(experiment.list)) * experiment.draws * prod(map(len, grid.values()))
+    count = max(1, len(experiment.list)) * experiment.draws * prod(map(len, experiment.grid.values()))
     if count > MOST_SETTINGS:
         raise InputError(
             f"It names {count:,} settings, and a sweep takes at most {MOST_SETTINGS:,}. "
@@ -171,9 +222,9 @@ def _check(experiment: Experiment) -> None:
 def _check_setting(experiment: Experiment, key: str) -> None:
     if key not in experiment.fields:
         raise unknown("setting", key, experiment.fields)
-    if key in OWN_KEYS:
+    if key in REPEATED:
         raise InputError(
-            f"A sweep repeats over each {key}. List them at the top level, under {OWN_KEYS[key]}."
+            f"A sweep repeats over each {key}. List them at the top level, under {REPEATED[key]}."
         )
     if key in ("test", "split_seed") and key in experiment.varied:
         raise InputError(
@@ -190,11 +241,12 @@ def _check_setting(experiment: Experiment, key: str) -> None:
 
 
 def _bounds(key: str, field: FieldInfo, given: Any) -> tuple[float, float, bool]:
-    """A range's two ends, and whether it is logarithmic."""
+    """Return a range's two ends, and whether it is logarithmic."""
     kind = field.annotation
     try:
         low, high, *scale = separated(given)
-        low, high, scale = kind(low), kind(high), [word.lower() for word in scale]  # type: ignore[misc]
+        low, high = kind(low), kind(high)  # type: ignore[misc]
+        scale = [word.lower() for word in scale]
         if kind in (int, float) and 0 <= low <= high < 1e9 and (not scale or (scale == ["log"] and low > 0)):
             return low, high, bool(scale)
     except (TypeError, ValueError, AttributeError):

@@ -17,7 +17,7 @@ class Noise:
     """The noise of one split's runs. It is pooled over settings, so all gaps meet the same margin."""
 
     def __init__(self, scores: np.ndarray, n_seeds: int, fold_rows: Collection[float], round_: int) -> None:
-        """`scores` has a row for each setting and a column for each pair of seed and fold.
+        """Pool `scores`, which has a row for each setting and a column for each pair of seed and fold.
 
         A run that is not done is NaN. `fold_rows` has the number of search rows in each fold,
         and `round_` is how many folds there can be before they overlap.
@@ -38,7 +38,8 @@ class Noise:
         pairs = self._scores[[best, other]][:, ~np.isnan(self._scores[best])]
         if not self._freedom or np.isnan(pairs).any():
             return TOO_FEW
-        gap, accuracy = pairs[0].mean() - pairs[1].mean(), pairs.mean()
+        gap = pairs[0].mean() - pairs[1].mean()
+        accuracy = pairs.mean()
         margin = stdtrit(self._freedom, 0.975) * sqrt(2 * self._variance / pairs.shape[1])
         if abs(gap) <= margin:
             return f"within {self.source} noise" if self._freedom >= LEAST_FREEDOM else TOO_FEW

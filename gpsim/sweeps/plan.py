@@ -1,98 +1,120 @@
-"""An experiment over formulas, checked against its store: its folds, and the settings that share work."""
+"""What the plans of all sweeps share: the settings to try, and the runs that try them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import product
-from typing import Any, ClassVar, NamedTuple
+import hashlib
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator
+from math import prod
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from pydantic import BaseModel
 
 from descriptors import InputError
-from gpsim.data.splits import FOLDS
+from gpsim.core.config import Conflict
 from gpsim.data.store import Store
-from gpsim.model.settings import EVOLUTION, Settings, make_settings
-from gpsim.sweeps.experiment import Experiment
-from gpsim.sweeps.grid import SCORE, Grid
-from gpsim.training.costs import TrainingSize, check_k
-from gpsim.training.sets import TrainingSet, stored_training_set
+from gpsim.model.settings import implied
+from gpsim.sweeps.experiment import REPEATED, Experiment
+
+MOST_RUNS = 1_000_000
+SCORE = "search_accuracy"
+
+S = TypeVar("S", bound=BaseModel)
 
 
-class Fold(NamedTuple):
-    """What decides a run's rows."""
+class RunKey(NamedTuple):
+    """One run of a sweep, as positions in its plan's lists."""
 
     split: int
-    number: int
-    validation: float
-    refit: bool
-    leaves: str
+    candidate: int
+    seed: int
+    fold: int
 
 
-class Plan(Grid[Settings]):
-    figures = "decision", SCORE, "search_balanced_accuracy", "search_rows", "formula_size"
-    about: ClassVar = {"round": FOLDS}
+Wanted = Callable[[RunKey], bool]
+
+
+class Plan(ABC, Generic[S]):
+    """An experiment that has been checked against its store. A candidate is one of its possible settings."""
+
+    figures: ClassVar[tuple[str, ...]]  # What its trials give for each run, SCORE among them.
+    about: ClassVar[dict[str, Any]]  # For its status and report: the `round` of folds, and any `notice`.
 
     def __init__(self, experiment: Experiment, store: Store) -> None:
-        self._sizes: dict[Fold, TrainingSize] = {}
-        self._fewest: dict[tuple, int] = {}  # Training rows, by what a fold depends on.
-        super().__init__(experiment, store)
-
-    def _possible(self) -> Iterator[Settings]:
-        """Also groups the candidates as they pass, which saves building each one's settings again."""
-        groups, envelopes, names = dict[tuple, list[int]](), dict[tuple, Settings](), set[str]()
-        for candidate, settings in enumerate(super()._possible()):
-            names.update(settings.descriptors or self.store.views)
-            course = tuple(getattr(settings, key) for key in ("validation", "refit", *EVOLUTION))
-            groups.setdefault(course, []).append(candidate)
-            envelopes[course] = envelope([envelopes.get(course, settings), settings])
-            yield settings
-        self.groups = list(groups.values())  # Candidates that share their evolutions.
-        self.envelopes = list(envelopes.values())  # Of each group.
-        self.descriptors = tuple(names)
-
-    def _build(self, changes: dict[str, Any]) -> Settings:
-        return make_settings(self.experiment.preset, changes)
-
-    def _check(self, settings: Settings) -> None:
-        if (rows := (settings.validation, settings.refit, settings.leaves)) not in self._fewest:
-            self._fewest[rows] = self._measure_folds(settings)
-        check_k(settings, self._fewest[rows])
-
-    def beside(self, candidate: int, split: int) -> dict[str, Any]:
-        return {"decision": self.settings(candidate).decision}
-
-    def _measure_folds(self, settings: Settings) -> int:
-        """Draw every split that these settings will meet, and give the fewest training rows in any."""
-        sizes = {}
-        for (split, name), number in product(enumerate(self.splits), range(self.experiment.folds)):
-            own = settings.model_copy(update={"split": name})
-            data = stored_training_set(self.store, own, number)
-            data.require_memory(own, self.store.held_bytes(view.name for view in data.views))
-            with suppress(InputError):
-                if data.split.search(len(self.store)).size:
-                    sizes[Fold(split, number, own.validation, own.refit, own.leaves)] = data.size
-                    continue
-            stored_training_set(self.store, own).classes()  # It has the cause if `train` would fail too.
+        self.experiment = experiment
+        self.store = store
+        self.varied = experiment.varied
+        self.splits = list(dict.fromkeys(experiment.splits or store.items.splits or ["split"]))
+        self.skipped: Counter[str] = Counter()  # By an example of the cause.
+        # Each candidate is held as the values of the varied settings.
+        self.candidates = [
+            tuple(getattr(settings, key) for key in self.varied) for settings in self._possible()
+        ]
+        if not self.candidates:
+            raise InputError(f"No combination of its settings is possible. {next(iter(self.skipped))}")
+        self.shape = len(self.splits), len(self.candidates), len(experiment.seeds), experiment.folds
+        if prod(self.shape) > MOST_RUNS:
             raise InputError(
-                f"{self.store.path} has too few training rows or groups to set search rows aside in fold "
-                f"{number}. Add items or groups, or use fewer folds."
+                f"It has {prod(self.shape):,} runs, and a sweep takes at most {MOST_RUNS:,}. "
+                "Use fewer settings, seeds or folds."
             )
-        self._sizes |= sizes
-        return min(size.train for size in sizes.values())
 
-    @property
-    def folds(self) -> list[Fold]:
-        return sorted(self._sizes)
+    @abstractmethod
+    def _build(self, changes: dict[str, Any]) -> S:
+        """Return the settings with these changes."""
 
-    def data(self, fold: Fold, threads: int = 1) -> TrainingSet:
-        """With every descriptor that any setting uses."""
-        changes = {"validation": fold.validation, "refit": fold.refit, "descriptors": self.descriptors}
-        settings = self.settings(0, fold.split).model_copy(update=changes)
-        return stored_training_set(self.store, settings, fold.number, threads)
+    @abstractmethod
+    def _check(self, settings: S) -> None:
+        """Raise `Conflict` for settings to skip."""
 
-    def seconds(self, fold: Fold, settings: Settings) -> float:
-        return self._sizes[fold].seconds(settings)
+    @abstractmethod
+    def beside(self, candidate: int, split: int) -> dict[str, Any]:
+        """Return what a ranking shows beside every score, whether or not it is varied."""
+
+    def _possible(self) -> Iterator[S]:
+        """Yield each distinct combination that can be run. The others are counted in `skipped`."""
+        seen = set()
+        examples: dict[str | None, str] = {}  # The first message about each setting.
+        for changes in self.experiment.combinations():
+            try:
+                settings = self._make(changes)
+                self._check(settings)
+            except Conflict as error:
+                self.skipped[examples.setdefault(error.setting, str(error))] += 1
+                continue
+            if (name := result_name(settings)) not in seen:
+                seen.add(name)
+                yield settings
+
+    def _make(self, changes: dict[str, Any]) -> S:
+        settings: Any = self._build(self.experiment.settings | changes)
+        everything = settings.descriptors == ("all",) and "all" not in self.store.views
+        names = tuple(view.name for view in self.store.select(None if everything else settings.descriptors))
+        # In one spelling, so that equal subsets are one setting.
+        subset = names if len(names) < len(self.store.views) else None
+        return settings.model_copy(update={"descriptors": subset})
+
+    def settings(self, candidate: int, split: int = 0, seed: int = 0) -> S:
+        """Return a candidate's settings, with the split and the seed at these positions."""
+        changes = dict(zip(self.varied, self.candidates[candidate], strict=True))
+        return self._make({**changes, "split": self.splits[split], "seed": self.experiment.seeds[seed]})
+
+    def values(self, candidate: int) -> dict[str, Any]:
+        """Return a candidate's varied settings, as `--set` spells them."""
+        return {
+            key: ",".join(value or ["all"]) if key == "descriptors" else value
+            for key, value in zip(self.varied, self.candidates[candidate], strict=True)
+        }
+
+    def conditions(self) -> dict[str, Any]:
+        """Return what may not change while results are being gathered."""
+        return {
+            **self.settings(0).model_dump(exclude={*self.varied, *REPEATED, "reproduction"}),
+            "store": self.store.digest,
+        }
 
 
-def envelope(variants: Sequence[Settings]) -> Settings:
-    """Settings that cost as much as all of these, which share their evolutions."""
-    longest = max(variants, key=lambda settings: settings.generations)
-    costliest = max(variants, key=lambda settings: settings.rule.is_fitted)
-    return longest.model_copy(update={"decision": costliest.decision})
+def result_name(settings: BaseModel) -> str:
+    """Return the name under which results are saved, which is the same for all seeds and splits."""
+    return hashlib.sha256(
+        settings.model_dump_json(exclude={*REPEATED, *implied(settings)}).encode()
+    ).hexdigest()[:24]

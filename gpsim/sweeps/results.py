@@ -15,38 +15,43 @@ from gpsim.cluster.workers import ClusterError
 from gpsim.core.layout import RESULTS_FILE, SUMMARY_FILE, TIMES_FILE
 from gpsim.core.progress import log
 from gpsim.data.reading.tables import write_csv
-from gpsim.sweeps.grid import SCORE, Grid, Run, result_name
 from gpsim.sweeps.noise import Noise
+from gpsim.sweeps.plan import SCORE, Plan, RunKey, result_name
 
 MOST_WARNINGS = 10  # After this many failed runs, only results.csv has the causes.
 
 
 class Trial(Job, Protocol):
-    """Any job that returns the figures of some runs."""
+    """A trial is any job that returns the figures of some runs."""
 
     @property
-    def runs(self) -> Sequence[Run]: ...
+    def runs(self) -> Sequence[RunKey]: ...
 
 
 class Results:
-    def __init__(self, plan: Grid, saved: Checkpoints) -> None:
-        self._plan, self._saved = plan, saved
+    """The scores of a plan's runs, as far as they are done."""
+
+    def __init__(self, plan: Plan, saved: Checkpoints) -> None:
+        self._plan = plan
+        self._saved = saved
         self._names = [result_name(plan.settings(candidate)) for candidate in range(len(plan.candidates))]
-        self.scores = np.full(plan.shape, np.nan)  # Indexed by a Run. A run that failed is tried again.
+        self.scores = np.full(plan.shape, np.nan)  # Indexed by a RunKey. A run that failed is tried again.
         self.failed = 0
         self._fold_rows = np.zeros((len(plan.splits), plan.experiment.folds))  # Their search rows.
         for run, figures in self._load():
             self._take(run, figures)
 
-    def _take(self, run: Run, figures: dict[str, Any]) -> None:
+    def _take(self, run: RunKey, figures: dict[str, Any]) -> None:
         if SCORE in figures:
             self._fold_rows[run.split, run.fold] = figures["search_rows"]
             self.scores[run] = figures[SCORE]
 
-    def lacks(self, run: Run) -> bool:
+    def lacks(self, run: RunKey) -> bool:
+        """Tell whether a run has yet to be done."""
         return bool(np.isnan(self.scores[run]))
 
     def gather(self, trials: Iterable[Trial], work: Work) -> None:
+        """Run the trials and save their figures. One that fails does not stop the rest."""
         for trial, results in run_jobs(trials, work):
             if isinstance(results, ClusterError):
                 raise results
@@ -58,7 +63,10 @@ class Results:
                 self.failed += len(results)
             pairs = list(zip(trial.runs, results, strict=True))
             self._saved.save(
-                {(self._names[r.candidate], self._part(r)): json.dumps(f).encode() for r, f in pairs}
+                {
+                    (self._names[run.candidate], self._part(run)): json.dumps(figures).encode()
+                    for run, figures in pairs
+                }
             )
             for run, figures in pairs:
                 self._take(run, figures)
@@ -70,7 +78,8 @@ class Results:
             return
         best, row = first
         yield best, row | {"verdict": None}
-        scores, fold_rows = self.scores[split].copy(), self._fold_rows[split]
+        scores = self.scores[split].copy()
+        fold_rows = self._fold_rows[split]
         n_seeds = int(np.isfinite(scores).any(axis=(0, 2)).sum())
         table = scores.reshape(len(scores), -1)
         noise = Noise(table, n_seeds, fold_rows[fold_rows > 0], self._plan.about["round"])
@@ -78,9 +87,10 @@ class Results:
             yield candidate, row | {"verdict": noise.verdict(best, candidate)}
 
     def _ranking(self, split: int) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Candidates and their rows. Those with all their runs come first, and ties go to the earlier."""
+        """Yield candidates and their rows. Those with all their runs lead, and ties go to the earlier."""
         scores = np.ma.masked_invalid(self.scores[split].reshape(len(self._names), -1))
-        counts, means = scores.count(axis=1), scores.mean(axis=1).round(9).filled(-1)
+        counts = scores.count(axis=1)
+        means = scores.mean(axis=1).round(9).filled(-1)
         for rank, candidate in enumerate(np.lexsort((-means, counts < scores.shape[1])).tolist(), 1):
             if not (count := int(counts[candidate])):
                 continue
@@ -97,12 +107,13 @@ class Results:
             yield candidate, row
 
     def ranked(self, split: int, folder: Path) -> list[int]:
-        """The candidates to choose from, best first."""
+        """Return the candidates to choose from, best first."""
         if not (candidates := [candidate for candidate, _ in self._ranking(split)]):
             raise InputError(f"Every run failed. The causes are in {folder / RESULTS_FILE}.")
         return candidates
 
     def write(self, folder: Path) -> None:
+        """Write the tables of the runs, of their times and of the ranking."""
         plan = self._plan
         # Times differ from try to try, so they stay out of the file that must not.
         for name, columns in ((TIMES_FILE, ["seconds"]), (RESULTS_FILE, [*plan.figures, "error"])):
@@ -114,20 +125,20 @@ class Results:
         ranked = (row.values() for split in range(len(plan.splits)) for _, row in self._ranking(split))
         write_csv(folder / SUMMARY_FILE, header, ranked)
 
-    def _place(self, run: Run) -> dict[str, Any]:
+    def _place(self, run: RunKey) -> dict[str, Any]:
         return {
             "split": self._plan.splits[run.split],
             "seed": self._plan.experiment.seeds[run.seed],
             "fold": run.fold,
         }
 
-    def _part(self, run: Run) -> str:
+    def _part(self, run: RunKey) -> str:
         return "{split} {seed} {fold}".format_map(self._place(run))
 
-    def _load(self) -> Iterator[tuple[Run, dict[str, Any]]]:
+    def _load(self) -> Iterator[tuple[RunKey, dict[str, Any]]]:
         splits, _, seeds, folds = map(range, self._plan.shape)
         for candidate, name in enumerate(self._names):
             if saved := self._saved.load(name):
-                for run in (Run(*place) for place in product(splits, [candidate], seeds, folds)):
+                for run in (RunKey(*place) for place in product(splits, [candidate], seeds, folds)):
                     if figures := saved.get(self._part(run)):
                         yield run, json.loads(figures)

@@ -1,7 +1,7 @@
 """A sweep from start to finish, in a folder that it can go on from."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count, islice
 from math import prod
@@ -20,35 +20,35 @@ from gpsim.core import layout
 from gpsim.core.config import naming
 from gpsim.core.errors import some
 from gpsim.core.files import check_target, read_text, write_text, writing
+from gpsim.core.pictures import has_pictures
 from gpsim.core.progress import Progress, log
 from gpsim.core.text import assignments
 from gpsim.core.threads import repeating
 from gpsim.data.store import Store
-from gpsim.report.page import has_pictures
-from gpsim.report.sweep import report
-from gpsim.sweeps.experiment import PATHS, read_experiment
-from gpsim.sweeps.grid import Grid
-from gpsim.sweeps.kinds import kind_of, total_seconds
+from gpsim.sweeps import finals
+from gpsim.sweeps.experiment import PATHS, ExperimentSource, read_experiment, source_name
+from gpsim.sweeps.plan import Plan
 from gpsim.sweeps.results import Results
 from gpsim.sweeps.status import REFRESH_SECONDS, write_status
+from gpsim.sweeps.task import Task
 
 SHOWN = 10  # Settings in a printed ranking.
 TABLES_PAUSE = 50  # Between two writings of the tables, in times what writing them took.
 
 
 @contextmanager
-def planned(path: Path, changes: list[str]) -> Iterator[Grid]:
-    """Check everything that can be checked without evolving."""
-    experiment = read_experiment(path, changes)
+def planned(task: Task, source: ExperimentSource, changes: Iterable[str]) -> Iterator[Plan]:
+    """Check everything that can be checked without training, and yield the plan while its store is open."""
+    experiment = read_experiment(source, changes, task.experiment)
     for key in PATHS:
         if (file := getattr(experiment, key)) and not file.exists():
-            raise InputError(
-                f"{path}: its {key}, {file}, does not exist. A path in the file is relative to the file. "
-                f"Correct it, or pass --set {key}=PATH."
-            )
+            remedy = "Correct it."
+            if isinstance(source, Path):
+                remedy = f"A path in the file is relative to the file. Correct it, or pass --set {key}=PATH."
+            raise InputError(f"{source_name(source)}: its {key}, {file}, does not exist. {remedy}")
     with Store(experiment.store) as store:
-        with naming(path):
-            plan = kind_of(experiment).plan(experiment, store)
+        with naming(source_name(source)):
+            plan = task.plan(experiment, store)
         for cause, number in plan.skipped.items():
             log.warning(f"Skipped {number} impossible combinations, such as this one. {cause}")
         splits, settings, seeds, folds = plan.shape
@@ -58,34 +58,40 @@ def planned(path: Path, changes: list[str]) -> Iterator[Grid]:
         yield plan
 
 
-class Sweep:
-    """A locked folder with its results so far."""
+class SweepRunner:
+    """A runner holds a locked folder with its results so far, and does the runs that it lacks."""
 
-    def __init__(self, plan: Grid, folder: Path, saved: Checkpoints) -> None:
-        self._plan, self._folder, self._saved = plan, folder, saved
+    def __init__(self, task: Task, plan: Plan, folder: Path, saved: Checkpoints) -> None:
+        self._task = task
+        self._plan = plan
+        self._folder = folder
+        self._saved = saved
         self._results = Results(plan, saved)
         self._next_tables = 0.0
-        self._kind = kind_of(plan.experiment)
-        total = self._kind.seconds(plan, lambda _: True)
-        self._progress = Progress(total, total - self._kind.seconds(plan, self._results.lacks))
+        total = task.trial_seconds(plan, lambda _: True)
+        self._progress = Progress(total, total - task.trial_seconds(plan, self._results.lacks))
 
     def run(self, workers: Workers) -> None:
+        """Search, test the best settings and write the report. The status is kept current meanwhile."""
         self._record_experiment()
         try:
             self._publish("running")
             with repeating(lambda: self._publish("running"), REFRESH_SECONDS):
                 self._search(workers)
-                outcome = self._kind.finish(self._plan, self._results, self._folder, workers, self._saved)
+                outcome = finals.finish(
+                    self._task, self._plan, self._results, self._folder, workers, self._saved
+                )
         except BaseException as error:
             with suppress(InputError):  # The first error is the one to tell.
                 self._publish("stopped", error=str(error) if isinstance(error, Exception) else None)
             raise
         self._publish("finished", **outcome)
-        write_text(self._folder / layout.REPORT_FILE, report(self._folder))
+        write_text(self._folder / layout.REPORT_FILE, self._task.sweep_page(self._folder))
 
     def _record_experiment(self) -> None:
-        """The folder keeps its models only if this is the same experiment, with every run done."""
-        experiment, copy = self._plan.experiment, self._folder / layout.EXPERIMENT_FILE
+        """Copy the experiment into the folder, whose models stay only if it is the same and all is done."""
+        experiment = self._plan.experiment
+        copy = self._folder / layout.EXPERIMENT_FILE
         text = experiment.as_yaml()
         same = copy.exists() and _without_thumbnails(read_text(copy)) == _without_thumbnails(text)
         if not same or self.done < self._results.scores.size:
@@ -97,12 +103,14 @@ class Sweep:
     def _search(self, workers: Workers) -> None:
         results = self._results
         with self._progress.shown(lambda: f"Runs {self.done}/{results.scores.size}", self._best):
-            trials = self._kind.trials(self._plan, results.lacks, workers)
+            trials = self._task.trials(self._plan, results.lacks, workers)
             results.gather(trials, Work(workers, self._saved, self._progress))
 
     def _publish(self, state: str, **more: Any) -> None:
         """Write the status, and the tables if they are due."""
-        results, start, spent = self._results, time.monotonic(), time.thread_time()
+        results = self._results
+        start = time.monotonic()
+        spent = time.thread_time()
         self._saved.commit()  # Nothing is shown that a kill could take back, or by one who lost the lock.
         if state != "running" or start > self._next_tables:
             results.write(self._folder)
@@ -122,6 +130,7 @@ class Sweep:
 
     @property
     def done(self) -> int:
+        """Return how many runs have a score."""
         return int(np.isfinite(self._results.scores).sum())
 
     def _best(self) -> str:
@@ -130,26 +139,27 @@ class Sweep:
         return ""
 
 
-def run(plan: Grid, folder: Path, cluster: Cluster, force: bool) -> None:
+def run(task: Task, plan: Plan, folder: Path, cluster: Cluster, force: bool) -> None:
+    """Run a sweep to its end, going on from whatever its folder has saved."""
     check_target(folder, True, [layout.STATUS_FILE])  # Before any wait for workers.
     # In this order, a scheduler that cannot be reached leaves the folder as it was.
-    with start_workers(cluster, total_seconds(plan)) as workers, opened(plan, folder, force) as sweep:
-        sweep.run(workers)
+    with start_workers(cluster, task.seconds(plan)) as workers, opened(task, plan, folder, force) as runner:
+        runner.run(workers)
 
 
 @contextmanager
-def opened(plan: Grid, folder: Path, force: bool) -> Iterator[Sweep]:
+def opened(task: Task, plan: Plan, folder: Path, force: bool) -> Iterator[SweepRunner]:
     """Make the folder if it is new, and hold its lock."""
     check_target(folder, True, [layout.STATUS_FILE])
     if not layout.is_sweep(folder):
         with writing(folder, False, [layout.STATUS_FILE]) as draft:
             write_status(draft, {"state": "stopped", "runs": prod(plan.shape), "done": 0})
-    with open_checkpoints(folder, plan.facts(), force) as saved:
-        yield Sweep(plan, folder, saved)
+    with open_checkpoints(folder, plan.conditions(), force) as saved:
+        yield SweepRunner(task, plan, folder, saved)
 
 
 def _without_thumbnails(experiment: str) -> str:
-    """Leaving the thumbnails out must replace the reports that have them."""
+    """Return the text without that key, as leaving thumbnails out must replace the reports that have them."""
     return experiment.replace("thumbnails: true\n", "").replace("thumbnails: false\n", "")
 
 
@@ -159,7 +169,7 @@ def _warn_of_thumbnails(folder: Path) -> None:
 
 
 def _set_aside(folder: Path) -> None:
-    """The models and test scores of another experiment must not pass for this one's, nor be lost."""
+    """Move another experiment's models and test scores, which must not pass for this one's, nor be lost."""
     patterns = [layout.REPORT_FILE, layout.TEST_FILE, layout.LATEX_FILE]
     for name in (layout.BEST_FOLDER, layout.RUNS_FOLDER):
         patterns += [name, f"{name}_split*"]

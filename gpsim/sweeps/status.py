@@ -21,6 +21,7 @@ SILENT_SECONDS = 30  # A running sweep that has not written for this long was ki
 
 
 def write_status(folder: Path, status: dict[str, Any]) -> None:
+    """Replace a sweep's status. That of a running sweep names its process."""
     status = {"kind": "sweep", **status}
     if status["state"] == "running":
         status |= {"host": socket.gethostname(), "pid": os.getpid()}
@@ -28,9 +29,12 @@ def write_status(folder: Path, status: dict[str, Any]) -> None:
 
 
 def read_status(folder: Path) -> dict[str, Any]:
-    path, ticket = folder / STATUS_FILE, folder / TICKET_FILE
+    """Return a sweep's status, in which one that was killed counts as stopped."""
+    path = folder / STATUS_FILE
+    ticket = folder / TICKET_FILE
     with hdf5.reading(path):
-        status, written = json.loads(read_text(path)), path.stat().st_mtime
+        status = json.loads(read_text(path))
+        written = path.stat().st_mtime
         died = status.get("host") == socket.gethostname() and not psutil.pid_exists(status["pid"])
         if status["state"] == "running" and (died or time.time() - written > SILENT_SECONDS):
             status["state"] = "stopped"
@@ -44,7 +48,8 @@ def _job_status(folder: Path, is_awaited: bool) -> dict[str, Any]:
     """Name the sweep's batch job. If it has not begun, ask the queue whether it still will."""
     from gpsim.sweeps.tickets import Ticket
 
-    job, status = None, {}
+    job = None
+    status = {}
     if is_awaited:
         status["state"] = "queued"
     with suppress(InputError):  # The queue cannot be asked from here, or not now.

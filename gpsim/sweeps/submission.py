@@ -9,6 +9,7 @@ import sys
 import time
 from math import prod
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from descriptors import InputError
 from gpsim.cluster.queues import Queue, QueueEntry
@@ -20,13 +21,16 @@ from gpsim.core import layout
 from gpsim.core.config import format_yaml
 from gpsim.core.files import read_text, write_text
 from gpsim.core.progress import duration, log
-from gpsim.sweeps.grid import Grid
 from gpsim.sweeps.status import write_status
 from gpsim.sweeps.tickets import Silence, Ticket
 
+if TYPE_CHECKING:
+    from gpsim.sweeps.plan import Plan
+    from gpsim.sweeps.task import Task
 
-def submit(plan: Grid, folder: Path, cluster: Cluster, force: bool) -> str:
-    """Return what the user should know. The job reads copies of both files, so they are free to edit."""
+
+def submit(task: "Task", plan: "Plan", folder: Path, cluster: Cluster, force: bool) -> str:
+    """Submit a sweep, and return what the user should know. The job reads copies of the user's files."""
     from gpsim.sweeps.runner import opened  # A job that hands over has no time to import what runs a sweep.
 
     if cluster.kind == "local":
@@ -41,12 +45,12 @@ def submit(plan: Grid, folder: Path, cluster: Cluster, force: bool) -> str:
         )
     # Nobody watches the job, so it is as patient with its first refusal as with any other.
     unattended = cluster.model_copy(update={"wait": cluster.patience})
-    with opened(plan, folder, force) as sweep:
+    with opened(task, plan, folder, force) as runner:
         (folder / layout.TICKET_FILE).unlink(missing_ok=True)
         write_text(folder / layout.JOB_EXPERIMENT, plan.experiment.as_yaml())
         content = unattended.model_dump(mode="json", exclude_defaults=True)
         write_text(folder / layout.JOB_CLUSTER, format_yaml(content))
-        write_status(folder, {"state": "stopped", "runs": prod(plan.shape), "done": sweep.done})
+        write_status(folder, {"state": "stopped", "runs": prod(plan.shape), "done": runner.done})
     # The folder is unlocked by now, because the job may start before the queue has confirmed it.
     job = _enqueue(queue, folder.absolute(), idle=0)
     return (
@@ -59,7 +63,9 @@ def _earlier_job(folder: Path, patience: float) -> QueueEntry | None:
     """Return the folder's job if that still waits or runs. A silent queue is asked again."""
     if not (folder / layout.TICKET_FILE).is_file():
         return None
-    ticket, deadline, pause = Ticket(folder), time.monotonic() + patience, FIRST_PAUSE
+    ticket = Ticket(folder)
+    deadline = time.monotonic() + patience
+    pause = FIRST_PAUSE
     while True:
         try:
             return ticket.live_job()
@@ -75,7 +81,8 @@ def _earlier_job(folder: Path, patience: float) -> QueueEntry | None:
 def _enqueue(queue: Queue, home: Path, idle: int) -> QueueEntry:
     """Submit the client's job. `idle` is how many seconds the jobs before it ran without finishing work."""
     ticket = Ticket(home)
-    experiment, cluster = home / layout.JOB_EXPERIMENT, home / layout.JOB_CLUSTER
+    experiment = home / layout.JOB_EXPERIMENT
+    cluster = home / layout.JOB_CLUSTER
 
     def script(name: str) -> str:
         text = client_script(

@@ -18,7 +18,7 @@ class Silence(ClusterError):
 
 
 class Ticket:
-    """It has the latest job, and the names of the submissions since then, which may have become jobs."""
+    """A ticket has the latest job, and the names of later submissions, which may have become jobs."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / TICKET_FILE
@@ -30,20 +30,21 @@ class Ticket:
     def job(self) -> QueueEntry | None:
         """Return the latest job that the queue accepted."""
         text = _NAME.sub("", self._text()).strip()
-        if found := _JOB.fullmatch(text):
-            return self._queue.job(*found.groups())
+        if match := _JOB.fullmatch(text):
+            return self._queue.job(*match.groups())
         return self._queue.accepted(text)  # A job script may have put the queue's own words here.
 
     def live_job(self) -> QueueEntry | None:
         """Return the job that waits or runs, if there is one. Raise `Silence` if the queue does not say."""
-        job, names = self.job(), _NAME.findall(self._text())
-        found = self._queue.find(names) if names else {}
-        if found:
-            return found.popitem()[1]
+        job = self.job()
+        names = _NAME.findall(self._text())
+        named_jobs = self._queue.find(names) if names else {}
+        if named_jobs:
+            return named_jobs.popitem()[1]
         held = self._queue.holds(job) if job else False
         if held:
             return job
-        if found is None or held is None:
+        if named_jobs is None or held is None:
             raise Silence(
                 f"The queue does not say whether it still has the job in {self._path}. "
                 "Try again later, or delete that file if you know that the job has ended."
@@ -55,4 +56,5 @@ class Ticket:
         write_text(self._path, f"{self._text().rstrip()}\nSubmitting {name}\n".lstrip())
 
     def record(self, job: QueueEntry) -> None:
+        """Note the job that the queue accepted, in place of all that came before."""
         write_text(self._path, f"Submitted batch job {job}\n")

@@ -476,8 +476,8 @@ def test_too_many_cases_for_the_memory_are_refused(monkeypatch):
 )
 def test_an_unwritable_output_is_refused_before_the_work(command, gpsim, table, monkeypatch):
     gpsim(f"{QUICK} -o run")
-    for work in ("gpsim.annotate.runs.write_run", "gpsim.annotate.prediction.predict"):
-        monkeypatch.setattr(work, lambda *_: pytest.fail("The work began."))
+    for work in ("gpsim.annotate.running.make_run", "gpsim.annotate.prediction.predict"):
+        monkeypatch.setattr(work, lambda *_, **__: pytest.fail("The work began."))
     gpsim(command, "answers.csv/out", fails="Cannot write answers.csv/out")
 
 

@@ -11,22 +11,22 @@ from descriptors import InputError
 from gpsim.data.store import Store
 from gpsim.model.predictions import Predictions
 from gpsim.model.settings import Settings
+from gpsim.sweeps.classification.plan import ClassificationPlan
 from gpsim.sweeps.experiment import Experiment
-from gpsim.sweeps.plan import Plan
 from gpsim.training.sets import TrainingSet, stored_training_set
 
 CHOSEN = 3
 
 
-def make_plan(experiment: Experiment, store: Store) -> Plan:
-    """The plan of a sweep over formulas, which must suit the protocol if it names that."""
-    made = Plan(experiment, store)
+def make_plan(experiment: Experiment, store: Store) -> ClassificationPlan:
+    """Return the plan of a sweep over classifiers, which must suit the protocol if it names that."""
+    plan = ClassificationPlan(experiment, store)
     if experiment.protocol:
-        _check(made)
-    return made
+        _check(plan)
+    return plan
 
 
-def _check(plan: Plan) -> None:
+def _check(plan: ClassificationPlan) -> None:
     if len(plan.groups) < CHOSEN:
         raise InputError(
             f"The protocol takes the best settings of {CHOSEN} different evolutions, and there are only "
@@ -42,8 +42,8 @@ def _check(plan: Plan) -> None:
         Predictions(ids, np.resize(data.classes(), len(ids)).tolist(), [0] * len(ids), "").imageclef()
 
 
-def choose(plan: Plan, ranked: Sequence[int]) -> list[int]:
-    """S1 to S3: the best candidates, from different evolutions."""
+def choose(plan: ClassificationPlan, ranked: Sequence[int]) -> list[int]:
+    """Return S1 to S3, which are the best candidates from different evolutions."""
     group_of = {candidate: i for i, group in enumerate(plan.groups) for candidate in group}
     firsts: dict[int, int] = {}
     for candidate in ranked:
@@ -55,8 +55,8 @@ def choose(plan: Plan, ranked: Sequence[int]) -> list[int]:
     return list(firsts.values())[:CHOSEN]
 
 
-def trainings(plan: Plan, chosen: list[Settings]) -> list[tuple[TrainingSet, Settings]]:
-    """Runs 1 to 6. Small is the first fold's training part, so its evolutions are already saved."""
+def trainings(plan: ClassificationPlan, chosen: list[Settings]) -> list[tuple[TrainingSet, Settings]]:
+    """Return the rows and settings of runs 1 to 6. Small is the first fold, whose evolutions are saved."""
     small = [(stored_training_set(plan.store, settings, fold=0), settings) for settings in chosen]
     large = []
     for data, settings in small:
@@ -66,7 +66,7 @@ def trainings(plan: Plan, chosen: list[Settings]) -> list[tuple[TrainingSet, Set
 
 
 def ten_runs(six: list[Predictions], seed: int) -> dict[str, Predictions]:
-    """By description, in the paper's order."""
+    """Return the runs by their descriptions, in the paper's order."""
     voters = {"Small": six[:CHOSEN], "Large": six[CHOSEN:]}
     runs = {f"S{i} on {size}": run for size, three in voters.items() for i, run in enumerate(three, 1)}
     for ties, break_tie in (("to S1", itemgetter(0)), ("at random", random.Random(seed).choice)):
@@ -76,8 +76,9 @@ def ten_runs(six: list[Predictions], seed: int) -> dict[str, Predictions]:
 
 
 def majority(voters: Sequence[Predictions], break_tie: Callable[[list[str]], str]) -> Predictions:
-    """`break_tie` picks among the tied classes, which come in the order of their voters."""
-    winners, scores = [], []
+    """Return the voters' majority. `break_tie` picks among tied classes, in the order of their voters."""
+    winners = []
+    scores = []
     for ballots in zip(*(voter.predicted for voter in voters), strict=True):
         votes = Counter(ballots)
         most = max(votes.values())

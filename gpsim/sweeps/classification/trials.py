@@ -13,26 +13,29 @@ from gpsim.data.distances import ArrayDistances
 from gpsim.model.metrics import measure
 from gpsim.model.model import Model
 from gpsim.model.settings import Settings
-from gpsim.sweeps.grid import SCORE, Run, Wanted
-from gpsim.sweeps.plan import Fold, Plan, envelope
+from gpsim.sweeps.classification.plan import ClassificationPlan, Fold, envelope
+from gpsim.sweeps.plan import SCORE, RunKey, Wanted
 from gpsim.training.crossfits import RuleBasis, crossfits
 from gpsim.training.learning import train_variants
 from gpsim.training.problems import SplitProblems
 from gpsim.training.records import evolution_name
 from gpsim.training.sets import TrainingSet
 
-Search = Shared[tuple[ArrayDistances, list[str]]]  # From the search rows to the references, and their labels.
+# The distances from the search rows to the references, and the search rows' labels.
+SearchRows = Shared[tuple[ArrayDistances, list[str]]]
 
 
 @dataclass(frozen=True)
-class Trial:
-    runs: list[Run]
+class EvolutionTrial:
+    """This job does the runs of one fold and seed whose settings share their evolutions."""
+
+    runs: list[RunKey]
     variants: list[Settings]  # For each run.
     seconds: float
     problems: SplitProblems
     classes: np.ndarray  # Of the references.
     basis: RuleBasis | None
-    search: Search
+    search: SearchRows
 
     @property
     def width(self) -> int:
@@ -50,7 +53,7 @@ class Trial:
         return [figures | {"seconds": fit.seconds} for figures, fit in zip(results, fits, strict=True)]
 
 
-def _score(search: Search, layers: list[int], models: list[Model]) -> list[dict[str, Any]]:
+def _score(search: SearchRows, layers: list[int], models: list[Model]) -> list[dict[str, Any]]:
     distances, labels = search.value
     results = []
     for model in models:
@@ -68,54 +71,70 @@ def _score(search: Search, layers: list[int], models: list[Model]) -> list[dict[
     return results
 
 
-def seconds(plan: Plan, wanted: Wanted) -> float:
+def seconds(plan: ClassificationPlan, wanted: Wanted) -> float:
+    """Return roughly how long one core takes for the wanted runs."""
     return sum(
         plan.seconds(fold, settings) for fold in plan.folds for _, settings in _outline(plan, fold, wanted)
     )
 
 
-def trials(plan: Plan, wanted: Wanted, workers: Workers = HERE) -> Iterator[Trial]:
-    """A fold's distances are read when its turn comes, and freed when its trials end."""
+def trials(plan: ClassificationPlan, wanted: Wanted, workers: Workers = HERE) -> Iterator[EvolutionTrial]:
+    """Yield the trials. A fold's distances are read when its turn comes, and freed when its trials end."""
     for fold in plan.folds:
         if any(_outline(plan, fold, wanted)):
             yield from _trials_of(plan, fold, wanted, workers)
 
 
-def _outline(plan: Plan, fold: Fold, wanted: Wanted) -> Iterator[tuple[list[Run], Settings]]:
-    """Each trial's runs, and settings that cost as much. Long trials come first."""
-    own = [
+def _outline(plan: ClassificationPlan, fold: Fold, wanted: Wanted) -> Iterator[tuple[list[RunKey], Settings]]:
+    """Yield each trial's runs, and settings that cost as much. Long trials come first."""
+    groups = [
         (group, whole)
         for group, whole in zip(plan.groups, plan.envelopes, strict=True)
         if (whole.validation, whole.refit, whole.leaves) == (fold.validation, fold.refit, fold.leaves)
     ]
-    for group, whole in sorted(own, key=lambda entry: -plan.seconds(fold, entry[1])):
+    for group, whole in sorted(groups, key=lambda entry: -plan.seconds(fold, entry[1])):
         for seed in range(len(plan.experiment.seeds)):
-            runs = list(filter(wanted, (Run(fold.split, c, seed, fold.number) for c in group)))
+            runs = list(
+                filter(wanted, (RunKey(fold.split, candidate, seed, fold.number) for candidate in group))
+            )
             if len(runs) == len(group):
                 yield runs, whole
             elif runs:
                 yield runs, envelope([plan.settings(run.candidate) for run in runs])
 
 
-def _trials_of(plan: Plan, fold: Fold, wanted: Wanted, workers: Workers) -> Iterator[Trial]:
+def _trials_of(
+    plan: ClassificationPlan, fold: Fold, wanted: Wanted, workers: Workers
+) -> Iterator[EvolutionTrial]:
     data = plan.data(fold, workers.threads)
-    problems, rows = SplitProblems(data, fold.leaves), data.comparable(data.split.search(len(data.ids)))
+    problems = SplitProblems(data, fold.leaves)
+    rows = data.comparable(data.split.search(len(data.ids)))
     problems.warn()
     search = Shared((data.distances.part(rows, data.references).in_memory(), data.labels[rows].tolist()))
-    stacks = {each.descriptors: each for _, each in _outline(plan, fold, wanted) if each.rule.is_fitted}
+    stacks = {
+        settings.descriptors: settings
+        for _, settings in _outline(plan, fold, wanted)
+        if settings.rule.is_fitted
+    }
     bases = dict(zip(stacks, _bases(data, problems, list(stacks.values()), workers), strict=True))
     for runs, settings in _outline(plan, fold, wanted):
         variants = [plan.settings(run.candidate, run.split, run.seed) for run in runs]
         basis = bases[settings.descriptors] if settings.rule.is_fitted else None
-        yield Trial(
-            runs, variants, plan.seconds(fold, settings), problems, data.reference_classes, basis, search
+        yield EvolutionTrial(
+            runs=runs,
+            variants=variants,
+            seconds=plan.seconds(fold, settings),
+            problems=problems,
+            classes=data.reference_classes,
+            basis=basis,
+            search=search,
         )
 
 
 def _bases(
     data: TrainingSet, problems: SplitProblems, subsets: list[Settings], workers: Workers
 ) -> list[RuleBasis]:
-    """Kernels depend on the descriptors alone, so each subset's are fitted once for all its trials."""
+    """Fit the kernels of each subset of descriptors, once for all its trials: they depend on nothing else."""
     if not subsets:
         return []
     crossed = list(crossfits(data, subsets[0]))

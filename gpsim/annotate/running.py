@@ -1,0 +1,135 @@
+"""Training an annotator on a cohort, and scoring it on cases that it did not train on."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpsim.annotate import jobs, validation
+from gpsim.annotate.cases import AnsweredCases, ShownCases
+from gpsim.annotate.cohort import WORDS, Cohort
+from gpsim.annotate.metrics import AnswerMetrics
+from gpsim.annotate.model import AnnotationModel, patient_keys
+from gpsim.annotate.pictures import cut_pictures
+from gpsim.annotate.run import AnnotationRun, text_table
+from gpsim.annotate.settings import AnnotationSettings
+from gpsim.annotate.validation import HeldOutAnswers
+from gpsim.cluster.settings import Cluster
+from gpsim.cluster.work import Work
+from gpsim.core.files import check_target
+from gpsim.core.layout import PREDICTIONS_FILE, RUN_MARKERS, SPLIT_FILE
+from gpsim.core.progress import log
+from gpsim.core.threads import cores
+from gpsim.data.records import ResultTable
+from gpsim.training.folders import Pages, working
+
+
+def train_cohort(
+    cohort: Cohort,
+    settings: AnnotationSettings,
+    cluster: Cluster,
+    folder: Path | None = None,
+    force: bool = False,
+    render: Callable[[AnnotationRun], Pages] | None = None,
+    *,
+    thumbnails: bool = True,
+    note: str = "",
+    window: str = "",
+) -> AnnotationRun:
+    """Train and score an annotator. With a folder, go on from the folds of an earlier try, and save."""
+    if folder:
+        check_target(folder, force, RUN_MARKERS)
+    log.info(
+        f"Cases: {len(cohort.train)} training, {len(cohort.test)} test. Questions: {len(cohort.questions)}."
+    )
+
+    def identity() -> dict[str, Any]:
+        return {**settings.model_dump(), "store": cohort.store.digest, "answers": cohort.digest()}
+
+    with working(folder, run_seconds(cohort, settings), identity, cluster, force) as work:
+        run = make_run(cohort, settings, work, thumbnails=thumbnails, note=note, window=window)
+        if folder:  # The checkpoints go only once the run is safe.
+            run.save(folder, force, render)
+    return run
+
+
+def run_seconds(cohort: Cohort, settings: AnnotationSettings) -> float:
+    """Return the time of a model's training and of any cross-validation, on one core."""
+    trainings = 1 if cohort.has_test else 1 + cohort.n_folds
+    return jobs.seconds(cohort, settings) * trainings
+
+
+def make_run(
+    cohort: Cohort,
+    settings: AnnotationSettings,
+    work: Work,
+    *,
+    thumbnails: bool,
+    note: str = "",
+    window: str = "",
+) -> AnnotationRun:
+    """Train and score an annotator, and cut the cases' slices. This writes only checkpoints."""
+    items = cohort.store.items
+    train = cohort.train.tolist()
+    model, held_out = _train(cohort, settings, work)
+    threads = min(work.workers.size, cores())
+    pictures = cut_pictures(items.ids, items.cases if thumbnails else (), threads, window, voters=train)
+    keys = patient_keys(cohort.groups, items.cases)
+    model = replace(
+        model,
+        pictures=[pictures.small[row] for row in train],
+        patients=frozenset(key for row in train for key in keys[row]),
+        note=note,
+        window=pictures.window,
+    )
+    cases = ShownCases(
+        ids=[items.ids[row] for row in held_out.rows],
+        pictures=[pictures.large[row] for row in held_out.rows],
+        answers=cohort.answers[held_out.rows],
+        window=pictures.window,
+    )
+    references = ShownCases(items.ids, pictures.small, cohort.answers)
+    answered = AnsweredCases(cohort.questions, cases, held_out.annotations, references)
+    metrics = AnswerMetrics(held_out.metrics, unseen_labels=cohort.unseen())
+    tables = {PREDICTIONS_FILE: text_table(answered.csv()), SPLIT_FILE: _split_table(cohort, settings)}
+    return AnnotationRun(model, metrics, tables, answered)
+
+
+def _split_table(cohort: Cohort, settings: AnnotationSettings) -> ResultTable:
+    parts = np.full(len(cohort.store), "test", object)
+    parts[cohort.train] = "train"
+    folds = np.full(len(parts), "", object)
+    for number, (_, held) in enumerate(validation.folds(cohort, settings)):
+        folds[held] = str(number)
+    return ResultTable(["id", "split", "fold"], list(zip(cohort.store.items.ids, parts, folds, strict=True)))
+
+
+def _train(
+    cohort: Cohort, settings: AnnotationSettings, work: Work
+) -> tuple[AnnotationModel, HeldOutAnswers]:
+    views = cohort.views(settings)
+    families = cohort.families(views, cohort.train)
+    codebooks = cohort.fitted(views, cohort.train).states
+    final = jobs.training(cohort, settings, families, cohort.train)
+    parts = []
+    for job, result in jobs.results(chain([final], validation.holdouts(cohort, settings, work)), work):
+        if job is final:
+            learned = result
+        else:
+            parts.append((job.held, result))
+    parts.append((cohort.test, learned.annotate(jobs.rows_of(families, cohort.test)).among(cohort.train)))
+    # Every table is cleaned, so a new case may lack values in an imported one too.
+    views = [view for view in views if view.name in learned.cleaning]
+    views = [view if view.fitted == WORDS else replace(view, fitted="standard") for view in views]
+    model = AnnotationModel(
+        learned=learned,
+        views=views,
+        widths=[families[view.name].shape[1] for view in views],
+        codebooks=codebooks,
+        reference_ids=[cohort.store.items.ids[row] for row in cohort.train],
+        pictures=[],
+    )
+    return model, validation.judge(cohort, settings, parts)
