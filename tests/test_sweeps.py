@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from collections import Counter
 from operator import itemgetter
@@ -7,17 +8,21 @@ from statistics import fmean, stdev
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsClassifier
 
-from gpsim import Store, load_model
+from gpsim import InputError, Store, load_model
+from gpsim.api import sweeping
 from gpsim.model.predictions import Predictions
 from gpsim.model.settings import Settings
 from gpsim.sweeps.classification import protocol
 from gpsim.sweeps.experiment import Experiment
+from gpsim.sweeps.sweep import Sweep
 from gpsim.training import evolution
+from gpsim.training.run import Run
 from gpsim.training.sets import stored_training_set
 from tests import toys
 from tests.test_training import quick
@@ -453,3 +458,95 @@ def test_the_first_evolution_is_not_charged_for_loading_the_kernel(gpsim, matric
     assert result.returncode == 0, result.stderr
     first, *others = map(float, toys.column(Path("out/times.csv").read_text(), "seconds"))
     assert 0 < first < max(others) + 0.5
+
+
+def test_a_dict_gives_the_folder_that_a_file_does_and_its_tables_as_frames(sweep):
+    sweep(grid=GRID, seeds=[0, 7], settings={"mutation": 0.1, "refit": False})
+    experiment = {
+        "Store": Path("store.h5"),
+        "preset": "paper",
+        "grid": {"population": np.array([10, 20]), "generations": range(2, 5, 2), "k": (np.int64(1), 3)},
+        "seeds": (0, 7),
+        "settings": {"mutation": np.float32(0.1), "refit": np.False_},
+    }
+    result = sweeping.sweep(experiment, "python")
+    assert toys.contents("python") == toys.contents("out")
+    assert Path("python/report.html").is_file()
+    for name in "results", "summary", "test":
+        expected = pd.read_csv(f"out/{name}.csv")
+        pd.testing.assert_frame_equal(
+            getattr(result, name).drop(columns="error", errors="ignore"),
+            expected.drop(columns="error", errors="ignore"),
+        )
+    assert isinstance(result.best, Run)
+    assert result.best.settings.k == result.summary["k"][0]
+    assert result.best.metrics.accuracy == pytest.approx(result.test["mean"][0])
+    accuracy = result.summary["mean"][0]
+    assert repr(result) == f"<gpsim sweep: finished, 16 of 16 runs done, best search accuracy {accuracy:.1%}>"
+    assert result._repr_html_().count("<table") == 2
+
+
+def test_a_sweep_runs_on_the_callers_client_and_leaves_it_open(sweep):
+    from distributed import Client
+
+    sweep(grid=GRID)
+    with Client(n_workers=1, processes=False, dashboard_address=None, set_as_default=False) as client:
+        sweeping.sweep("e.yaml", "python", client=client)
+        assert client.cluster.scheduler.n_tasks > 0
+        assert client.submit(abs, -1).result() == 1
+    assert toys.contents("python") == toys.contents("out")
+
+
+def test_a_result_never_shows_a_later_sweep_in_its_folder(sweep):
+    experiment = {"store": "store.h5", "preset": "paper", "settings": {"generations": 1}}
+    first = sweeping.sweep(experiment | {"grid": {"k": [1]}}, "out")
+    loaded = Sweep.load("out")
+    sweeping.sweep(experiment | {"grid": {"k": [3, 5]}}, "out")
+    assert first.results["k"].tolist() == loaded.results["k"].tolist() == [1]
+    assert first.best.settings.k == 1
+    with pytest.raises(InputError, match="run again"):
+        _ = loaded.best
+
+
+def test_an_unfinished_sweep_loads_with_the_runs_that_it_has(sweep, monkeypatch):
+    def stop(*_):
+        raise InputError("It was stopped.")
+
+    monkeypatch.setattr("gpsim.sweeps.finals.finish", stop)
+    sweep(grid=GRID, fails="It was stopped")
+    result = Sweep.load("out")
+    assert (len(result.results), len(result.summary), len(result.test), result.best) == (8, 8, 0, None)
+    assert "stopped, 8 of 8" in repr(result)
+    assert result._repr_html_().count("<table") == 1
+    with pytest.raises(InputError, match="not the folder of a sweep"):
+        Sweep.load("store.h5")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ({"grid": {"k": {1, 3}}}, "cannot hold a set"),
+        ({"grid": {"k": iter([1])}}, "cannot hold a list_iterator"),
+        ({"grid": {"k": range(10**9)}}, "Use fewer"),
+        ({"grid": {"k": [1], "K": [3]}}, "key twice"),
+        ({"grid": {"k": [1.5]}}, "k cannot be '1.5'"),
+        ({"grid": [1]}, "grid cannot be"),
+        ({"seeds": 3}, "brackets"),
+        ({"store": "missing.h5"}, "missing.h5, does not exist"),
+    ],
+)
+def test_a_wrong_dict_is_refused_before_any_work(sweep, content, words):
+    with pytest.raises(InputError, match=re.escape(words)):
+        sweeping.sweep({"store": "store.h5"} | content, "out")
+    assert not Path("out").exists()
+
+
+def test_reading_a_sweep_loads_neither_pandas_nor_a_kernel(sweep):
+    sweep(settings={"generations": 1})
+    result = toys.python(
+        "import sys; from gpsim.sweeps.sweep import Sweep; from gpsim.cli import app\n"
+        "repr(Sweep.load('out'))\n"
+        "app(['inspect', 'out'], standalone_mode=False)\n"
+        "assert not {'pandas', 'numba', 'scipy', 'sklearn', 'deap'} & set(sys.modules)"
+    )
+    assert result.returncode == 0, result.stderr

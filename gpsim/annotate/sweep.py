@@ -28,14 +28,14 @@ from gpsim.core.text import assignments
 from gpsim.data.store import Store
 from gpsim.sweeps.experiment import MOST_FOLDS, Experiment
 from gpsim.sweeps.plan import Plan, RunKey, Wanted
-from gpsim.sweeps.task import Final, Row, RunPages, SweepPage, Task
+from gpsim.sweeps.task import Final, Row, RunPages, SweepPage, SweepTask
 
 PROBED_QUESTIONS = 2  # How many a dry run times.
 
 
-def annotation_task(run_pages: RunPages, sweep_page: SweepPage) -> Task:
+def annotation_task(run_pages: RunPages, sweep_page: SweepPage) -> SweepTask:
     """Return the task, with what renders its reports."""
-    return Task(
+    return SweepTask(
         experiment=AnnotationExperiment,
         plan=AnnotationPlan,
         trials=_trials,

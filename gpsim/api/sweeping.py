@@ -14,7 +14,7 @@ from gpsim.sweeps import runner
 from gpsim.sweeps.experiment import ExperimentSource, has_answers
 from gpsim.sweeps.plan import Plan
 from gpsim.sweeps.sweep import Sweep
-from gpsim.sweeps.task import Task
+from gpsim.sweeps.task import SweepTask
 from gpsim.training.folders import RunFiles
 
 if TYPE_CHECKING:
@@ -78,21 +78,21 @@ def load_sweep(folder: str | Path) -> Sweep:
 
 
 @contextmanager
-def planned(source: ExperimentSource, assignments: Sequence[str] = ()) -> Iterator[tuple[Task, Plan]]:
+def planned(source: ExperimentSource, assignments: Sequence[str] = ()) -> Iterator[tuple[SweepTask, Plan]]:
     """Yield an experiment's task and its checked plan, with the changes in `KEY=VALUE` assignments."""
     task = _annotation() if has_answers(source, assignments) else _classification()
     with runner.planned(task, source, assignments) as plan:
         yield task, plan
 
 
-def _classification() -> Task:
+def _classification() -> SweepTask:
     from gpsim.report.run import pages
     from gpsim.sweeps.classification.task import classification_task
 
     return classification_task(run_pages=pages, sweep_page=sweep_report.report)
 
 
-def _annotation() -> Task:
+def _annotation() -> SweepTask:
     from gpsim.annotate.sweep import annotation_task
     from gpsim.report.annotation import run_pages
 

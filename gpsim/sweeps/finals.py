@@ -10,12 +10,12 @@ from gpsim.core.layout import BEST_FOLDER, LATEX_FILE, RUNS_FOLDER, TEST_FILE
 from gpsim.data.reading.tables import write_csv
 from gpsim.sweeps.plan import Plan
 from gpsim.sweeps.results import Results
-from gpsim.sweeps.task import Task
+from gpsim.sweeps.task import SweepTask
 from gpsim.training.folders import Pages, RunFiles
 
 
 def finish(
-    task: Task, plan: Plan, results: Results, folder: Path, workers: Workers, saved: Checkpoints
+    task: SweepTask, plan: Plan, results: Results, folder: Path, workers: Workers, saved: Checkpoints
 ) -> dict[str, Any]:
     """Write each split's best run and the table of test scores, and return what the status says of them."""
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpsim.cluster.settings import Cluster
 from gpsim.core.threads import cores
 from gpsim.sweeps.plan import Plan
-from gpsim.sweeps.task import Task
+from gpsim.sweeps.task import SweepTask
 
 
 class DryRun(NamedTuple):
@@ -20,7 +20,7 @@ class DryRun(NamedTuple):
     bytes: int  # For each worker.
 
 
-def dry_run(task: Task, plan: Plan, cluster: Cluster) -> DryRun:
+def dry_run(task: SweepTask, plan: Plan, cluster: Cluster) -> DryRun:
     """Do a little of the sweep's work, and scale its cost up to the whole."""
     import gpsim.cluster.pool  # noqa: F401  Dask's memory counts too.
 

@@ -30,14 +30,14 @@ from gpsim.sweeps.experiment import PATHS, ExperimentSource, read_experiment, so
 from gpsim.sweeps.plan import Plan
 from gpsim.sweeps.results import Results
 from gpsim.sweeps.status import REFRESH_SECONDS, write_status
-from gpsim.sweeps.task import Task
+from gpsim.sweeps.task import SweepTask
 
 SHOWN = 10  # Settings in a printed ranking.
 TABLES_PAUSE = 50  # Between two writings of the tables, in times what writing them took.
 
 
 @contextmanager
-def planned(task: Task, source: ExperimentSource, changes: Iterable[str]) -> Iterator[Plan]:
+def planned(task: SweepTask, source: ExperimentSource, changes: Iterable[str]) -> Iterator[Plan]:
     """Check everything that can be checked without training, and yield the plan while its store is open."""
     experiment = read_experiment(source, changes, task.experiment)
     for key in PATHS:
@@ -61,7 +61,7 @@ def planned(task: Task, source: ExperimentSource, changes: Iterable[str]) -> Ite
 class SweepRunner:
     """A runner holds a locked folder with its results so far, and does the runs that it lacks."""
 
-    def __init__(self, task: Task, plan: Plan, folder: Path, saved: Checkpoints) -> None:
+    def __init__(self, task: SweepTask, plan: Plan, folder: Path, saved: Checkpoints) -> None:
         self._task = task
         self._plan = plan
         self._folder = folder
@@ -139,7 +139,7 @@ class SweepRunner:
         return ""
 
 
-def run(task: Task, plan: Plan, folder: Path, cluster: Cluster, force: bool) -> None:
+def run(task: SweepTask, plan: Plan, folder: Path, cluster: Cluster, force: bool) -> None:
     """Run a sweep to its end, going on from whatever its folder has saved."""
     check_target(folder, True, [layout.STATUS_FILE])  # Before any wait for workers.
     # In this order, a scheduler that cannot be reached leaves the folder as it was.
@@ -148,7 +148,7 @@ def run(task: Task, plan: Plan, folder: Path, cluster: Cluster, force: bool) -> 
 
 
 @contextmanager
-def opened(task: Task, plan: Plan, folder: Path, force: bool) -> Iterator[SweepRunner]:
+def opened(task: SweepTask, plan: Plan, folder: Path, force: bool) -> Iterator[SweepRunner]:
     """Make the folder if it is new, and hold its lock."""
     check_target(folder, True, [layout.STATUS_FILE])
     if not layout.is_sweep(folder):

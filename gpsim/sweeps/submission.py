@@ -26,10 +26,10 @@ from gpsim.sweeps.tickets import Silence, Ticket
 
 if TYPE_CHECKING:
     from gpsim.sweeps.plan import Plan
-    from gpsim.sweeps.task import Task
+    from gpsim.sweeps.task import SweepTask
 
 
-def submit(task: "Task", plan: "Plan", folder: Path, cluster: Cluster, force: bool) -> str:
+def submit(task: "SweepTask", plan: "Plan", folder: Path, cluster: Cluster, force: bool) -> str:
     """Submit a sweep, and return what the user should know. The job reads copies of the user's files."""
     from gpsim.sweeps.runner import opened  # A job that hands over has no time to import what runs a sweep.
 

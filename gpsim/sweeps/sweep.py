@@ -17,7 +17,7 @@ from gpsim.training.run import Run
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-TEXT_COLUMNS = "split", "descriptors", "decision", "method", "evaluation", "error"
+TEXT_COLUMNS = "descriptors", "decision", "method", "evaluation", "error"
 SHOWN = 10  # Settings in a notebook.
 
 
@@ -131,8 +131,4 @@ class Sweep:
         if name not in self._tables:
             return pd.DataFrame()
         with hdf5.reading(self.folder / name):
-            return pd.read_csv(
-                BytesIO(self._tables[name]),
-                converters=dict.fromkeys(TEXT_COLUMNS, unguard),
-                float_precision="round_trip",
-            )
+            return pd.read_csv(BytesIO(self._tables[name]), converters=dict.fromkeys(TEXT_COLUMNS, unguard))

@@ -26,7 +26,7 @@ class Final(NamedTuple):
     protocol_files: dict[str, str]  # Their texts, by name.
 
 
-class Task(NamedTuple):
+class SweepTask(NamedTuple):
     """The steps in which sweeps differ. Those that follow `plan` take the plan that it made."""
 
     experiment: type[Experiment]

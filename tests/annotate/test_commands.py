@@ -16,7 +16,9 @@ from descriptors.fitted import words
 from gpsim import AutoAnnotator, InputError, Question, RetrievalAnnotator, Store, read_questions
 from gpsim import index as index_store
 from gpsim.annotate import demo, jobs
+from gpsim.annotate.run import AnnotationRun
 from gpsim.annotate.settings import AnnotationSettings
+from gpsim.api import sweeping
 from tests import toys
 
 ROOT = Path(__file__).parents[2]
@@ -486,3 +488,38 @@ def test_test_rows_judge_a_training_set_of_one_group(gpsim, table, method):
     index(gpsim, table, test=range(30, 40), groups=["p"] * 30 + ["q"] * 10)
     gpsim(f"{TRAIN} --method {method} --set generations=2 -o run")
     assert metrics()["completeness"] == 1
+
+
+def test_a_run_loads_with_its_labels_as_text_and_saves_the_same_files(gpsim, table):
+    gpsim(f"{QUICK} --questions questions.csv -o run")
+    run = AnnotationRun.load("run")
+    written = read("run/predictions.csv")
+    assert run.predictions["id"].tolist() == IDS
+    for question in "grade", "tags", "same":
+        assert run.predictions[question].tolist() == written[question].tolist()
+    for column in "size", "grade:confidence":
+        assert run.predictions[column].tolist() == pytest.approx(written[column].astype(float).tolist())
+    assert set(run.split["fold"]) == set(range(10))
+    assert run.metrics == metrics()
+    assert run.metrics.questions.loc["grade", "accuracy"] == metrics()["questions"]["grade"]["accuracy"]
+    assert f"4 questions, accuracy {run.metrics.accuracy:.1%}" in repr(run)
+    assert "not for diagnosis" in run._repr_html_()
+    run.save("copy")
+    for name in "predictions.csv", "split.csv", "metrics.json", "settings.yaml":
+        assert Path("copy", name).read_bytes() == Path("run", name).read_bytes()
+    assert gpsim("annotate predict copy store.h5").out == gpsim("annotate predict run store.h5").out
+    assert gpsim("inspect copy").out == gpsim("inspect run").out
+
+
+def test_a_sweep_from_python_has_an_annotation_run_as_its_best(gpsim, table):
+    index(gpsim, table, test=range(30, 40))
+    experiment = {"store": "store.h5", "answers": "answers.csv", "settings": {"method": "retrieval"}}
+    sweep = sweeping.sweep(experiment | {"grid": {"k": (1, 5)}}, "sweep")
+    assert len(sweep.results) == 2 * 10
+    assert isinstance(sweep.best, AnnotationRun)
+    assert sweep.best.settings.k == sweep.summary["k"][0]
+    assert sweep.test["accuracy"][0] == pytest.approx(sweep.best.metrics.accuracy)
+    assert sweep.best.predictions["id"].tolist() == IDS[30:]
+    assert sweep.best.split["fold"].isna().all()
+    assert "The chosen settings" in Path("sweep/report.html").read_text("utf-8")
+    assert gpsim("inspect sweep --format html").out == Path("sweep/report.html").read_text("utf-8")

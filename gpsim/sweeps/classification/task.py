@@ -19,7 +19,7 @@ from gpsim.model.settings import Settings
 from gpsim.sweeps.classification import protocol, trials
 from gpsim.sweeps.classification.plan import ClassificationPlan
 from gpsim.sweeps.experiment import Experiment
-from gpsim.sweeps.task import Final, Row, RunPages, SweepPage, Task
+from gpsim.sweeps.task import Final, Row, RunPages, SweepPage, SweepTask
 from gpsim.training import evolution
 from gpsim.training.costs import generation_seconds
 from gpsim.training.learning import train
@@ -30,9 +30,9 @@ PROBED_CLASSES = 6
 PROBE_SECONDS = 3
 
 
-def classification_task(run_pages: RunPages, sweep_page: SweepPage) -> Task:
+def classification_task(run_pages: RunPages, sweep_page: SweepPage) -> SweepTask:
     """Return the task, with what renders its reports."""
-    return Task(
+    return SweepTask(
         experiment=Experiment,
         plan=protocol.make_plan,
         trials=trials.trials,
