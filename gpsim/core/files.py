@@ -4,7 +4,7 @@ import glob
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -26,10 +26,13 @@ def read_text(path: Path) -> str:
     return "".join(read_blocks(path))
 
 
-def read_blocks(path: Path) -> Iterator[str]:
-    """Yield the text of a UTF-8 file in blocks of whole lines, each of about `BLOCK` characters."""
+def read_blocks(path: Path, opener: Callable[..., Any] = open) -> Iterator[str]:
+    """Yield the text of a UTF-8 file in blocks of whole lines, each of about `BLOCK` characters.
+
+    A packed file needs its own `opener`, such as `gzip.open`.
+    """
     require_file(path)
-    with suppress(UnicodeDecodeError), path.open(encoding="utf-8-sig") as file:
+    with suppress(UnicodeDecodeError), opener(path, "rt", encoding="utf-8-sig") as file:
         while "\0" not in (block := file.read(BLOCK) + file.readline()):
             if not block:
                 return

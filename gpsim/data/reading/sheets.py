@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from descriptors import InputError, brief
 from gpsim.core import hdf5
-from gpsim.core.files import BLOCK, read_blocks, require_file
+from gpsim.core.files import read_blocks, require_file
 from gpsim.data.reading.npz import is_npz, read_npz_columns
 from gpsim.data.reading.parquet import is_parquet, parquet_blocks
 
@@ -80,13 +80,8 @@ def _read_workbook(path: Path) -> list[Sheet]:
 
 
 def _unpacked_blocks(path: Path) -> Iterator[str]:
-    require_file(path)
-    with hdf5.reading(path), gzip.open(path, "rt", encoding="utf-8-sig") as file:
-        try:
-            while block := file.read(BLOCK) + file.readline():
-                yield block
-        except UnicodeDecodeError:
-            raise InputError(f"{path} does not hold UTF-8 text. Save the table as 'CSV UTF-8'.") from None
+    with hdf5.reading(path):
+        yield from read_blocks(path, gzip.open)
 
 
 def _npz_text(path: Path) -> str:
