@@ -1,4 +1,4 @@
-"""Evolve one readable formula per class that combines descriptor distances."""
+"""Evolve one readable formula per class that combines descriptor distances. See docs/python.md."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -9,11 +9,18 @@ if TYPE_CHECKING:
     from descriptors import InputError
     from gpsim.annotate.estimators import AutoAnnotator, GPAnnotator, RetrievalAnnotator, SVMAnnotator
     from gpsim.annotate.questions import Question, read_questions
-    from gpsim.api.using import classify, explain, index, search
+    from gpsim.api.evaluating import evaluate
+    from gpsim.api.indexing import index
+    from gpsim.api.training import edit, load_run, score, train
+    from gpsim.api.using import classify, explain, search
     from gpsim.data.store import Store
     from gpsim.estimator import GPSimClassifier
     from gpsim.formulas.formula import Formula
-    from gpsim.model.model import load_model
+    from gpsim.model.metrics import Metrics
+    from gpsim.model.model import Model, load_model
+    from gpsim.model.predictions import Predictions
+    from gpsim.model.retrieval import Search
+    from gpsim.training.run import Run
 
 __all__ = [
     "AutoAnnotator",
@@ -21,38 +28,56 @@ __all__ = [
     "GPAnnotator",
     "GPSimClassifier",
     "InputError",
+    "Metrics",
+    "Model",
+    "Predictions",
     "Question",
     "RetrievalAnnotator",
+    "Run",
     "SVMAnnotator",
+    "Search",
     "Store",
     "__version__",
     "classify",
+    "edit",
+    "evaluate",
     "explain",
     "index",
     "load_model",
+    "load_run",
     "read_questions",
+    "score",
     "search",
+    "train",
 ]
 
-_HOMES = {
-    **dict.fromkeys(
-        ("AutoAnnotator", "GPAnnotator", "RetrievalAnnotator", "SVMAnnotator"), "gpsim.annotate.estimators"
-    ),
-    **dict.fromkeys(("Question", "read_questions"), "gpsim.annotate.questions"),
-    "Formula": "gpsim.formulas.formula",
-    "GPSimClassifier": "gpsim.estimator",
-    "InputError": "descriptors",
-    "Store": "gpsim.data.store",
-    "classify": "gpsim.api.using",
-    "explain": "gpsim.api.using",
-    "search": "gpsim.api.using",
-    "index": "gpsim.api.using",
-    "load_model": "gpsim.model.model",
+_MODULES = {
+    "descriptors": ["InputError"],
+    "gpsim.annotate.estimators": ["AutoAnnotator", "GPAnnotator", "RetrievalAnnotator", "SVMAnnotator"],
+    "gpsim.annotate.questions": ["Question", "read_questions"],
+    "gpsim.api.evaluating": ["evaluate"],
+    "gpsim.api.indexing": ["index"],
+    "gpsim.api.training": ["edit", "load_run", "score", "train"],
+    "gpsim.api.using": ["classify", "explain", "search"],
+    "gpsim.data.store": ["Store"],
+    "gpsim.estimator": ["GPSimClassifier"],
+    "gpsim.formulas.formula": ["Formula"],
+    "gpsim.model.metrics": ["Metrics"],
+    "gpsim.model.model": ["Model", "load_model"],
+    "gpsim.model.predictions": ["Predictions"],
+    "gpsim.model.retrieval": ["Search"],
+    "gpsim.training.run": ["Run"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that `gpsim --help` loads no numerical library."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'gpsim' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    """Import a name on its first use, so that `gpsim --help` loads no numerical library."""
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'gpsim' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    """Return the public names, so that a notebook completes those that are not imported yet."""
+    return __all__

@@ -99,7 +99,7 @@ def tables(folder):
     from gpsim.annotate.answers import read_sheet
     from gpsim.annotate.questions import read_questions
     from gpsim.data.reading.sources import read_source
-    from gpsim.model.predictions import evaluate
+    from gpsim.model.evaluation import evaluate_classes as evaluate
 
     def read_answers(path):
         sheet = read_sheet(path)

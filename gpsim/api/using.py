@@ -1,103 +1,148 @@
-"""`gpsim index`, `classify` and `search` as Python functions, which see registered descriptors."""
+"""`classify`, `explain` and `search` apply a model to new items."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from descriptors.registry import TEXT
-from gpsim.cluster.settings import read_cluster
-from gpsim.core.files import check_not_input
-from gpsim.data.indexing import build
-from gpsim.data.reading.imports import parse_imports
-from gpsim.data.reading.roles import check_roles
-from gpsim.data.reading.sources import read_source
+from gpsim.api.frames import Columns, Imports
+from gpsim.api.items import new_items
+from gpsim.api.options import cluster_from, model_from
+from gpsim.core.arguments import PathLike, as_count, checks_call, optional_path, wrong
+from gpsim.data.store import Store
+from gpsim.model import classification
+from gpsim.model.model import Model
+from gpsim.model.predictions import Predictions
 
 if TYPE_CHECKING:
-    from gpsim.model.model import Model
-    from gpsim.model.predictions import Predictions
     from gpsim.model.retrieval import Search
 
-Place = str | Path
-Columns = Mapping[str, str | Sequence[str] | None]  # For each role its header or headers, or None for none.
 
-
-def index(
-    source: Place,
-    output: Place,
-    descriptors: str | Sequence[str] | None = None,
-    *,
-    labels: Place | None = None,
-    test: Place | None = None,
-    columns: Columns | None = None,
-    features: Sequence[str] | None = None,
-    distances: Sequence[str] | None = None,
-    similarities: Sequence[str] | None = None,
-    workers: int | None = None,
-    cluster: Place | None = None,
-    scheduler: str | None = None,
-    force: bool = False,
-) -> None:
-    """Write a store, or add to one. The arguments are the command's options.
-
-    `columns` gives the header for a role, as in `{"label": "grade", "group": ["MRN", "site"]}`.
-    """
-    names = descriptors.split(",") if isinstance(descriptors, str) else descriptors
-    if names is not None:
-        names = [name for name in names if name.strip().lower() not in ("", "none")]
-    roles = check_roles(columns)
-    files = parse_imports(features, distances, similarities, roles)
-    labels, test, cluster = (Path(place) if place else None for place in (labels, test, cluster))
-    needs_images = not files if names is None else any(name.strip().lower() != TEXT for name in names)
-    items = read_source(Path(source), labels, test, roles, files, needs_images)
-    scans = [path for case in items.cases for path in case.paths.values()]
-    check_not_input(
-        Path(output), [Path(source), labels, *items.paths, *scans, *(file.path for file in files)]
-    )
-    build.index(items, Path(output), read_cluster(cluster, workers, scheduler), names, files, force)
-
-
+@checks_call
 def classify(
-    model: "Model | Place",
-    *inputs: Place,
+    model: Any,
+    *inputs: Any,
+    decision: str | None = None,
     columns: Columns | None = None,
+    features: Imports = None,
+    distances: Imports = None,
+    similarities: Imports = None,
     workers: int | None = None,
-    cluster: Place | None = None,
+    cluster: PathLike | None = None,
     scheduler: str | None = None,
-) -> "Predictions":
-    """The predictions for images, folders, tables or a store."""
-    from gpsim.model import classification
+) -> Predictions:
+    """Return the class of each new item.
 
-    place = read_cluster(Path(cluster) if cluster else None, workers, scheduler)
-    return classification.classify(_loaded(model), list(map(Path, inputs)), (), place, check_roles(columns))
+    Parameters
+    ----------
+    model : Model, Run, Sweep, fitted GPSimClassifier or path
+        A path is read on every call.
+    *inputs : paths, PIL images, arrays, data frames, lists of those, or one store
+        A path is an image, a folder or a table. An array is an image or a stack of images. For a model of
+        imported features, one data frame or array may hold those features.
+    decision : "stack", "vote" or None
+        The rule that decides. None is the one that the model was trained with.
+    columns : dict or None
+        The header for a role in a table, as in `{"path": "file"}`.
+    features, distances, similarities : dict, list of str or None
+        The items' values of the model's imported descriptors, in the forms that `index` takes.
+    workers, cluster, scheduler
+        How many workers to start, a cluster's YAML file, or the address of a Dask scheduler.
+
+    Examples
+    --------
+    >>> from PIL import Image
+    >>> image = Image.open("images/blue/blue.0.png")
+    >>> gpsim.classify("run", ["images/red/red.0.png", image]).predicted
+    ['red', 'blue']
+    """
+    place = cluster_from(workers, cluster, scheduler)
+    model = _deciding(model, decision)
+    options = {"features": features, "distances": distances, "similarities": similarities}
+    return classification.classify(model, new_items(model, "inputs", inputs, columns, options), place)
 
 
+@checks_call
 def explain(
-    model: "Model | Place", *inputs: Place, columns: Columns | None = None, workers: int | None = None
+    model: Any,
+    *inputs: Any,
+    decision: str | None = None,
+    columns: Columns | None = None,
+    features: Imports = None,
+    distances: Imports = None,
+    similarities: Imports = None,
+    workers: int | None = None,
 ) -> list[dict[str, Any]]:
-    """What `classify --explain --json` prints."""
-    from gpsim.model import classification
+    """Return why each new item gets its class, as `gpsim classify --explain --json` prints it.
 
-    return classification.explain(_loaded(model), list(map(Path, inputs)), (), workers, check_roles(columns))
+    Parameters
+    ----------
+    model, *inputs, decision, columns, features, distances, similarities
+        As in `classify`.
+    workers : int or None
+        The cores to use. None is all.
+
+    Examples
+    --------
+    >>> (explanation,) = gpsim.explain("run", "images/red/red.0.png")
+    >>> explanation["predicted"]
+    'red'
+    """
+    workers = cluster_from(workers).workers
+    model = _deciding(model, decision)
+    options = {"features": features, "distances": distances, "similarities": similarities}
+    return classification.explain(model, new_items(model, "inputs", inputs, columns, options), workers)
 
 
+@checks_call
 def search(
-    model: "Model | Place",
-    *queries: Place,
-    within: Place | None = None,
+    model: Any,
+    *queries: Any,
+    within: PathLike | Store | None = None,
     k: int = 10,
     label: object = None,
+    whole: bool = False,
     columns: Columns | None = None,
+    features: Imports = None,
+    distances: Imports = None,
+    similarities: Imports = None,
     workers: int | None = None,
 ) -> "Search":
-    """The nearest references, or items of the store `within`. `label` names the class whose formula ranks."""
+    """Return the items nearest to each query, under the formula of its class.
+
+    Parameters
+    ----------
+    model, columns, features, distances, similarities
+        As in `classify`.
+    *queries
+        What `classify` takes as inputs, or ids of the store `within`.
+    within : path, Store or None
+        The store to search. None is the model's references.
+    k : int
+        The items to list for each query.
+    label : class or None
+        The class whose formula ranks. None is the one predicted for each query.
+    whole : bool
+        Whether `rankings` keep all the ranks that are scored, as a TREC run lists them.
+    workers : int or None
+        The cores to use. None is all.
+
+    Examples
+    --------
+    >>> hits = gpsim.search("run", "images/red/red.0.png", k=3).to_frame()
+    >>> hits["label"].tolist()
+    ['red', 'red', 'red']
+    """
     from gpsim.model import retrieval
 
-    store = Path(within) if within else None
-    paths, roles = list(map(Path, queries)), check_roles(columns)
-    return retrieval.search(_loaded(model), paths, store, k, label, (), workers, roles=roles)
+    archive = within.path if isinstance(within, Store) else optional_path("within", within, "a store")
+    k = as_count("k", k)
+    workers = cluster_from(workers).workers
+    model = model_from(model)
+    options = {"features": features, "distances": distances, "similarities": similarities}
+    items = new_items(model, "queries", queries, columns, options)
+    return retrieval.search(model, items, within=archive, k=k, label=label, workers=workers, whole=whole)
 
 
-def _loaded(model: "Model | Place") -> "Model":
-    from gpsim import load_model
-
-    return load_model(model) if isinstance(model, str | Path) else model
+def _deciding(model: object, decision: object) -> Model:
+    """Return the model that an argument stands for, under this decision rule."""
+    if not isinstance(decision, str | None):
+        raise wrong("decision", decision, "the name of a rule, such as 'vote'")
+    return model_from(model).using(decision)

@@ -48,6 +48,7 @@ def _stop(number: int, _: object) -> None:
 
 
 def main() -> None:
+    """Run the command in `sys.argv`. Bad input ends with a message and the status 2."""
     # The libraries leave many lasting objects, which the collector would search often, and again at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

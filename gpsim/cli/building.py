@@ -1,6 +1,5 @@
 """The commands that make stores and runs."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,7 +23,6 @@ from gpsim.cli.options import (
     StorePath,
     Thumbnails,
     Workers,
-    cluster_of,
     with_flags,
 )
 from gpsim.cli.outputs import show
@@ -49,7 +47,7 @@ def demo(
     """Run the whole job on a toy collection, with no network."""
     from gpsim.cli import demo
 
-    _print_run(demo.run(output, cluster_of(None, workers, None), force))
+    _print_run(demo.run(output, workers, force))
     print(f"\n{demo.ADVICE}")
 
 
@@ -79,10 +77,10 @@ def index(
     force: Force = False,
 ) -> None:
     """Describe items and save their vectors and distances in a store."""
-    from gpsim.api import using
+    from gpsim.api import indexing
     from gpsim.data.reading.roles import parse_roles
 
-    using.index(
+    indexing.index(
         source,
         output,
         descriptors,
@@ -122,18 +120,20 @@ def train(
     force: Force = False,
 ) -> None:
     """Evolve a formula for each class, and classify the test rows."""
+    from gpsim.api import training
     from gpsim.model.settings import read_settings
 
-    settings = read_settings(preset, config, with_flags(assignments, seed=seed))
-    # Only now, so that a wrong setting is refused at once.
-    from gpsim import Store
-    from gpsim.report.run import pages
-    from gpsim.training.running import train_store
-
-    place = cluster_of(cluster, workers, scheduler)
-    with Store(store) as opened:
-        render = partial(pages, thumbnails=thumbnails, workers=place.threads)
-        _print_run(train_store(opened, settings, place, output, force, render))
+    run = training.train(
+        store,
+        output,
+        config=read_settings(preset, config, with_flags(assignments, seed=seed)),
+        workers=workers,
+        cluster=cluster,
+        scheduler=scheduler,
+        thumbnails=thumbnails,
+        force=force,
+    )
+    _print_run(run)
     log.info(f"Wrote {output}. Open {output / REPORT_FILE} in a browser.")
 
 

@@ -7,17 +7,12 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 from skimage import data
 
-from gpsim.cluster.settings import Cluster
+from gpsim.api.indexing import index
+from gpsim.api.training import train
 from gpsim.core.files import check_target
 from gpsim.core.progress import log
-from gpsim.data.indexing import build
-from gpsim.data.reading.sources import read_source
 from gpsim.data.reading.tables import format_csv
-from gpsim.data.store import Store
-from gpsim.model.settings import make_settings
-from gpsim.report.run import pages
 from gpsim.training.run import Run
-from gpsim.training.running import train_store
 
 STORE_FILE = "demo.h5"
 PICTURES = {
@@ -40,15 +35,14 @@ For your own images, in a folder with one subfolder per class or a table with pa
     gpsim classify run new-image.jpg"""
 
 
-def run(folder: Path | None, cluster: Cluster, force: bool) -> Run:
+def run(folder: Path | None, workers: int | None, force: bool) -> Run:
     """Index and train, in a folder that is kept only if it is named."""
     with TemporaryDirectory() as scratch:
         folder = folder or Path(scratch)
         check_target(folder, force, [STORE_FILE])
         log.info("Cutting tiles. The first run also compiles the kernels, which later runs reuse.")
-        build.index(read_source(_write_tiles(folder)), folder / STORE_FILE, cluster, force=force)
-        with Store(folder / STORE_FILE) as store:
-            return train_store(store, make_settings("default", {}), cluster, folder / "run", force, pages)
+        store = index(_write_tiles(folder), folder / STORE_FILE, workers=workers, force=force)
+        return train(store, folder / "run", workers=workers, force=force)
 
 
 def _write_tiles(folder: Path) -> Path:
@@ -67,7 +61,10 @@ def _write_tiles(folder: Path) -> Path:
 
 
 def _cut(name: str, split: str) -> Iterator[tuple[str, str, Image.Image]]:
-    """Training tiles lie left of a gap one tile wide, and test tiles right of it. Each row is a group."""
+    """Yield the file name, group and image of a picture's tiles for one side of the split.
+
+    Training tiles lie left of a gap one tile wide, and test tiles right of it. Each row is a group.
+    """
     picture = Image.fromarray(getattr(data, name)()).convert("RGB")
     if name == "retina":  # Leave out the black corners around the eye.
         margin = picture.width // 6

@@ -56,11 +56,12 @@ Questions = Annotated[
 
 
 def cluster_of(path: Path | None, workers: int | None, scheduler: str | None) -> "Cluster":
+    """Return the cluster that the options describe."""
     from gpsim.cluster.settings import read_cluster
 
     return read_cluster(path, workers, scheduler)
 
 
 def with_flags(assignments: list[str] | None, **flags: object) -> list[str]:
-    """`--set`, and after it the flags that were given and are short for a setting."""
+    """Return the values of `--set`, and after them the flags that are short for a setting."""
     return [*(assignments or []), *(f"{key}={value}" for key, value in flags.items() if value is not None)]

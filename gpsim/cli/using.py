@@ -3,7 +3,7 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -28,7 +28,6 @@ from gpsim.cli.options import (
     StorePath,
     Thumbnails,
     Workers,
-    cluster_of,
 )
 from gpsim.cli.outputs import Export, Listing, check_output, choose, emit, inspected, searched, show
 from gpsim.core.progress import log
@@ -39,8 +38,22 @@ app = typer.Typer()
 
 
 class Format(StrEnum):
+    """Predictions are written in one of these formats."""
+
     csv = "csv"
     imageclef = "imageclef"
+
+
+def _item_options(
+    columns: Columns, features: Features, distances: Distances, similarities: Similarities
+) -> tuple[dict[str, Any], list[Path]]:
+    """Return the options about new items as the API's keywords, and the files that they name."""
+    from gpsim.data.reading.imports import parse_imports
+    from gpsim.data.reading.roles import parse_roles
+
+    roles = parse_roles(columns)
+    options = {"columns": roles, "features": features, "distances": distances, "similarities": similarities}
+    return options, [file.path for file in parse_imports(features, distances, similarities)]
 
 
 @app.command()
@@ -68,30 +81,27 @@ def classify(
     force: Force = False,
 ) -> None:
     """Predict the class of new items."""
-    from gpsim import load_model
-    from gpsim.data.reading.imports import parse_imports
-    from gpsim.data.reading.roles import parse_roles
-    from gpsim.model import classification
+    from gpsim.api import using
     from gpsim.report import listings
 
-    roles = parse_roles(columns)
-    inputs, files = inputs or [], parse_imports(features, distances, similarities, roles)
-    check_output(output, force, model, *inputs, *(file.path for file in files))
+    inputs = inputs or []
+    options, imported = _item_options(columns, features, distances, similarities)
+    check_output(output, force, model, *inputs, *imported)
     if (as_json and not explain) or (explain and form is not Format.csv):
         raise InputError("An explanation is text or --json, and predictions have a --format. Ask for one.")
     if explain and (cluster or scheduler):
         raise InputError("--explain runs on this machine. Leave out --cluster and --scheduler.")
-    arguments = load_model(model).using(decision), inputs, files
-    if not explain:
-        predictions = classification.classify(*arguments, cluster_of(cluster, workers, scheduler), roles)
-        text = predictions.csv() if form is Format.csv else predictions.imageclef()
-    elif as_json or (output and output.suffix.lower() == ".json"):
-        text = format_json(classification.explain(*arguments, workers, roles))
+    if explain:
+        explanations = using.explain(model, inputs, decision=decision, workers=workers, **options)
+        if as_json or (output and output.suffix.lower() == ".json"):
+            text = format_json(explanations)
+        else:
+            text = "\n\n\n".join(map(listings.explanation, explanations)) + "\n"
     else:
-        text = (
-            "\n\n\n".join(map(listings.explanation, classification.explain(*arguments, workers, roles)))
-            + "\n"
+        predictions = using.classify(
+            model, inputs, decision=decision, workers=workers, cluster=cluster, scheduler=scheduler, **options
         )
+        text = predictions.csv() if form is Format.csv else predictions.imageclef()
     emit([text], output, force)
 
 
@@ -128,31 +138,36 @@ def search(
     force: Force = False,
 ) -> None:
     """List the items nearest to a query, under the formula of its class."""
-    from gpsim import load_model
-    from gpsim.data.reading.imports import parse_imports
-    from gpsim.data.reading.roles import parse_roles
-    from gpsim.model import retrieval, trec
+    from gpsim.api import using
+    from gpsim.model import trec
     from gpsim.report import listings
 
-    roles = parse_roles(columns)
-    queries, files = queries or [], parse_imports(features, distances, similarities, roles)
+    queries = queries or []
+    options, imported = _item_options(columns, features, distances, similarities)
     form = choose(Listing, form, as_json, output)
     for target in (output, qrels):
-        check_output(target, force, model, within, *queries, *(file.path for file in files))
+        check_output(target, force, model, within, *queries, *imported)
     if output and qrels and output.resolve() == qrels.resolve():
         raise InputError(f"{output} is named by both -o and --qrels. Give each a file of its own.")
-    found = retrieval.search(
-        load_model(model), queries, within, k, label, files, workers, whole=form is Listing.trec, roles=roles
+    result = using.search(
+        model,
+        queries,
+        within=within,
+        k=k,
+        label=label,
+        whole=form is Listing.trec,
+        workers=workers,
+        **options,
     )
-    if qrels and not found.scored:
+    if qrels and not result.scored:
         raise InputError(
             f"There is nothing to write to {qrels}: no query has a class that the searched items have, and "
             "is new to the model. Give a table, a folder of classes or a store, with labelled test items."
         )
-    emit(searched(found, form, thumbnails, workers), output, force)
+    emit(searched(result, form, thumbnails, workers), output, force)
     if qrels:
-        emit(trec.qrels_lines(found), qrels, force)
-    if verdict := listings.search_verdict(found.metrics):
+        emit(trec.qrels_lines(result), qrels, force)
+    if verdict := listings.search_verdict(result.metrics):
         print(verdict, file=sys.stdout if output or form is Listing.table else sys.stderr)
 
 
@@ -173,17 +188,12 @@ def evaluate(
 
     A missing prediction is wrong, and a missing answer lowers the completeness.
     """
-    from gpsim.annotate import evaluation
+    from gpsim.api import evaluating
     from gpsim.data.reading.roles import parse_roles
-    from gpsim.model.predictions import evaluate
 
     roles = parse_roles(columns)
-    if roles and questions:
-        raise InputError("--column is for a table of labels, and --questions for answers. Leave one out.")
     results = [
-        evaluation.evaluate(path, truth, questions, split)
-        if questions or (not roles and evaluation.holds_answers(path, truth))
-        else evaluate(path, truth, split, roles)
+        evaluating.evaluate(path, truth, split=split, columns=roles, questions=questions)
         for path in predictions
     ]
     if as_json:
@@ -205,13 +215,11 @@ def score(
 
     It uses the training and validation rows that 'train' would.
     """
-    from gpsim import Formula, Store
+    from gpsim.api import training
     from gpsim.model.settings import read_settings
-    from gpsim.training import running
 
-    parsed, settings = Formula.parse(formula), read_settings(preset, config, assignments or [])
-    with Store(store) as opened:
-        show(running.score(opened, parsed, settings), as_json, printing.fitness)
+    settings = read_settings(preset, config, assignments or [])
+    show(training.score(store, formula, config=settings), as_json, printing.fitness)
 
 
 @app.command()
@@ -256,7 +264,8 @@ def edit(
     force: Force = False,
 ) -> None:
     """Make a model with other formulas for some classes."""
-    from gpsim import load_model
+    from gpsim.api import training
+    from gpsim.model.model import load_model
     from gpsim.report import inspection, listings
     from gpsim.training import editing
 
@@ -264,7 +273,7 @@ def edit(
     check_output(output, force, model, store)
     old = load_model(model)
     chosen = editing.choices(old, formulas or [], candidates or [])
-    new = editing.edit(old, chosen, store)
+    new = training.edit(old, chosen, store)
     new.save(output, force)
     print(listings.classes(inspection.describe_model(new, list(chosen)), exact=True))
     log.info(f"Wrote {output}.")

@@ -21,6 +21,7 @@ from gpsim.core.errors import some, unknown
 from gpsim.core.threads import SLAB, spans
 from gpsim.data.indexing.extraction import extract
 from gpsim.data.indexing.recipes import check_same, descriptor_of
+from gpsim.data.memory import with_images
 from gpsim.data.reading.cases import check_new_cases
 from gpsim.data.reading.columns import Expected
 from gpsim.data.reading.imports import Import
@@ -37,9 +38,11 @@ TEXT_TABLE = (
     "Or train a model without text, by naming the other descriptors in --set descriptors=NAME,NAME."
 )
 
+ReadValues = Callable[[slice], Any]  # Gives one descriptor's values for some of the items.
+
 
 class Trained(Protocol):
-    """What reading needs of a model. The last three matter only for imported matrices."""
+    """Reading needs this much of a model. The last three matter only for imported matrices."""
 
     @property
     def views(self) -> list[View]: ...
@@ -51,7 +54,17 @@ class Trained(Protocol):
     def signature(self) -> np.ndarray: ...
 
 
+class NewItems(NamedTuple):
+    """The files that a user gives for some new items."""
+
+    paths: Sequence[Path]  # Images, folders and tables, or one store.
+    imports: Sequence[Import]  # Each has a row for every item of the paths.
+    roles: Roles
+
+
 class Inputs(NamedTuple):
+    """Items with the values that a model compares them by."""
+
     ids: list[str]
     labels: list[str]  # This and the next have an empty string where nothing is said.
     groups: list[str]
@@ -60,27 +73,33 @@ class Inputs(NamedTuple):
     cases: Sequence[Case] = ()  # Empty unless every item is a CT case.
 
     def take(self, rows: np.ndarray) -> "Inputs":
+        """Return the items in these rows."""
+
         def part(column: Sequence) -> list:
             return [column[row] for row in rows] if column else []
 
-        values = {name: values[rows] for name, values in self.values.items()}
-        ids, labels, groups = part(self.ids), part(self.labels), part(self.groups)
-        return Inputs(ids, labels, groups, part(self.images), values, part(self.cases))
+        return Inputs(
+            ids=part(self.ids),
+            labels=part(self.labels),
+            groups=part(self.groups),
+            images=part(self.images),
+            values={name: values[rows] for name, values in self.values.items()},
+            cases=part(self.cases),
+        )
 
 
-Given = Callable[[slice], Any]  # One descriptor's values for some of the items.
-
-
-class Source(NamedTuple):
+class OpenInputs(NamedTuple):
     """Items whose values have not been read or extracted yet."""
 
     items: Items
-    given: dict[str, Given]
+    given: dict[str, ReadValues]  # By descriptor, for those that need no extraction.
     descriptors: Sequence[Descriptor] = ()  # Those that come from the items' images or scans.
     digests: Sequence[str] = ()  # Of those files, where a store has them.
 
     def read(self, workers: int | None = None) -> Inputs:
-        items, values = self.items, {name: given(slice(None)) for name, given in self.given.items()}
+        """Return the items with all their values in memory."""
+        items = self.items
+        values = {name: read(slice(None)) for name, read in self.given.items()}
         if self.descriptors:
             values |= extract(items.subjects, self.descriptors, Cluster(workers=workers))
         return Inputs(items.ids, items.labels, items.groups, items.images(self.digests), values, items.cases)
@@ -93,54 +112,54 @@ def read_inputs(
     workers: int | None = None,
     roles: Roles | None = None,
 ) -> Inputs:
-    with open_inputs(model, inputs, files, roles) as source:
-        return source.read(workers)
+    """Return the items of all inputs, with the values that the model compares them by."""
+    with open_inputs(model, NewItems(inputs, files, roles or {})) as unread:
+        return unread.read(workers)
 
 
 @contextmanager
-def open_inputs(
-    model: Trained, inputs: Sequence[Path], files: Sequence[Import], roles: Roles | None = None
-) -> Iterator[Source]:
-    """The items of all inputs, in order. Imported files have a row for each of those items."""
-    if not any(map(hdf5.is_hdf5, inputs)):
-        yield _from_files(model, inputs, files, roles or {})
+def open_inputs(model: Trained, new: NewItems) -> Iterator[OpenInputs]:
+    """Yield the items of all the paths, in order."""
+    if not any(map(hdf5.is_hdf5, new.paths)):
+        yield _from_files(model, new)
         return
-    if len(inputs) > 1 or files:
+    if len(new.paths) > 1 or new.imports:
         raise InputError("A store is read on its own. Run the command once for it, and once for the rest.")
-    with Store(inputs[0]) as store:
+    with Store(new.paths[0]) as store:
         yield from_store(model, store)
 
 
-def from_store(model: Trained, store: Store) -> Source:
+def from_store(model: Trained, store: Store) -> OpenInputs:
+    """Return the items of an open store, which must have the model's descriptors."""
     given = {view.name: _values_in(model, view, store) for view in model.views}
-    return Source(store.items, given, digests=store.digests)
+    return OpenInputs(store.items, given, digests=store.digests)
 
 
-def _values_in(model: Trained, view: View, store: Store) -> Given:
-    own = store.views.get(view.name)
+def _values_in(model: Trained, view: View, store: Store) -> ReadValues:
+    """Return how to read one of the model's descriptors from a store."""
     if view.source == "text" and not store.items.texts:
         raise InputError(f"The model needs text, and {store.path} has none. Index {TEXT_TABLE}")
-    alike = own and (own.is_imported if view.is_imported else own.source == view.source)
-    if not own or not alike or bool(own.metric) < bool(view.metric):
+    stored = store.views.get(view.name)
+    if not stored or not _can_stand_for(stored, view):
         raise InputError(
             f"{store.path} lacks the model's descriptor {view.name!r} ({view.source}). "
             "Index it as the training store was."
         )
     if not view.is_imported:
-        check_same(view, own, "The model", store.path)
+        check_same(view, stored, "The model", store.path)
         return partial(store.vectors, view.name)
-    if own.allows_gaps and not view.allows_gaps:
+    if stored.allows_gaps and not view.allows_gaps:
         raise InputError(
             f"{store.path} has missing values in {view.name!r}. Fill them in, and index it again."
         )
     if view.metric:
-        order = view.feature_order(own.features, store.path)
+        order = view.feature_order(stored.features, store.path)
         return lambda span: store.vectors(view.name, span)[:, order]
     references = locate(model.reference_ids, store.items.ids)
     first = store.distances(references[:1], references, [view.name])[0, 0]
     # Ids alone prove little: any two tables may number their rows alike.
-    known = model.signature[model.views.index(view)]
-    if (references < 0).any() or not np.allclose(first, known, 1e-3, 1e-3 * known.mean()):
+    signature = model.signature[model.views.index(view)]
+    if (references < 0).any() or not np.allclose(first, signature, rtol=1e-3, atol=1e-3 * signature.mean()):
         raise InputError(
             f"{store.path} does not hold the model's references with their {view.name!r} distances. "
             "Index the new items together with the training items, or pass their distances to those "
@@ -149,57 +168,76 @@ def _values_in(model: Trained, view: View, store: Store) -> Given:
     return lambda span: store.distances(range(len(store))[span], references, [view.name])[0]
 
 
-def _from_files(model: Trained, inputs: Sequence[Path], files: Sequence[Import], roles: Roles) -> Source:
-    wanted = [view.name for view in model.views if view.source == "image"]
-    parts = [_items_in(path, roles, bool(wanted), alone=len(inputs) == 1) for path in inputs]
+def _can_stand_for(stored: View, view: View) -> bool:
+    """Tell whether a store's descriptor is of the model's kind, with vectors if the model needs them."""
+    if view.metric and not stored.metric:
+        return False
+    return stored.is_imported if view.is_imported else stored.source == view.source
+
+
+def _from_files(model: Trained, new: NewItems) -> OpenInputs:
+    of_images = [view.name for view in model.views if view.source == "image"]
+    is_alone = len(new.paths) == 1
+    parts = [_items_in(path, new.roles, bool(of_images), is_alone) for path in new.paths]
     ids = [name for part in parts for name in part.ids]
     check_ids("The input", ids)
-    ids, given = _imported(model, files, ids, inputs[0] if inputs else Path())
+    ids, given = _imported(model, new.imports, ids, new.paths[0] if new.paths else Path())
 
-    def joined(name: str) -> list:
-        """Nothing, unless every item has it."""
-        cells = [cell for part in parts for cell in getattr(part, name)]
+    def joined(field: str) -> list:
+        """Return a field of all the parts, or nothing unless every item has it."""
+        cells = [cell for part in parts for cell in getattr(part, field)]
         return cells if len(cells) == len(ids) else []
 
-    labels, groups = (joined(name) or [""] * len(ids) for name in ("labels", "groups"))
-    items = Items(Path(), ids, labels, groups, {}, joined("paths"), joined("texts"), joined("cases"))
+    items = Items(
+        Path(),
+        ids,
+        labels=joined("labels") or [""] * len(ids),
+        groups=joined("groups") or [""] * len(ids),
+        paths=joined("paths"),
+        texts=joined("texts"),
+        cases=joined("cases"),
+    )
     for view in model.views:
         if view.source == "text":
             if not items.texts:
                 raise InputError(f"The model needs each item's text. Give {TEXT_TABLE}")
             given[view.name] = ragged(items.texts).__getitem__
-    if wanted and not items.paths:
+    if of_images and not items.paths:
         raise InputError(
-            f"The model needs each item's image, for {some(wanted)}. "
+            f"The model needs each item's image, for {some(of_images)}. "
             "Give images, a folder, or a table with a path column, which --column path=HEADER can name."
         )
     descriptors = [descriptor_of(view, "The model") for view in model.views if view.is_extracted]
-    if descriptors and not wanted:
+    if descriptors and not of_images:
         check_new_cases(descriptors, items.cases)
-    return Source(items, given, descriptors)
+    return OpenInputs(items, given, descriptors)
 
 
-def _items_in(path: Path, roles: Roles, needs_images: bool, alone: bool) -> Items:
+def _items_in(path: Path, roles: Roles, needs_images: bool, is_alone: bool) -> Items:
+    """Return the items of an image, a table or a folder. Beside others, a folder is part of its ids."""
     if is_image(path):
-        return Items(path, [str(path)], [""], [""], paths=[path])
+        return Items(path, [str(path)], labels=[""], groups=[""], paths=[path])
     if path.suffix.lower() in (".npy", ".mat"):
         raise InputError(f"{path} is not an image or a table. Pass it with --features or --distances.")
     if not path.is_dir():
-        return from_table(path, (), roles, needs_images)
+        return with_images(from_table(path, (), roles, needs_images), path)
     items = from_folder(path, roles)
-    return items if alone else replace(items, ids=[f"{path}/{name}" for name in items.ids])
+    return items if is_alone else replace(items, ids=[f"{path}/{name}" for name in items.ids])
 
 
 def _imported(
     model: Trained, files: Sequence[Import], ids: list[str], table: Path
-) -> tuple[list[str], dict[str, Given]]:
-    """The model's imported descriptors. With no ids, the first file names the items."""
+) -> tuple[list[str], dict[str, ReadValues]]:
+    """Return the items' ids and the model's imported descriptors. With no ids, the first file gives them."""
     views = {view.name: view for view in model.views if view.is_imported}
     features = {name for view in views.values() for name in view.features or ()}
-    given: dict[str, Given] = {}
+    given: dict[str, ReadValues] = {}
     for file in files:
-        known, widths = (ids, []) if file.source == "features" else (model.reference_ids, list(model.columns))
-        expected = Expected(set(known), len(ids) or None, widths, features=features)
+        if file.source == "features":
+            expected = Expected(set(ids), len(ids) or None, widths=[], features=features)
+        else:
+            widths = list(model.columns)
+            expected = Expected(set(model.reference_ids), len(ids) or None, widths, features=features)
         for name, matrix in file.read(expected).items():
             if name not in views and file.is_bundle:
                 continue
@@ -217,25 +255,27 @@ def _imported(
             f"The model was trained on imported data. Give the new items' with {' '.join(lacking)}, "
             "or give a store."
         )
-    for values, span in product(given.values(), spans(len(ids), SLAB)):
-        values(span)  # So that a wrong value is refused before the work starts.
+    for read, span in product(given.values(), spans(len(ids), SLAB)):
+        read(span)  # So that a wrong value is refused before the work starts.
     return ids, given
 
 
-def _values_from(model: Trained, view: View, matrix: Matrix, ids: list[str], rows: np.ndarray) -> Given:
+def _values_from(model: Trained, view: View, matrix: Matrix, ids: list[str], rows: np.ndarray) -> ReadValues:
+    """Return how to read one of the model's descriptors from these rows of an imported matrix."""
     if view.metric:
         order = view.feature_order(matrix.columns, matrix.place)
         return lambda span: matrix.by_rows(rows[span], ids[span]).finite(gaps=view.allows_gaps)[:, order]
-    references, own = model.reference_ids, view.self_similarity
-    columns = reference_columns(references, model.columns, matrix)
-    if view.source == "similarities" and own is None:
+    columns = reference_columns(model.reference_ids, model.columns, matrix)
+    if view.source == "similarities" and view.self_similarity is None:
         raise InputError(
             f"The similarity {view.name!r} of an item to itself varies, and {matrix.place} does not give it "
             "for the new items. Index them together with the training items, and classify that store."
         )
 
     def distances(span: slice) -> np.ndarray:
-        part = matrix.by_rows(rows[span], ids[span]).by_columns(columns, references)
-        return part.distances() if own is None else part.distances_below(own)
+        part = matrix.by_rows(rows[span], ids[span]).by_columns(columns, model.reference_ids)
+        if view.self_similarity is None:
+            return part.distances()
+        return part.distances_below(view.self_similarity)
 
     return distances

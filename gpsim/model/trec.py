@@ -8,15 +8,20 @@ from gpsim.model.retrieval import Search
 
 
 def run_lines(search: Search) -> Iterator[str]:
-    """Scores count down, because scorers sort by them and break ties in ways of their own."""
+    """Yield each query's lines of a run file.
+
+    Scores count down, because scorers sort by them and break ties in ways of their own.
+    """
     items = list(map(_word, search.items.ids))
     for ranking in search.scored or search.rankings:
-        query, count = _word(search.queries.ids[ranking.query]), len(ranking.rows)
+        query = _word(search.queries.ids[ranking.query])
+        count = len(ranking.rows)
         rows = enumerate(ranking.rows.tolist())
         yield "".join([f"{query} Q0 {items[row]} {i + 1} {count - i} gpsim\n" for i, row in rows])
 
 
 def qrels_lines(search: Search) -> Iterator[str]:
+    """Yield each scored query's lines of a relevance file."""
     items = list(map(_word, search.items.ids))
     for ranking in search.scored:
         query = _word(search.queries.ids[ranking.query])
@@ -24,4 +29,5 @@ def qrels_lines(search: Search) -> Iterator[str]:
 
 
 def _word(name: str) -> str:
+    """Return an id without spaces, which separate the fields."""
     return re.sub(r"[\s%]", lambda sign: quote(sign[0]), name)

@@ -16,7 +16,7 @@ from gpsim.data.reading.items import Image
 
 
 def render(template: str, **context: Any) -> str:
-    """The page for a template that extends base.html. Whatever is not `Markup` is escaped."""
+    """Return the page of a template that extends base.html. Whatever is not `Markup` is escaped."""
     return _environment().get_template(template).render(context)
 
 
@@ -39,7 +39,7 @@ def _number(value: float | None, form: str = ".2f") -> str:
 
 
 def thumbnails(images: Iterable[Image], workers: int | None = None) -> dict[Image, str | None]:
-    """A picture for each, or None where its file has moved or changed."""
+    """Return a picture of each image, or None where its file has moved or changed."""
     from descriptors.loading import load_image
 
     def thumbnail(image: Image) -> str | None:

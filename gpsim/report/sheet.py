@@ -8,6 +8,7 @@ MOST_CARDS = 2000
 
 
 def sheet(search: Search, thumbnails: bool, workers: int | None) -> str:
+    """Return a page with a row of cards for each query: itself, and its nearest items."""
     rankings = search.rankings[: max(1, MOST_CARDS // (search.k + 1))]
     wanted = [search.queries.images[ranking.query] for ranking in rankings if search.queries.images]
     if images := search.items.images:

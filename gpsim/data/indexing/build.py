@@ -23,6 +23,7 @@ from gpsim.data.indexing.copies import find_copies, shared_scans
 from gpsim.data.indexing.extraction import digests, discard, extract
 from gpsim.data.indexing.growth import Growth, refusal
 from gpsim.data.indexing.recipes import TEXT_VIEW, check_same, descriptor_of, view_of
+from gpsim.data.memory import is_in_memory
 from gpsim.data.pairs import all_pairs
 from gpsim.data.reading import cases
 from gpsim.data.reading.imports import Import
@@ -44,33 +45,44 @@ def index(
     For a new store of images or CT cases, `descriptors` defaults to the default set.
     """
     check_target(path, force=True)
-    matrices = any(file.source != "features" for file in files)
-    if len(items.ids) > (most := limits.MOST_MATRIX_ITEMS if matrices else limits.MOST_ITEMS):
-        raise InputError(
-            f"{items.origin} has {len(items.ids):,} items, and a store {'with imported matrices ' * matrices}"
-            f"holds at most {most:,}. Index a sample{', or pass vectors with --features' * matrices}."
-        )
+    _check_count(items, files)
     with ExitStack() as stack:
         old = None
         if not force and path.exists() and path.stat().st_size:
             old = Growth(stack.enter_context(_open(path)), items)
         if descriptors is None:
             descriptors = ["default"] if items.subjects and not old else []
-        _write(items, path, cluster, _choose(items, descriptors), files, old, force)
+        _write(items, path, cluster, chosen=_choose(items, descriptors), files=files, old=old, force=force)
     discard(parts_folder(path))
     with Store(path) as store:
         _report(store)
 
 
+def _check_count(items: Items, files: Sequence[Import]) -> None:
+    """Refuse more items than a store holds."""
+    count = len(items.ids)
+    if count > limits.MOST_MATRIX_ITEMS and any(file.source != "features" for file in files):
+        raise InputError(
+            f"{items.origin} has {count:,} items, and a store with imported matrices holds at most "
+            f"{limits.MOST_MATRIX_ITEMS:,}. Index a sample, or pass vectors with --features."
+        )
+    if count > limits.MOST_ITEMS:
+        raise InputError(
+            f"{items.origin} has {count:,} items, and a store holds at most {limits.MOST_ITEMS:,}. "
+            "Index a sample."
+        )
+
+
 def _open(path: Path) -> Store:
+    """Open the store that is to be added to."""
     try:
         return Store(path)
     except InputError as error:
-        raise refusal(path, f"cannot be added to ({str(error).partition('. ')[0]})") from None
+        raise InputError(f"{refusal(path, 'cannot be added to')}\n{error}") from None
 
 
 def _choose(items: Items, names: Sequence[str]) -> list[Descriptor]:
-    """Those to extract. Text needs no naming, but naming it alone leaves the images out."""
+    """Return the descriptors to extract. Text needs no naming, but naming it alone leaves out images."""
     others = [name for name in names if name.strip().lower() != TEXT]
     if len(others) < len(names) and not items.texts:
         raise InputError(f"{items.origin} has no text. Give a table with a text column.")
@@ -92,7 +104,9 @@ def _write(
     old: Growth | None,
     force: bool,
 ) -> None:
-    if not (items.subjects if chosen else files or items.texts or old):
+    """Gather each descriptor's values, from imports, from the old store or by extraction, and write them."""
+    has_data = items.subjects if chosen else files or items.texts or old
+    if not has_data:
         raise InputError(
             f"{items.origin} gives nothing to compare items by. Name descriptors and give it a path column, "
             "give it a text column, or pass --features, --distances or --similarities. "
@@ -101,7 +115,10 @@ def _write(
     _check_memory(items, chosen)
     # Imports go first, so that a wrong one stops the job before the slow part.
     imported = [entry for file in files for entry in file.load(items)]
-    given = [*map(view_of, chosen), *([TEXT_VIEW] if items.texts else []), *(view for view, _ in imported)]
+    given = list(map(view_of, chosen))
+    if items.texts:
+        given.append(TEXT_VIEW)
+    given += [view for view, _ in imported]
     check_names([view.name for view in given])
     views = _merge(old, given)
     values: dict[str, Vectors] = {view.name: array for view, array in imported}
@@ -110,7 +127,9 @@ def _write(
         old.check_images(file_digests)
         for view, array in imported:
             old.check_import(view, array)
-        values |= {v.name: old.kept_import(v) for v in views if v.is_imported and v.name not in values}
+        for view in views:
+            if view.is_imported and view.name not in values:
+                values[view.name] = old.kept_import(view)
         added = old.additions([view.name for view in views])
         values |= _extend(old, items, chosen, cluster)
     if any(view.source == "image" for view in views):
@@ -119,13 +138,16 @@ def _write(
         values |= extract(items.subjects, new, cluster, parts_folder(path))
     sketches = values.pop(SKETCH.name, None)
     contents = Contents(file_digests, _copies(items, sketches), sketches)
-    entries = _entries(views, values, old, cluster.threads, len(items.ids) > limits.LARGE)
+    entries = _entries(views, values, old, cluster.threads, is_large=len(items.ids) > limits.LARGE)
+    if any(map(is_in_memory, items.paths)):
+        items = replace(items, paths=[])  # There is no file that a report could show.
     write_store(path, items, contents, entries, force or bool(old))
     if old:
         log.info(f"Added to {path}: {added}.")
 
 
 def _copies(items: Items, sketches: np.ndarray | None) -> np.ndarray:
+    """Return, for each item, the first row that shows the same picture or scan."""
     if items.cases:
         return shared_scans(items.cases)
     if sketches is None:
@@ -135,13 +157,14 @@ def _copies(items: Items, sketches: np.ndarray | None) -> np.ndarray:
 
 def _check_memory(items: Items, chosen: list[Descriptor]) -> None:
     count = len(items.ids)
-    vectors = 4 * count * sum(d.n_features for d in chosen if not (d.sparse or d.fitted))
-    matrix = 10 * count**2 * (count <= limits.LARGE and any(not d.fitted for d in chosen))
-    limits.require_memory(vectors + matrix, f"Indexing {items.origin}", "Name fewer descriptors")
+    needed = 4 * count * sum(d.n_features for d in chosen if not (d.sparse or d.fitted))
+    if count <= limits.LARGE and any(not d.fitted for d in chosen):
+        needed += 10 * count**2  # One matrix of distances is in memory at a time.
+    limits.require_memory(needed, f"Indexing {items.origin}", "Name fewer descriptors")
 
 
 def _merge(old: Growth | None, given: list[View]) -> list[View]:
-    """Old and new, in the order of a fresh store: images, text, and imports as the options sort them."""
+    """Return the old and the new views in the order of a fresh store: images, text, then imports."""
     views = dict(old.store.views) if old else {}
     for view in given:
         if old and (known := views.get(view.name)):
@@ -157,8 +180,9 @@ def _merge(old: Growth | None, given: list[View]) -> list[View]:
 
 
 def _extend(old: Growth, items: Items, chosen: list[Descriptor], cluster: Cluster) -> dict[str, Vectors]:
-    """The vectors of the old extracted descriptors, for which only new items are described."""
-    path, named = old.store.path, {d.name: d for d in chosen}
+    """Return the vectors of the old extracted descriptors, describing only the new items."""
+    path = old.store.path
+    named = {d.name: d for d in chosen}
     views = [view for view in old.store.views.values() if view.is_extracted]
     blocks = {view.name: [old.values(view)] for view in views}
     if (sketches := old.store.sketches()) is not None:
@@ -180,21 +204,24 @@ def _extend(old: Growth, items: Items, chosen: list[Descriptor], cluster: Cluste
 def _entries(
     views: list[View], values: dict[str, Vectors], old: Growth | None, threads: int | None, is_large: bool
 ) -> Iterator[Entry]:
+    """Yield each view with its vectors and its distances, which are computed only when it is their turn."""
     for view in views:
-        own = values.get(view.name)
+        array = values.get(view.name)
         if view.fitted or (view.metric and is_large):
-            yield view, own, None
+            yield view, array, None
         elif view.metric:
             known = (old.rows, old.matrix(view)) if old and view.name in old.store.views else None
-            yield view, own, all_pairs(own, view, threads, known)
+            yield view, array, all_pairs(array, view, threads, known)
         else:
-            yield view, None, own
+            yield view, None, array
     if old:
         old.check_untouched()  # As late as can be: the draft is about to replace it.
 
 
 def _report(store: Store) -> None:
-    ids, labels = store.items.ids, store.items.labels
+    """Say what was written, and warn of clashing labels, copies and items without a label."""
+    ids = store.items.ids
+    labels = store.items.labels
     clashes = [
         f"{ids[first]} ({labels[first]}) = {ids[row]} ({labels[row]})"
         for row, first in enumerate(store.identical)

@@ -61,7 +61,8 @@ def find_copies(sketches: np.ndarray, labels: Sequence[str]) -> np.ndarray:
 
     firsts = np.arange(len(points))
     for limit in LIMIT / 2 ** np.arange(HALVINGS):
-        pairs, gaps = pairs[gaps < limit], gaps[gaps < limit]
+        is_close = gaps < limit
+        pairs, gaps = pairs[is_close], gaps[is_close]
         settled = np.zeros(len(points), bool)
         for rows in _linked_sets(pairs, len(points)):
             if are_copies(rows, limit):
@@ -82,8 +83,8 @@ def _close_pairs(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     keys = _keys(points[distinct])
     gaps, places = KDTree(keys).query(keys, CANDIDATES + 1, eps=SLACK, distance_upper_bound=LIMIT)
     rows, ranks = np.nonzero(np.isfinite(gaps))
-    found = np.column_stack([distinct[rows], distinct[places[rows, ranks]]])
-    pairs = np.vstack([found, np.column_stack([np.arange(len(points)), firsts])])
+    near = np.column_stack([distinct[rows], distinct[places[rows, ranks]]])
+    pairs = np.vstack([near, np.column_stack([np.arange(len(points)), firsts])])
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
     exact = np.empty(len(pairs), np.float32)
     for span in spans(len(pairs), BATCH):
@@ -93,8 +94,9 @@ def _close_pairs(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _keys(points: np.ndarray) -> np.ndarray:
     """Return the coarsest terms, in a form that mirroring and turning leave alone. No gap grows by it."""
-    own, transposed = np.abs(points[:, _IS_COARSE]), np.abs(points[:, _TRANSPOSED[_IS_COARSE]])
-    return np.where((DOWN < ACROSS)[_IS_COARSE], np.maximum(own, transposed), np.minimum(own, transposed))
+    terms = np.abs(points[:, _IS_COARSE])
+    transposed = np.abs(points[:, _TRANSPOSED[_IS_COARSE]])
+    return np.where((DOWN < ACROSS)[_IS_COARSE], np.maximum(terms, transposed), np.minimum(terms, transposed))
 
 
 def _gaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from gpsim.core.version import __version__
 from gpsim.data.indexing.tasks import (
     Chunk,
     Subject,
-    Task,
+    SubjectBatch,
     check_present,
     chunked,
     describe_chunk,
@@ -29,28 +29,25 @@ from gpsim.data.indexing.tasks import (
     spread,
     survey,
 )
-
-
-def _noun(subjects: Sequence[Subject]) -> str:
-    return "cases" if isinstance(subjects[0], Case) else "images"
+from gpsim.data.memory import is_in_memory
 
 
 def digests(subjects: Sequence[Subject]) -> list[str]:
-    """Of each one's content, by which a later `index` knows that it is unchanged."""
-
-    def digest(subject: Subject) -> str:
-        if isinstance(subject, Case):
-            contents = [*map(digest, subject.files())]
-            facts: tuple = [*subject.paths], subject.box, subject.lesion_label, contents
-            if subject.choices:  # Only then, as stores hold the digests of cases without any.
-                facts += (subject.choices,)
-            return hashlib.sha256(repr(facts).encode()).hexdigest()
-        with suppress(OSError):
-            return sha256(subject)
-        return ""  # Extraction names it, along with all the other unreadable files.
-
+    """Return a digest of each subject's content, by which a later `index` knows that it is unchanged."""
     check_present(subjects)
-    return list(map(digest, subjects))
+    return list(map(_digest, subjects))
+
+
+def _digest(subject: Subject) -> str:
+    if isinstance(subject, Case):
+        contents = list(map(_digest, subject.files()))
+        identity: tuple = list(subject.paths), subject.box, subject.lesion_label, contents
+        if subject.choices:  # Only then, as stores hold the digests of cases without any.
+            identity += (subject.choices,)
+        return hashlib.sha256(repr(identity).encode()).hexdigest()
+    with suppress(OSError):
+        return sha256(subject)
+    return ""  # Extraction names it, along with all the other unreadable files.
 
 
 def extract(
@@ -59,49 +56,63 @@ def extract(
     cluster: Cluster,
     parts: Path | None = None,
 ) -> dict[str, Vectors]:
-    """Vectors with a row for each. Chunks are saved in the folder `parts`, and those found there are used."""
+    """Return each descriptor's vectors, with a row for each subject.
+
+    Finished chunks are saved in the folder `parts`, and those that are there already are used.
+    """
     survey(subjects)
+    noun = "cases" if isinstance(subjects[0], Case) else "images"
     names = [descriptor.name for descriptor in descriptors]
     recipe = [(d.name, d.n_features, d.version) for d in descriptors]
     keys = [_key(subject, recipe) for subject in subjects]
     if any(d.origin != BUILT_IN and not d.version for d in descriptors):
         parts = None  # Nothing would tell whether the plug-in was edited between two tries.
     chunks = _saved(parts, names) if parts else []
-    done = {key for saved, _ in chunks for key in saved}
-    todo = [item for item in dict(zip(keys, subjects, strict=True)).items() if item[0] not in done]
+    done = {key for chunk in chunks for key in chunk.keys}
     if reused := len(done.intersection(keys)):
-        log.info(f"Reusing the vectors of {reused} {_noun(subjects)} from {parts}.")
-    tasks, faults = list(map(Task, chunked(todo))), list[str]()
-    results = spread(partial(describe_chunk, descriptors), tasks, len(todo), descriptors, cluster)
-    title, sizes = f"Describing {_noun(subjects)}", (len(task.jobs) for task in tasks)
+        log.info(f"Reusing the vectors of {reused} {noun} from {parts}.")
+
+    remaining = {key: subject for key, subject in zip(keys, subjects, strict=True) if key not in done}
+    batches = list(map(SubjectBatch, chunked(remaining.items())))
+    sizes = (len(batch.members) for batch in batches)
+    results = spread(partial(describe_chunk, descriptors), batches, len(remaining), descriptors, cluster)
+    faults: list[str] = []
     with closing(results):
-        for chunk, errors in track(results, title, sizes) if len(tasks) > 1 else results:
+        for chunk, errors in track(results, f"Describing {noun}", sizes) if len(batches) > 1 else results:
             faults += errors
             if chunk:
                 chunks.append(chunk)
-                if parts and len(tasks) > 1:
+                if parts and len(batches) > 1:
                     _save(parts, chunk)
+    if faults and parts and parts.exists():
+        raise refusal(faults, f"The finished work is kept in {parts} for the next try.")
     if faults:
-        kept = [f"The finished work is kept in {parts} for the next try."] if parts and parts.exists() else []
-        raise refusal(faults, *kept)
-    rows = {key: row for row, key in enumerate(key for saved, _ in chunks for key in saved)}
+        raise refusal(faults)
+
+    rows = {key: row for row, key in enumerate(key for chunk in chunks for key in chunk.keys)}
     order = np.array([rows[key] for key in keys])
-    return {name: join([vectors.pop(name) for _, vectors in chunks])[order] for name in names}
+    return {name: join([chunk.vectors.pop(name) for chunk in chunks])[order] for name in names}
 
 
 def _key(subject: Subject, recipe: object) -> str:
-    """Changes with the files and with what is computed from them."""
-    stats = [(str(path.absolute()), path.stat()) for path in files_of(subject)]
-    files = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
-    facts = files, subject.to_json() if isinstance(subject, Case) else None, recipe, __version__
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+    """Return a key that changes with the subject's files, and with what is computed from them."""
+    files = list(map(_stamp, files_of(subject)))
+    identity = files, subject.to_json() if isinstance(subject, Case) else None, recipe, __version__
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+
+
+def _stamp(path: Path) -> object:
+    """Return what shows that a file is unchanged. One in memory has no date, so its content has to."""
+    if is_in_memory(path):
+        return sha256(path)
+    stat = path.stat()
+    return str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def _save(parts: Path, chunk: Chunk) -> None:
-    keys, vectors = chunk
-    with hdf5.create(parts / f"{keys[0]}.part", "part", force=True) as file:
-        hdf5.write_texts(file, "keys", keys)
-        for name, block in vectors.items():
+    with hdf5.create(parts / f"{chunk.keys[0]}.part", "part", force=True) as file:
+        hdf5.write_texts(file, "keys", chunk.keys)
+        for name, block in chunk.vectors.items():
             hdf5.write_vectors(file.require_group("vectors"), name, block)
 
 
@@ -111,7 +122,7 @@ def _saved(parts: Path, names: list[str]) -> list[Chunk]:
         # A chunk that is damaged, or of other descriptors, is simply computed again.
         with suppress(InputError), hdf5.open_own(path, "part") as file, hdf5.reading(path):
             vectors = {name: hdf5.read_vectors(file["vectors"][name]) for name in names}
-            chunks.append((hdf5.read_texts(file["keys"]), vectors))
+            chunks.append(Chunk(hdf5.read_texts(file["keys"]), vectors))
     return chunks
 
 

@@ -13,6 +13,7 @@ from gpsim.data.views import SCALED, View
 
 
 def refusal(path: Path, reason: str) -> InputError:
+    """Return the error for a store that cannot be added to. The reason follows the word "and"."""
     return InputError(
         f"{path} already exists, and {reason}. Choose another name, "
         "or start afresh with --force (force=True in Python)."
@@ -23,13 +24,16 @@ class Growth:
     """An old store, lined up with items that must include its own, unchanged."""
 
     def __init__(self, store: Store, items: Items) -> None:
-        self.store, self._items, self._stamp = store, items, _stamp(store.path)
+        self.store = store
+        self._items = items
+        self._stamp = _stamp(store.path)
         places = {name: row for row, name in enumerate(items.ids)}
         if lost := [name for name in store.items.ids if name not in places]:
             raise refusal(store.path, f"{items.origin} lacks its items {some(lost)}")
         self.rows = np.array([places[name] for name in store.items.ids])  # Where each old item goes.
         self.new_rows = np.delete(np.arange(len(items.ids)), self.rows)
-        self._columns, columns = _columns(store.items), _columns(items)
+        self._columns = _columns(store.items)
+        columns = _columns(items)
         for name, cells in self._columns.items():
             if name not in columns:
                 raise refusal(store.path, f"{items.origin} lacks its {name} column")
@@ -37,21 +41,24 @@ class Growth:
         self._check_groups()
 
     def check_images(self, digests: list[str]) -> None:
+        """Refuse an old item whose image or scan has changed."""
+        if self.store.digests and not digests:  # A store of images in memory has no column of paths to miss.
+            raise refusal(self.store.path, f"{self._items.origin} lacks its images")
         if self.store.digests:
             what = "scan, masks or box" if self._items.cases else "image"
             self._check_cells(what, self.store.digests, digests)
 
     def check_import(self, view: View, values: np.ndarray) -> None:
-        """A file that is given again must say the same about the old items."""
+        """Refuse a file that is given again and says something else about the old items."""
         if old := self.store.views.get(view.name):
-            own = values[self.rows] if view.metric else values[np.ix_(self.rows, self.rows)]
-            same = (old.source, old.metric, old.features) == (view.source, view.metric, view.features)
-            same &= old.fitted != SCALED or view.fitted is not None
-            if not (same and np.array_equal(own, self.values(old), equal_nan=True)):
+            given = values[self.rows] if view.metric else values[np.ix_(self.rows, self.rows)]
+            is_same = (old.source, old.metric, old.features) == (view.source, view.metric, view.features)
+            is_same &= old.fitted != SCALED or view.fitted is not None
+            if not (is_same and np.array_equal(given, self.values(old), equal_nan=True)):
                 raise refusal(self.store.path, f"this would change its descriptor {view.name!r}")
 
     def kept_import(self, view: View) -> np.ndarray:
-        """The values of a file that is not given again, in the new order of rows."""
+        """Return the values of a file that is not given again, in the new order of rows."""
         if len(self.new_rows):
             raise refusal(
                 self.store.path,
@@ -62,15 +69,16 @@ class Growth:
         return self.values(view)[order] if view.metric else self.values(view)[np.ix_(order, order)]
 
     def values(self, view: View) -> np.ndarray:
-        """The old items' vectors or, where they have none, their distances."""
+        """Return the old items' vectors or, where they have none, their distances."""
         return self.store.vectors(view.name) if view.metric else self.matrix(view)
 
     def matrix(self, view: View) -> np.ndarray:
+        """Return the distances among the old items."""
         rows = np.arange(len(self.store))
         return self.store.distances(rows, rows, [view.name])[0]
 
     def additions(self, names: list[str]) -> str:
-        """In words, for a store that is to have these descriptors."""
+        """Return in words what a store with these descriptors adds, and refuse one that adds nothing."""
         added = {
             f"{len(self.new_rows)} items,": self._new_ids,
             "the descriptors": [name for name in names if name not in self.store.views],
@@ -86,6 +94,7 @@ class Growth:
         return "; ".join(f"{kind} {some(new)}" for kind, new in added.items() if new)
 
     def check_untouched(self) -> None:
+        """Refuse to replace a store that has changed since it was opened."""
         if _stamp(self.store.path) != self._stamp:
             raise InputError(f"Another command wrote {self.store.path} meanwhile. Run this one again.")
 
@@ -98,8 +107,9 @@ class Growth:
         return group_codes(self._items.groups[row] for row in self.rows)
 
     def _check_groups(self) -> None:
-        """Groups may be joined, as when a new item links two patients' ids, but never parted."""
-        old, new = group_codes(self.store.items.groups), self._group_codes()
+        """Refuse to part a group. Two may be joined, as when a new item links two patients' ids."""
+        old = group_codes(self.store.items.groups)
+        new = self._group_codes()
         first_of_group = np.unique(old, return_index=True)[1][old]
         if parted := [self.store.items.ids[row] for row in np.flatnonzero(new != new[first_of_group])]:
             raise refusal(self.store.path, f"this would change the group of {some(parted)}")
@@ -111,6 +121,7 @@ class Growth:
 
 
 def _columns(items: Items) -> dict[str, list]:
+    """Return, by name, the columns that a larger table has to keep."""
     columns: dict[str, list] = {"label": items.labels}
     columns |= {name: items.marks(name).tolist() for name in ("split", *items.splits)}
     # Paths may change, as the images' content is checked apart.

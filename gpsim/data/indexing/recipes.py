@@ -1,4 +1,4 @@
-"""Between a descriptor and the view that records it, so that only like vectors are ever compared."""
+"""A view records the descriptor that made some vectors, so that only like vectors are ever compared."""
 
 from descriptors import InputError, plugins
 from descriptors.contract import Descriptor
@@ -9,15 +9,21 @@ from gpsim.data.views import View
 TEXT_VIEW = View(TEXT, "text", "l2", fitted="tfidf")
 
 
-def view_of(d: Descriptor) -> View:
-    features = list(d.features) if d.features else None
+def view_of(descriptor: Descriptor) -> View:
+    """Return what a store or a model records of a descriptor."""
     return View(
-        d.name, d.source, d.metric, features=features, fitted=d.fitted, weights=d.weights, version=d.version
+        descriptor.name,
+        descriptor.source,
+        descriptor.metric,
+        features=list(descriptor.features) if descriptor.features else None,
+        fitted=descriptor.fitted,
+        weights=descriptor.weights,
+        version=descriptor.version,
     )
 
 
 def descriptor_of(view: View, owner: str) -> Descriptor:
-    """The descriptor that made the vectors of `owner`, which is a store or a model."""
+    """Return the descriptor that made the vectors of `owner`, which is a store or a model."""
     if view.weights:
         descriptor = embedding(view.name, view.weights, like=view.version)
     elif view.name in OWN_NAMES or view.name in plugins.names():
@@ -32,7 +38,7 @@ def descriptor_of(view: View, owner: str) -> Descriptor:
 
 
 def check_same(view: View, other: View, owner: str, place: object) -> None:
-    """Weights may have moved, as long as their digest is the same."""
+    """Refuse two views whose vectors were made differently. Weights may move if their digest stays."""
     if _differ_in_recipe(view, other):
         earlier = owner if is_plain(str(view.version)) else place
         raise InputError(

@@ -1,0 +1,113 @@
+"""`evaluate` scores predictions against true labels, or answers against true answers."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from descriptors import InputError
+from gpsim.annotate import evaluation
+from gpsim.api.frames import Columns, frame_file, roles_of
+from gpsim.api.images import is_frame
+from gpsim.core import layout
+from gpsim.core.arguments import PathLike, as_path, checks_call, optional_path, wrong
+from gpsim.data.memory import table_file
+from gpsim.data.reading.roles import Roles
+from gpsim.data.store import Store
+from gpsim.model.evaluation import RunSplit, evaluate_classes
+from gpsim.model.metrics import Metrics
+from gpsim.model.predictions import Predictions
+
+TABLES = "a path, a Run, a data frame, or a Series or a dict from id to class"
+
+
+@checks_call
+def evaluate(
+    predictions: Any,
+    truth: Any,
+    *,
+    split: str = "split",
+    columns: Columns | None = None,
+    questions: PathLike | None = None,
+) -> Metrics:
+    """Score predictions against true labels, matching the two by id. A missing prediction is wrong.
+
+    Parameters
+    ----------
+    predictions : Predictions, Run, Sweep, data frame, Series, dict or path
+        A table has the columns id and predicted. A Series or a dict gives the class of each id. A path is
+        a CSV file, an ImageCLEF run file or a run's folder.
+    truth : data frame, Series, dict, Store, Run, Sweep or path
+        A table of items with labels, or the class of each id. A path may also be a folder of classes, a
+        store or a run's folder. Where it marks test rows, only those are scored.
+    split : str
+        The column whose test rows are scored.
+    columns : dict or None
+        The header for a role in the truth, as in `{"label": "grade"}`.
+    questions : path or None
+        For an annotator's answers, the file with the questions' labels, order and kind.
+
+    Examples
+    --------
+    >>> gpsim.evaluate(gpsim.load_run("run"), "store.h5").accuracy
+    1.0
+    >>> gpsim.evaluate({"a": "CT", "b": "CT"}, {"a": "CT", "b": "MR"}).accuracy
+    0.5
+    """
+    roles = roles_of(columns)
+    question_file = optional_path("questions", questions)
+    if not isinstance(split, str):
+        raise wrong("split", split, "the name of a column")
+    if roles and question_file:
+        raise InputError("--column is for a table of labels, and --questions for answers. Leave one out.")
+    predicted, run = _predicted(predictions)
+    true, true_run = _true(truth, roles)
+    if question_file or (not roles and evaluation.holds_answers(predicted, true)):
+        return Metrics(evaluation.evaluate(predicted, true, question_file, split))
+    return evaluate_classes(predicted, true, split, roles, run=run, true_run=true_run)
+
+
+def _predicted(predictions: Any) -> tuple[Path, RunSplit | None]:
+    """Return the file of the predictions, and the split of the run in memory that made them."""
+    if isinstance(predictions, Predictions):
+        return table_file("predictions", predictions.csv()), None
+    if run := _run_of(predictions):
+        table = run.tables[layout.PREDICTIONS_FILE]
+        return table_file("predictions", table.csv()), _split_of("predictions", run)
+    return _file("predictions", predictions, "predicted", {}), None
+
+
+def _true(truth: Any, roles: Roles) -> tuple[Path, RunSplit | None]:
+    """Return the file of the true labels, and the split of the run in memory that it is from."""
+    if isinstance(truth, Store):
+        return truth.path, None
+    if run := _run_of(truth):
+        run_split = _split_of("truth", run)
+        return run_split.file, run_split
+    return _file("truth", truth, "label", roles), None
+
+
+def _run_of(value: Any) -> Any:
+    """Return the run that a value is or stands for, or None."""
+    if isinstance(value, PathLike | Mapping) or hasattr(value, "to_csv"):
+        return None
+    run = getattr(value, "best", value)
+    return run if hasattr(run, "tables") else None
+
+
+def _split_of(argument: str, run: Any) -> RunSplit:
+    table = table_file(argument, run.tables[layout.SPLIT_FILE].csv())
+    return RunSplit(argument, table, run.details.get("groups", {}))
+
+
+def _file(argument: str, value: Any, header: str, roles: Roles) -> Path:
+    """Return a path, a frame, a Series or a dict as a file. The last two head their classes `header`."""
+    if is_frame(value):
+        return frame_file(argument, value, roles)
+    if not hasattr(value, "items") or isinstance(value, Store):
+        return as_path(argument, value, TABLES)
+    import pandas as pd
+
+    pairs = list(value.items())
+    if not all(pd.api.types.is_scalar(label) for _, label in pairs):
+        raise wrong(argument, value, "one class for each id, or for a table a data frame")
+    return frame_file(argument, pd.DataFrame(pairs, columns=["id", header], dtype=object), roles)
