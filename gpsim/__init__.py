@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gpsim.annotate.questions import Question, read_questions
     from gpsim.api.evaluating import evaluate
     from gpsim.api.indexing import index
+    from gpsim.api.sweeping import sweep
     from gpsim.api.training import edit, load_run, score, train
     from gpsim.api.using import classify, explain, search
     from gpsim.data.store import Store
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from gpsim.model.model import Model, load_model
     from gpsim.model.predictions import Predictions
     from gpsim.model.retrieval import Search
+    from gpsim.sweeps.sweep import Sweep
     from gpsim.training.run import Run
 
 __all__ = [
@@ -37,6 +39,7 @@ __all__ = [
     "SVMAnnotator",
     "Search",
     "Store",
+    "Sweep",
     "__version__",
     "classify",
     "edit",
@@ -48,6 +51,7 @@ __all__ = [
     "read_questions",
     "score",
     "search",
+    "sweep",
     "train",
 ]
 
@@ -57,6 +61,7 @@ _MODULES = {
     "gpsim.annotate.questions": ["Question", "read_questions"],
     "gpsim.api.evaluating": ["evaluate"],
     "gpsim.api.indexing": ["index"],
+    "gpsim.api.sweeping": ["sweep"],
     "gpsim.api.training": ["edit", "load_run", "score", "train"],
     "gpsim.api.using": ["classify", "explain", "search"],
     "gpsim.data.store": ["Store"],
@@ -66,6 +71,7 @@ _MODULES = {
     "gpsim.model.model": ["Model", "load_model"],
     "gpsim.model.predictions": ["Predictions"],
     "gpsim.model.retrieval": ["Search"],
+    "gpsim.sweeps.sweep": ["Sweep"],
     "gpsim.training.run": ["Run"],
 }
 

@@ -99,6 +99,30 @@ def test_training_runs_on_a_client():
     assert run.model.formulas == gpsim.load_model("run").formulas
 
 
+def test_a_sweep_stands_for_its_best_run():
+    sweep = gpsim.sweep({"store": "store.h5", "grid": {"generations": [1, 2]}}, "sweep", workers=1)
+    assert gpsim.load_run("sweep").model.formulas == sweep.best.model.formulas
+    assert gpsim.classify(sweep, "images") == gpsim.classify("sweep/best", "images")
+    assert gpsim.evaluate(sweep, sweep)["confusion"] == sweep.best.metrics["confusion"]
+
+
+def test_an_annotators_run_is_loaded_and_its_answers_are_scored(features):
+    gpsim.index(features[["id"]], "cases.h5", features={"x": features[list("abcdef")]})
+    answers = features[["id", "label"]].rename(columns={"label": "margin"})
+    answers.to_csv("answers.csv", index=False)
+    with toys.start(
+        "annotate train cases.h5 --answers answers.csv -o notes --set method=retrieval"
+    ) as process:
+        assert process.wait() == 0, process.stderr.read()
+    run = gpsim.load_run("notes")
+    held_out = answers[answers["id"].isin(run.predictions["id"])]
+    assert gpsim.evaluate(run.predictions, held_out).accuracy == gpsim.evaluate("notes", answers).accuracy
+    with pytest.raises(InputError, match="an annotator's run as its folder"):
+        gpsim.evaluate(run, answers)
+    with pytest.raises(InputError, match="Give a classifier's"):
+        gpsim.classify(run, features)
+
+
 ARRAYS = {
     "grey.png": RGBA[..., 0],
     "rgb.png": RGBA[..., :3],
@@ -253,6 +277,13 @@ def test_a_model_of_features_takes_the_features_themselves(features):
         assert gpsim.classify(run, given).scores == expected.scores
     assert gpsim.classify(run, numbers[numbers["a"] > 0]).ids[:2] == ["row1", "row2"]
     assert gpsim.search(run, features).metrics == gpsim.search(run, "s.h5").metrics
+
+
+def test_a_header_of_numbers_is_not_taken_for_an_item(features):
+    spectra = features[list("abcdef")].set_axis([400, 410, 420, 430, 440, 450], axis="columns")
+    store = gpsim.index(features[["label"]], "s.h5", features={"x": spectra.to_numpy()})
+    run = gpsim.train(store, **QUICK)
+    assert gpsim.classify(run, spectra) == gpsim.classify(run, store)
 
 
 @pytest.mark.parametrize("as_frame", [True, False])

@@ -1,8 +1,7 @@
 """`evaluate` scores predictions against true labels, or answers against true answers."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from descriptors import InputError
 from gpsim.annotate import evaluation
@@ -16,6 +15,9 @@ from gpsim.data.store import Store
 from gpsim.model.evaluation import RunSplit, evaluate_classes
 from gpsim.model.metrics import Metrics
 from gpsim.model.predictions import Predictions
+
+if TYPE_CHECKING:
+    from gpsim.training.run import Run
 
 TABLES = "a path, a Run, a data frame, or a Series or a dict from id to class"
 
@@ -62,7 +64,7 @@ def evaluate(
     predicted, run = _predicted(predictions)
     true, true_run = _true(truth, roles)
     if question_file or (not roles and evaluation.holds_answers(predicted, true)):
-        return Metrics(evaluation.evaluate(predicted, true, question_file, split))
+        return evaluation.evaluate(predicted, true, question_file, split)
     return evaluate_classes(predicted, true, split, roles, run=run, true_run=true_run)
 
 
@@ -70,7 +72,7 @@ def _predicted(predictions: Any) -> tuple[Path, RunSplit | None]:
     """Return the file of the predictions, and the split of the run in memory that made them."""
     if isinstance(predictions, Predictions):
         return table_file("predictions", predictions.csv()), None
-    if run := _run_of(predictions):
+    if run := _run_of("predictions", predictions):
         table = run.tables[layout.PREDICTIONS_FILE]
         return table_file("predictions", table.csv()), _split_of("predictions", run)
     return _file("predictions", predictions, "predicted", {}), None
@@ -80,21 +82,25 @@ def _true(truth: Any, roles: Roles) -> tuple[Path, RunSplit | None]:
     """Return the file of the true labels, and the split of the run in memory that it is from."""
     if isinstance(truth, Store):
         return truth.path, None
-    if run := _run_of(truth):
+    if run := _run_of("truth", truth):
         run_split = _split_of("truth", run)
         return run_split.file, run_split
     return _file("truth", truth, "label", roles), None
 
 
-def _run_of(value: Any) -> Any:
-    """Return the run that a value is or stands for, or None."""
-    if isinstance(value, PathLike | Mapping) or hasattr(value, "to_csv"):
+def _run_of(argument: str, value: Any) -> "Run | None":
+    """Return the classifier's run that a value is or stands for, or None if it is no run."""
+    if isinstance(value, PathLike) or hasattr(value, "items"):
         return None
+    from gpsim.training.run import Run
+
     run = getattr(value, "best", value)
-    return run if hasattr(run, "tables") else None
+    if hasattr(run, "tables") and not isinstance(run, Run):
+        raise wrong(argument, value, "an annotator's run as its folder, or its answers as a data frame")
+    return run if isinstance(run, Run) else None
 
 
-def _split_of(argument: str, run: Any) -> RunSplit:
+def _split_of(argument: str, run: "Run") -> RunSplit:
     table = table_file(argument, run.tables[layout.SPLIT_FILE].csv())
     return RunSplit(argument, table, run.details.get("groups", {}))
 

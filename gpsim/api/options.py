@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from gpsim.model.model import Model
     from gpsim.model.settings import Settings
 
+MODELS = "a classifier's Model, Run or finished Sweep, a fitted GPSimClassifier, or a path"
+
 
 def cluster_from(
     workers: object = None, cluster: object = None, scheduler: object = None, client: object = None
@@ -51,7 +53,7 @@ def model_from(model: Any) -> "Model":
         return model.model_.using(model.decision)  # As its own `predict` does.
     run = getattr(model, "best", model)
     if not isinstance(inner := getattr(run, "model", run), Model):
-        raise wrong("model", model, "a classifier's Model, Run or Sweep, a fitted GPSimClassifier, or a path")
+        raise wrong("model", model, MODELS)
     return inner
 
 

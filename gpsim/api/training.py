@@ -11,6 +11,7 @@ from gpsim.core import layout
 from gpsim.core.arguments import PathLike, as_path, checks_call, optional_path, wrong
 
 if TYPE_CHECKING:
+    from gpsim.annotate.run import AnnotationRun
     from gpsim.data.store import Store
     from gpsim.formulas.formula import Formula
     from gpsim.model.model import Model
@@ -75,7 +76,7 @@ def train(
 
 
 @checks_call
-def load_run(folder: PathLike) -> "Run":
+def load_run(folder: PathLike) -> "Run | AnnotationRun":
     """Read the run in a folder.
 
     Parameters
@@ -90,6 +91,7 @@ def load_run(folder: PathLike) -> "Run":
     >>> run.metrics.accuracy
     1.0
     """
+    from gpsim.core import hdf5
     from gpsim.training.run import Run
 
     path = as_path("folder", folder, "the folder of a run or a sweep")
@@ -97,6 +99,12 @@ def load_run(folder: PathLike) -> "Run":
         raise InputError(
             f"{path} is not the folder of a run or a sweep. Check the path, or for a model use load_model."
         )
+    with hdf5.open_own(model_file, "model", "annotator") as file:
+        is_annotator = hdf5.kind_of(file) == "annotator"
+    if is_annotator:
+        from gpsim.annotate.run import AnnotationRun
+
+        return AnnotationRun.load(model_file.parent)
     return Run.load(model_file.parent)
 
 
