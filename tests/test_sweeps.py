@@ -541,6 +541,25 @@ def test_a_wrong_dict_is_refused_before_any_work(sweep, content, words):
     assert not Path("out").exists()
 
 
+@pytest.mark.parametrize(
+    ("arguments", "keywords", "words"),
+    [
+        ((3, "out"), {}, "experiment is 3"),
+        (("e.yaml", None), {}, "folder is None"),
+        (("e.yaml",), {}, "folder"),
+        (("e.yaml", "out"), {"worker": 2}, "'workers'"),
+        (("e.yaml", "out"), {"workers": 0}, "workers is 0"),
+        (("e.yaml", "out"), {"client": "here"}, "client is 'here'"),
+        (("e.yaml", "out"), {"force": "no"}, "force is 'no'"),
+    ],
+)
+def test_a_wrong_argument_is_refused_before_any_work(sweep, arguments, keywords, words):
+    toys.write_yaml("e.yaml", store="store.h5")
+    with pytest.raises(InputError, match=words):
+        sweeping.sweep(*arguments, **keywords)
+    assert not Path("out").exists()
+
+
 def test_reading_a_sweep_loads_neither_pandas_nor_a_kernel(sweep):
     sweep(settings={"generations": 1})
     result = toys.python(

@@ -3,31 +3,30 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpsim.cluster.settings import read_cluster
-from gpsim.core import hdf5
-from gpsim.core.layout import model_file
+from gpsim.api.options import cluster_from
+from gpsim.api.training import load_run
+from gpsim.core.arguments import PathLike, as_path, checks_call, wrong
 from gpsim.report import sweep as sweep_report
 from gpsim.sweeps import runner
 from gpsim.sweeps.experiment import ExperimentSource, has_answers
 from gpsim.sweeps.plan import Plan
 from gpsim.sweeps.sweep import Sweep
 from gpsim.sweeps.task import SweepTask
-from gpsim.training.folders import RunFiles
 
 if TYPE_CHECKING:
     from distributed import Client
 
 
+@checks_call
 def sweep(
-    experiment: Mapping[str, Any] | str | Path,
-    folder: str | Path,
+    experiment: Mapping[str, Any] | PathLike,
+    folder: PathLike,
     *,
     client: "Client | None" = None,
     workers: int | None = None,
-    cluster: str | Path | None = None,
+    cluster: PathLike | None = None,
     scheduler: str | None = None,
     force: bool = False,
 ) -> Sweep:
@@ -62,19 +61,20 @@ def sweep(
     >>> sweep.results["k"].tolist()
     [1, 2, 3]
     """
-    source = experiment if isinstance(experiment, Mapping) else Path(experiment)
-    place = read_cluster(Path(cluster) if cluster else None, workers, scheduler)
-    place = place.model_copy(update={"client": client})
+    source: ExperimentSource = (
+        experiment
+        if isinstance(experiment, Mapping)
+        else as_path("experiment", experiment, "a dict, or the path of a YAML file")
+    )
+    target = as_path("folder", folder, "the folder to write")
+    place = cluster_from(workers, cluster, scheduler, client)
+    if not isinstance(force, bool):  # It discards work, so text such as "no" must not count as true.
+        raise wrong("force", force, "True or False")
     with planned(source) as (task, plan):
-        runner.run(task, plan, Path(folder), place, force)
-    result = load_sweep(folder)
+        runner.run(task, plan, target, place, force)
+    result = Sweep.load(target, load_run)
     _ = result.best  # Read now, as the next sweep into this folder may replace it.
     return result
-
-
-def load_sweep(folder: str | Path) -> Sweep:
-    """Read the folder of a sweep of either task, finished or not."""
-    return Sweep.load(folder, _load_best)
 
 
 @contextmanager
@@ -100,15 +100,3 @@ def _annotation() -> SweepTask:
         run_pages=lambda run, thumbnails, threads: run_pages(run),  # The run has cut any slices already.
         sweep_page=partial(sweep_report.report, has_answers=True),
     )
-
-
-def _load_best(folder: Path) -> RunFiles:
-    with hdf5.open_own(model_file(folder), "model", "annotator") as file:
-        is_annotator = hdf5.kind_of(file) == "annotator"
-    if is_annotator:
-        from gpsim.annotate.run import AnnotationRun
-
-        return AnnotationRun.load(folder)
-    from gpsim.training.run import Run
-
-    return Run.load(folder)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from descriptors import InputError
 from gpsim.core import hdf5, layout
+from gpsim.core.arguments import PathLike, as_path
 from gpsim.data.reading.tables import unguard
 from gpsim.sweeps.status import read_status
 from gpsim.training.run import Run
@@ -24,7 +25,9 @@ SHOWN = 10  # Settings in a notebook.
 def _load_classifier(folder: Path) -> Run:
     with hdf5.open_own(layout.model_file(folder), "model", "annotator") as file:
         if hdf5.kind_of(file) != "model":
-            raise InputError(f"{folder} holds an annotator. Read its sweep with gpsim.load_run.")
+            raise InputError(
+                f"{folder} holds an annotator. Read its sweep with Sweep.load(FOLDER, gpsim.load_run)."
+            )
     return Run.load(folder)
 
 
@@ -32,7 +35,7 @@ def _load_classifier(folder: Path) -> Run:
 class Sweep:
     """The scores of many settings, and the run of the best.
 
-    `sweep` returns one, and `load_run` reads one from its folder, finished or not.
+    `sweep` returns one, and `Sweep.load` reads one from its folder, finished or not.
 
     Attributes
     ----------
@@ -63,18 +66,26 @@ class Sweep:
     _load_run: Callable[[Path], Any]
 
     @classmethod
-    def load(cls, folder: str | Path, load_run: Callable[[Path], Any] = _load_classifier) -> Self:
+    def load(cls, folder: PathLike, load_run: Callable[[Path], Any] = _load_classifier) -> Self:
         """Read a sweep's folder as it is now.
 
         Parameters
         ----------
         folder : str or Path
         load_run : callable
-            Reads the folder of the best run, by default as a classifier's.
+            Reads the folder of the best run, by default as a classifier's. For a sweep of annotation,
+            give `gpsim.load_run`.
+
+        Examples
+        --------
+        >>> _ = gpsim.sweep({"store": "store.h5", "settings": {"generations": 1}}, "short-sweep")
+        >>> gpsim.Sweep.load("short-sweep").status["state"]
+        'finished'
         """
-        if not isinstance(folder, str | Path) or not layout.is_sweep(Path(folder)):
+        folder = as_path("folder", folder, "the folder of a sweep")
+        if not layout.is_sweep(folder):
             raise InputError(f"{folder} is not the folder of a sweep. Name one that 'gpsim sweep' wrote.")
-        folder = Path(folder).absolute()
+        folder = folder.absolute()
         status = read_status(folder)
         names = [layout.RESULTS_FILE, layout.SUMMARY_FILE]
         if status["state"] == "finished":

@@ -13,7 +13,16 @@ import pytest
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, mean_absolute_error
 
 from descriptors.fitted import words
-from gpsim import AutoAnnotator, InputError, Question, RetrievalAnnotator, Store, read_questions
+from gpsim import (
+    AutoAnnotator,
+    InputError,
+    Question,
+    RetrievalAnnotator,
+    Store,
+    Sweep,
+    load_run,
+    read_questions,
+)
 from gpsim import index as index_store
 from gpsim.annotate import demo, jobs
 from gpsim.annotate.run import AnnotationRun
@@ -521,5 +530,10 @@ def test_a_sweep_from_python_has_an_annotation_run_as_its_best(gpsim, table):
     assert sweep.test["accuracy"][0] == pytest.approx(sweep.best.metrics.accuracy)
     assert sweep.best.predictions["id"].tolist() == IDS[30:]
     assert sweep.best.split["fold"].isna().all()
+    assert Sweep.load("sweep", load_run).best.metrics == sweep.best.metrics
+    loaded = Sweep.load("sweep")
+    assert loaded.test.equals(sweep.test)
+    with pytest.raises(InputError, match="load_run"):
+        _ = loaded.best
     assert "The chosen settings" in Path("sweep/report.html").read_text("utf-8")
     assert gpsim("inspect sweep --format html").out == Path("sweep/report.html").read_text("utf-8")
