@@ -207,6 +207,15 @@ def test_a_frame_gives_the_store_of_its_csv(frame):
     assert Path("frame.h5").read_bytes() == Path("file.h5").read_bytes()
 
 
+def test_a_frame_leaves_no_temporary_file(frame, tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "temporary"))
+    store = gpsim.index(frame, "s.h5", "gch")
+    gpsim.evaluate(gpsim.classify("run", frame), frame)
+    assert not list(Path("temporary").iterdir())
+    assert b"temporary/" not in store.read_bytes()
+
+
 def test_a_store_of_images_in_memory_has_no_paths_and_can_grow(frame):
     frame = frame.assign(image=pixels_of(frame["path"])).drop(columns="path")
     gpsim.index(frame[:20], "memory.h5", "gch,bic")

@@ -165,4 +165,4 @@ def array_import(kind: Kind, name: str, argument: str, value: Any, metric: str |
     if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or not values.size:
         raise wrong(argument, value, "a data frame, a path, or a 2-D array of numbers with a row per item")
     values = values.reshape(len(values), -1)
-    return ArrayImport(kind, name, table_file(argument, ""), metric=metric, values=values)
+    return ArrayImport(kind, name, Path(argument), metric=metric, values=values)

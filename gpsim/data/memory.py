@@ -3,9 +3,11 @@
 import io
 import os
 import stat
+import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import IO, Any, cast
 
 import numpy as np
@@ -18,7 +20,7 @@ from gpsim.data.reading.matrix import Matrix
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MemoryFile:
-    """A file that is on no disk, with as much of a path's interface as the readers use.
+    """A file that has no path of its own, with as much of a path's interface as the readers use.
 
     It is named after the argument that it came from, so that is what messages call it.
     """
@@ -28,6 +30,7 @@ class MemoryFile:
     size: int
     suffix: str  # What tells the readers its kind.
     images: Mapping[int, Path] = field(default_factory=dict)  # By row, if it is a table that has some.
+    copy: str = os.devnull  # What the system's `open` finds. Images are never opened that way.
 
     parent = Path()  # The paths in a table start from the current folder.
 
@@ -35,7 +38,7 @@ class MemoryFile:
         return self.name
 
     def __fspath__(self) -> str:
-        return os.devnull  # A library that looks on the disk must not find a file that has the same name.
+        return self.copy
 
     def exists(self) -> bool:
         return True
@@ -65,8 +68,12 @@ def encoded_image(name: str, encode: Callable[[], bytes], size: int) -> Path:
 
 def table_file(name: str, text: str, images: Mapping[int, Path] | None = None) -> Path:
     """Return a file in memory that holds this CSV text. `images` stand in for the paths of their rows."""
-    content = text.encode()
-    return cast("Path", MemoryFile(name, lambda: content, len(content), ".csv", images or {}))
+    # The readers of tables open them by name, so the text waits in a private file while it is in use.
+    with NamedTemporaryFile(delete=False) as copy:
+        size = copy.write(text.encode())
+    file = MemoryFile(name, Path(copy.name).read_bytes, size, ".csv", images or {}, copy.name)
+    weakref.finalize(file, Path(copy.name).unlink, missing_ok=True)
+    return cast("Path", file)
 
 
 def with_images(items: Items, table: object) -> Items:
@@ -77,7 +84,7 @@ def with_images(items: Items, table: object) -> Items:
 
 
 def is_in_memory(file: object) -> bool:
-    """Tell whether a file is on no disk, and so has no path that could be recorded."""
+    """Tell whether a file stands for data in memory, and so has no path that could be recorded."""
     return isinstance(file, MemoryFile)
 
 
