@@ -185,7 +185,7 @@ def test_fitness_is_split_when_classes_are_too_few(pool, monkeypatch):
     )
     monkeypatch.setattr("gpsim.cluster.pool.Pool.size", 2)
     spread = quick(client=pool.client).fit(distances, labels)
-    assert functions.count("_hits") >= 2 * 4
+    assert functions.count("_tally") >= 2 * 4
     assert (spread.formulas_, spread.history_) == (alone.formulas_, alone.history_)
 
 
