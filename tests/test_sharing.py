@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
-from gpsim import InputError, Store, load_model
+from gpsim import InputError, Store, load_model, train
 from gpsim.data.reading.items import portable_id
 from gpsim.training.sets import stored_training_set
 from tests import toys
@@ -105,3 +105,9 @@ def test_a_changed_distance_is_noticed(gpsim, matrices):
     with h5py.File("store.h5", "r+") as file:
         file["descriptors/a/distances"][1, 2] += 1
     gpsim(f"train store.h5 -o run {toys.QUICK}", fails=["store.h5", "damaged", "checksum"])
+
+
+def test_a_run_that_is_saved_over_another_leaves_no_old_report(gpsim, matrices):
+    gpsim(f"train store.h5 -o run {toys.QUICK}")
+    train("store.h5", generations=1, population=4).save("run", force=True)
+    assert not Path("run/report.html").exists()

@@ -12,7 +12,7 @@ from pydicom.pixels import apply_color_lut
 _COLOURS = "Red", "Green", "Blue"
 
 
-class Table(NamedTuple):
+class LookupTable(NamedTuple):
     entries: np.ndarray
     first: int  # The value that maps to the first entry.
     top: int  # The largest value that an entry could have.
@@ -23,7 +23,7 @@ class Table(NamedTuple):
         return self.entries[positions.clip(0, len(self.entries) - 1).astype(np.intp)]
 
 
-def first_table(holder: Dataset, sequence: str, data: Dataset, signed: bool) -> Table | None:
+def first_table(holder: Dataset, sequence: str, data: Dataset, signed: bool) -> LookupTable | None:
     """Return the first table of a sequence in `holder`, which is the file's `data` or a part of it.
 
     `signed` says whether the values to look up can be negative.
@@ -34,10 +34,10 @@ def first_table(holder: Dataset, sequence: str, data: Dataset, signed: bool) -> 
     count, first, bits = _descriptor(items[0].LUTDescriptor, signed)
     entries = _entries(items[0].LUTData, count, data)
     # Some files declare 8 bits for entries that fill 16.
-    return Table(entries, first, 2 ** max(bits, int(entries.max()).bit_length()) - 1)
+    return LookupTable(entries, first, 2 ** max(bits, int(entries.max()).bit_length()) - 1)
 
 
-def palette(data: Dataset) -> Table:
+def palette(data: Dataset) -> LookupTable:
     """Return the table from stored values to red, green and blue."""
     count, first, _ = _descriptor(data.RedPaletteColorLookupTableDescriptor, data.PixelRepresentation == 1)
     if "RedPaletteColorLookupTableData" in data:
@@ -46,7 +46,7 @@ def palette(data: Dataset) -> Table:
     else:  # The palette is stored in segments, which pydicom expands.
         entries = apply_color_lut(first + np.arange(count), data)[:, :3]
     # The declared depth is no guide: writers put 8-bit entries in either half of a 16-bit word.
-    return Table(entries, first, 255 if entries.max() < 256 else 65535)
+    return LookupTable(entries, first, 255 if entries.max() < 256 else 65535)
 
 
 def _descriptor(numbers: Any, signed: bool) -> tuple[int, int, int]:

@@ -104,4 +104,4 @@ class AnnotationRun(RunFiles):
 def text_table(text: str) -> ResultTable:
     """Return CSV text that gpsim wrote as a table whose cells are text."""
     header, *rows = csv.reader(StringIO(text))
-    return ResultTable(header, [list(map(unguard, row)) for row in rows])
+    return ResultTable(list(map(unguard, header)), [list(map(unguard, row)) for row in rows])

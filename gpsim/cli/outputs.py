@@ -109,7 +109,7 @@ def _export(path: Path, subject: "Overview | None", form: Export, labels: list[s
         raise _no_formulas(path)
     formulas = dict(zip(names, map(Formula.parse, texts.values()), strict=True))
     if form is Export.python:
-        return exports.python(formulas, description["scales"])
+        return exports.python(formulas, description["scales"], description["settings"]["leaves"])
     return exports.DRAWINGS[form](formulas)
 
 

@@ -60,7 +60,7 @@ def case_pages(folder: Path) -> set[Path]:
 
 def optional_files(folder: Path) -> set[Path]:
     """Return the files that gpsim wrote into this folder, and that the next run in it may not write."""
-    names = [COHORT_FILE] if (folder / SPLIT_FILE).is_file() else []
+    names = [COHORT_FILE, REPORT_FILE] if (folder / SPLIT_FILE).is_file() else []
     # Only a classifier's run has these. Beside an annotator, a history.csv is the user's.
     if (folder / DETAILS_FILE).is_file() and (folder / HISTORY_FILE).is_file():
         names += [DETAILS_FILE, HISTORY_FILE, PATHS_FILE]

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from descriptors import InputError
 from gpsim.core.text import shown
 from gpsim.formulas.drawing import forest
 from gpsim.formulas.expression import node_name
@@ -32,8 +33,10 @@ def formulas(distances):
 '''
 
 
-def python(formulas: Mapping[Any, Formula], scales: dict[str, float]) -> str:
+def python(formulas: Mapping[Any, Formula], scales: dict[str, float], leaves: str = "raw") -> str:
     """Return a Python module that computes the formulas from unscaled distances, with NumPy alone."""
+    if leaves != "raw":
+        raise InputError(f"Formulas on {leaves} leaves cannot be written as Python. Use the model's file.")
     # Constant formulas use none, but still need one descriptor for the shape of their values.
     used = {name for formula in formulas.values() for name in formula.descriptors} or list(scales)[:1]
 

@@ -68,7 +68,7 @@ def fitness(scores: dict[str, Any]) -> str:
     rows = (
         (label, value, scores["validation_ffp4"][label]) for label, value in sorted(scores["ffp4"].items())
     )
-    return f"{scores['formula']}\n\n{table(('class', 'training FFP4', 'validation FFP4'), rows)}"
+    return f"{scores['formula']}\n\n{table(('class', 'training fitness', 'validation fitness'), rows)}"
 
 
 def classifier(model: "Model", metrics: dict[str, Any] | None, exact: bool = True) -> str:
@@ -80,10 +80,11 @@ def classifier(model: "Model", metrics: dict[str, Any] | None, exact: bool = Tru
         text = str(formula if exact else formula.simplified())
         rows.append([str(label), *model.fitness[label], len(formula), ", ".join(leading), text])
     last = "formula" if exact else "formula, simplified"
-    parts = [table(("class", "FFP4", "validation", "nodes", "rests most on", last), rows, left=(0, 4, 5))]
+    header = "class", model.settings.fitness.upper(), "validation", "nodes", "rests most on", last
+    parts = [table(header, rows, left=(0, 4, 5))]
     if weights := model.rule.named_weights(model.names):
         used = (f"{shown(name)} {weight:.1f}" for name, weight in weights.items() if weight >= 0.05)
-        parts.append(f"The stack's weights: {', '.join(used)}.")
+        parts.append(f"The {model.rule.name}'s weights: {', '.join(used)}.")
     if metrics:
         parts += [*_baselines(metrics), verdict(metrics)]
     return "\n\n".join(parts)

@@ -40,7 +40,7 @@ class RunFiles(ABC):
         force : bool
             Whether to replace an earlier run.
         render : callable or None
-            Gives the pages of a report. Without it, `gpsim inspect FOLDER -o report.html` makes one later.
+            Gives the pages of a report. `gpsim inspect FOLDER -o FILE.html` can make a classifier's later.
         """
         with writing(Path(folder), force, RUN_MARKERS) as draft:
             self._save_model(draft)

@@ -162,6 +162,7 @@ def _ranges(data: TrainingSet, model: Model) -> dict[str, State]:
     for layer, view in enumerate(model.views):
         if view.is_imported:
             (block,) = scaled.block(references[sample], references, [layer])
-            kind = measure_kind(view, model.vectors.get(view.name, block), model.states.get(view.name))
+            values = model.vectors[view.name] if view.metric else block
+            kind = measure_kind(view, values, model.states.get(view.name))
             ranges[view.name] = measure_range(block, units[sample, None] == units) | kind
     return ranges

@@ -126,3 +126,16 @@ def test_patients_named_among_the_answers_are_groups(gpsim, header):
     assert list(metrics["questions"]) == ["arbitrary"]
     assert metrics["accuracy"] < 0.7
     assert (pd.read_csv("run/split.csv").groupby(patients)["fold"].nunique() == 1).all()
+
+
+def test_a_question_named_like_a_formula_stays_text(gpsim):
+    table, labels = toys.features(30)
+    toys.write_csv(Path("x.csv"), [("id", *"abcdef"), *((f"n{i}", *row) for i, row in enumerate(table))])
+    toys.write_csv(
+        Path("answers.csv"), [("id", "=1+1"), *((f"n{i}", label) for i, label in enumerate(labels))]
+    )
+    gpsim("index x.csv --features x.csv -o x.h5")
+    gpsim("annotate train x.h5 --answers answers.csv -o run --set method=retrieval")
+    assert Path("run/predictions.csv").read_text().startswith("id,'=1+1,'=1+1:confidence")
+    scores = gpsim("evaluate run --truth answers.csv --json").json
+    assert scores["accuracy"] == json.loads(Path("run/metrics.json").read_text())["accuracy"] > 0.5

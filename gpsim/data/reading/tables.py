@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -235,15 +235,15 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
 
 def _write(file: TextIO, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows([f"'{x}" if isinstance(x, str) and is_active(x) else x for x in row] for row in rows)
+    for row in chain([header], rows):
+        writer.writerow([f"'{cell}" if isinstance(cell, str) and is_active(cell) else cell for cell in row])
 
 
 def read_records(path: Path) -> Iterator[dict[str, str]]:
     """Yield the rows of a file that gpsim itself wrote."""
     with path.open(encoding="utf-8", newline="") as file:
         for record in csv.DictReader(file):
-            yield {name: unguard(cell) for name, cell in record.items()}
+            yield {unguard(name): unguard(cell) for name, cell in record.items()}
 
 
 def unguard(cell: str) -> str:
