@@ -409,3 +409,20 @@ print("pandas" in sys.modules)
 """
     result = toys.python(code)
     assert result.stdout.endswith("False\n"), result.stderr
+
+
+@pytest.mark.parametrize("headers", [range(6), range(400, 460, 10)])
+def test_a_frames_header_of_numbers_is_never_a_row(headers, tmp_path):
+    table, labels = toys.features()
+    frame = pd.DataFrame(table, columns=headers)
+    store = gpsim.index(pd.DataFrame({"label": labels}), tmp_path / "x.h5", features={"x": frame})
+    run = gpsim.train(store, population=4, generations=1)
+    expected = run.model.predict({"x": table[:7]}).tolist()
+    assert gpsim.classify(run, features={"x": frame[:7]}).predicted == expected
+    assert gpsim.classify(run, frame[:7]).predicted == expected
+
+
+@pytest.mark.parametrize("name", ["Store", "load_model"])
+def test_opening_something_that_is_no_path_is_refused(name):
+    with pytest.raises(InputError, match="argument path"):
+        getattr(gpsim, name)(3)

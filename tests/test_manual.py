@@ -35,6 +35,9 @@ def write_images(gpsim):
         Path(folder).mkdir()
         for path in own:
             shutil.copy(path, folder)
+    for i, path in enumerate(paths):
+        Path("visits", f"p{i % 8}", path.parent.name).mkdir(parents=True)
+        shutil.copy(path, Path("visits", f"p{i % 8}", path.parent.name))
     for name in "scan.png", "new-image.jpg":
         shutil.copy(paths[0], name)
     rows = [(path, path.parent.name, f"p{i // 2}", f"f{i // 4}") for i, path in enumerate(paths)]

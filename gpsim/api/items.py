@@ -11,8 +11,6 @@ from gpsim.api.frames import Imports, array_import, frame_file, imports_of, role
 from gpsim.api.images import flattened, image_file, is_frame, is_picture
 from gpsim.core.arguments import PathLike, as_path, wrong
 from gpsim.data.reading.imports import Import
-from gpsim.data.reading.items import row_numbers
-from gpsim.data.reading.numerals import is_number
 from gpsim.data.reading.roles import Roles
 from gpsim.data.reading.tables import column_names, is_usual
 from gpsim.data.store import Store
@@ -72,8 +70,6 @@ def _features(model: Model, argument: str, data: Any, roles: Roles) -> NewItems:
     if not is_frame(data):
         return NewItems([], [array_import("features", views[0].name, argument, np.atleast_2d(data))], roles)
     headers = list(map(str, data.columns))
-    if data.index.inferred_type == "integer" and not data.index.name and all(map(is_number, headers)):
-        data = data.set_axis(row_numbers(len(data)))  # Without ids, such a header would pass for a row.
     table = frame_file(argument, data, roles)
     imports = [Import("features", view.name, table, roles=roles) for view in views]
     # A frame of nothing but features is no table of items, and then the features name the rows.

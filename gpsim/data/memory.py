@@ -34,6 +34,11 @@ class MemoryFile:
 
     parent = Path()  # The paths in a table start from the current folder.
 
+    @property
+    def is_frame(self) -> bool:
+        """Whether it is the CSV text of a data frame, whose first line is known to be the header."""
+        return self.suffix == ".csv"
+
     def __str__(self) -> str:
         return self.name
 

@@ -18,6 +18,7 @@ from descriptors import InputError
 from descriptors.arrays import ragged
 from descriptors.volume.case import Case
 from gpsim.core import hdf5
+from gpsim.core.arguments import as_path
 from gpsim.core.errors import some, unknown
 from gpsim.core.threads import SLAB
 from gpsim.data.codes import codes, first_identical, group_codes, unit_codes
@@ -54,7 +55,7 @@ class Store:
     """
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+        self.path = as_path("path", path, "the path of a store")
         self._file = file = hdf5.open_own(self.path, "store")
         # This goes on naming the same file if another is renamed into its place, which does no harm.
         self._stream = self.path.open("rb")

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from descriptors import InputError
+from gpsim.core.arguments import as_path, checks_call
 from gpsim.core.errors import unknown
 from gpsim.core.layout import model_file
 from gpsim.core.names import folded
@@ -36,6 +37,11 @@ class Model(ModelParts):
         The descriptors.
     scales : ndarray
         Each descriptor's mean distance in training, by which a formula's inputs are divided.
+
+    Examples
+    --------
+    >>> gpsim.load_model("run").names
+    ['gch', 'bic']
     """
 
     def __repr__(self) -> str:
@@ -176,6 +182,7 @@ class Model(ModelParts):
         return program, constants, list(map(distinct.index, trees))
 
 
+@checks_call
 def load_model(path: str | Path, vectors: bool = True) -> Model:
     """Read a model.
 
@@ -192,4 +199,4 @@ def load_model(path: str | Path, vectors: bool = True) -> Model:
     >>> sorted(model.formulas)
     ['blue', 'green', 'red']
     """
-    return Model.load(model_file(Path(path)), vectors)
+    return Model.load(model_file(as_path("path", path, "a model file or a run's folder")), vectors)

@@ -12,6 +12,7 @@ import numpy as np
 from descriptors import InputError
 from descriptors.arrays import State
 from gpsim.core import hdf5
+from gpsim.core.arguments import as_path
 from gpsim.data.reading.items import Image, portable_id
 from gpsim.data.views import View
 from gpsim.formulas.formula import Formula
@@ -97,7 +98,7 @@ class ModelParts:
         ]
         views = [asdict(portable_view(view)) for view in self.views]
         header = {"settings": self.settings.model_dump(), "views": views, "classes": classes}
-        with hdf5.create(Path(path), "model", force) as file:
+        with hdf5.create(as_path("path", path, "the file to write"), "model", force) as file:
             hdf5.write_arrays(file, {"header": hdf5.as_json(header), "fingerprints": self.fingerprints})
             hdf5.write_arrays(file, self.leaves.arrays())
             self._write_references(file.create_group("references"))

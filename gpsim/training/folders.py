@@ -10,6 +10,7 @@ from gpsim.cluster.resuming import resuming
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.starting import start_workers
 from gpsim.cluster.work import Work
+from gpsim.core.arguments import as_path
 from gpsim.core.files import writing
 from gpsim.core.layout import RUN_MARKERS
 from gpsim.core.progress import Progress
@@ -42,7 +43,7 @@ class RunFiles(ABC):
         render : callable or None
             Gives the pages of a report. `gpsim inspect FOLDER -o FILE.html` can make a classifier's later.
         """
-        with writing(Path(folder), force, RUN_MARKERS) as draft:
+        with writing(as_path("folder", folder, "the folder to write"), force, RUN_MARKERS) as draft:
             self._save_model(draft)
             for pages in (self._texts().items(), render(self) if render else ()):
                 for name, text in pages:

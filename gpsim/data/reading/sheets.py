@@ -53,6 +53,8 @@ def read_sheets(path: Path) -> list[Sheet]:
         return [Sheet("", lambda: parquet_blocks(path), "\t", has_header=True)]
     if is_npz(path):
         return [Sheet("", [_npz_text(path)].copy, "\t", has_header=True)]
+    if getattr(path, "is_frame", False):  # Its header may be numbers, such as wavelengths.
+        return [Sheet("", lambda: read_blocks(path), ",", has_header=True)]
     read = _unpacked_blocks if path.suffix.lower() == ".gz" else read_blocks
     return [Sheet("", lambda: _unfenced(read(path)), DELIMITERS)]
 
