@@ -32,10 +32,10 @@ def read_whereabouts(model_file: Path, ids: list[str]) -> Whereabouts | None:
         return None
     with hdf5.reading(path):
         content = json.loads(read_text(path))
-        found = Whereabouts(
+        beside = Whereabouts(
             content["ids"], [Image(*image) for image in content["images"]], content["weights"]
         )
-    return found if list(map(portable_id, found.ids)) == ids else None
+    return beside if list(map(portable_id, beside.ids)) == ids else None
 
 
 def portable_view(view: View) -> View:

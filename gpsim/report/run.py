@@ -88,8 +88,8 @@ def _pictures(
     images = {name: Image(*image) for name, image in tested.items()}
     images.update(zip(model.reference_ids, model.reference_images, strict=False))
     ids = [name for name in ids if name in images][:MOST_PICTURES]
-    found = page.thumbnails((images[name] for name in ids), workers)
-    return {name: found[images[name]] for name in ids}
+    thumbnails = page.thumbnails((images[name] for name in ids), workers)
+    return {name: thumbnails[images[name]] for name in ids}
 
 
 def _confusion(

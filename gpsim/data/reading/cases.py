@@ -26,24 +26,27 @@ _MARK = re.compile("[:;]")
 
 
 def take_cases(path: Path, table: Table) -> tuple[list[Case], Table]:
-    """The cases, if it is a table of them, and the table without their columns."""
+    """Return the cases, if it is a table of them, and the table without their columns."""
     others = list(zip(column_names([name for name, _ in table.others]), table.others, strict=True))
-    own = [(name, cells) for name, (_, cells) in others if name in COLUMNS]
-    columns = dict(own)
+    case_columns = [(name, cells) for name, (_, cells) in others if name in COLUMNS]
+    columns = dict(case_columns)
     if "path" in table.columns or "image" not in columns or len(columns) == 1:
         if scan := next(filter(is_volume, table.columns.get("path", []) + columns.get("image", [])), None):
             raise InputError(f"{path} lists CT volumes such as {scan}. For those, give {TABLE}.")
         return [], table
-    if len(columns) < len(own):
+    if len(columns) < len(case_columns):
         raise InputError(f"{path} repeats one of the columns {some(columns, 11)}. Rename or remove one.")
     if "id" not in table.columns:
         raise InputError(
             f"{path} has no id column. Add one that names each case, or pass --column id=HEADER."
         )
-    cases, files = [], _find_masks(path, [cell for name, cells in own if name in ROLES for cell in cells])
+    cases, files = (
+        [],
+        _find_masks(path, [cell for name, cells in case_columns if name in ROLES for cell in cells]),
+    )
     for row, (line, name) in enumerate(zip(table.lines, table.columns["id"], strict=True)):
         try:
-            cases.append(_case(name, {key: cells[row] for key, cells in own if cells[row]}, files))
+            cases.append(_case(name, {key: cells[row] for key, cells in case_columns if cells[row]}, files))
         except InputError as error:
             raise InputError(f"{path}, line {line}: case {name!r} {error}") from None
     return cases, table._replace(others=[other for name, other in others if name not in COLUMNS])
@@ -127,14 +130,14 @@ def _plain(masks: tuple[Mask, ...]) -> Masks:
 
 
 def _whole(cells: dict[str, str], key: str) -> int:
-    """A column with empty cells often comes out of pandas as 12.0."""
-    if not (found := re.fullmatch(r"([0-9]{1,9})(,0*)?", integer(cells[key]))):
+    """Read a whole number, which pandas writes as 12.0 in a column with empty cells."""
+    if not (number := re.fullmatch(r"([0-9]{1,9})(,0*)?", integer(cells[key]))):
         raise InputError(f"has the {key} {cells[key]!r}. Write a whole number from 0 up, or nothing.")
-    return int(found[1])
+    return int(number[1])
 
 
 def suited(descriptors: Sequence[Descriptor], cases: Sequence[Case], origin: Path) -> list[Descriptor]:
-    """Without those that need a mask which no case has."""
+    """Return the descriptors without those that need a mask which no case has."""
     kept = [d for d in descriptors if any(case.parts.issuperset(d.needs) for case in cases)]
     if descriptors and not kept:
         raise InputError(

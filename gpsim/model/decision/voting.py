@@ -63,8 +63,10 @@ def vote(neighbours: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray
 def support(neighbours: np.ndarray) -> np.ndarray:
     """Return each class's share of neighbours under its own formula, and under all: (2, query, class)."""
     n_queries, n_classes, k = neighbours.shape
-    own = (neighbours == np.arange(n_classes)[:, None]).mean(axis=2)
-    return np.array([own, _tally(neighbours.reshape(n_queries, n_classes * k), n_classes) / (n_classes * k)])
+    under_its_formula = (neighbours == np.arange(n_classes)[:, None]).mean(axis=2)
+    return np.array(
+        [under_its_formula, _tally(neighbours.reshape(n_queries, n_classes * k), n_classes) / (n_classes * k)]
+    )
 
 
 def _tally(codes: np.ndarray, n_classes: int) -> np.ndarray:
