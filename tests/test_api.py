@@ -351,7 +351,7 @@ WRONG_CALLS = [
     (lambda: gpsim.index("images", "s.h5", 3), "descriptors is 3"),
     (lambda: gpsim.index("images", "s.h5", colums={}), "Did you mean 'columns'"),
     (lambda: gpsim.index("images", "s.h5", columns=["label"]), "a dict from role to header"),
-    (lambda: gpsim.index("images", "s.h5", columns={"label": 3}), r"columns\['label'\] is 3"),
+    (lambda: gpsim.index("images", "s.h5", columns={"label": 0.5}), r"columns\['label'\] is 0.5"),
     (lambda: gpsim.index("images", "s.h5", features=RGBA), "a dict from a name"),
     (lambda: gpsim.index("images", "s.h5", features={"x": RGBA}), r"features\['x'\] is of type ndarray"),
     (lambda: gpsim.index("images", "s.h5", features={"x": RGBA[..., 0]}), r"features\['x'\] has 300 rows"),
@@ -426,3 +426,39 @@ def test_a_frames_header_of_numbers_is_never_a_row(headers, tmp_path):
 def test_opening_something_that_is_no_path_is_refused(name):
     with pytest.raises(InputError, match="argument path"):
         getattr(gpsim, name)(3)
+
+
+def test_items_without_ids_are_scored_by_their_index_or_not_at_all(tmp_path):
+    table, labels = toys.features(90, seed=1, spread=8)
+    X, y = pd.DataFrame(table).add_prefix("f"), pd.Series(labels)
+    store = gpsim.index(y[:60].to_frame("label"), tmp_path / "x.h5", features={"x": X[:60]})
+    run = gpsim.train(store, population=4, generations=1)
+    new = X[60:].sample(frac=1, random_state=0)
+    predictions = gpsim.classify(run, new)
+    for truth in y[new.index], y[60:], y[60:].sort_values(), y[60:][y == "c1"], y[60:].to_frame("label"):
+        metrics = gpsim.evaluate(predictions, truth)
+        assert (metrics.accuracy, metrics.scored) == (1, len(truth))
+    assert gpsim.evaluate(gpsim.classify(run, table[60:]), y[60:]).accuracy == 1
+    assert gpsim.evaluate(run, y[:60].to_frame("label")).accuracy == run.metrics.accuracy
+    for pair in (predictions, y[:30]), (run, y[:60].sort_values().to_frame("label")):
+        with pytest.raises(InputError, match="which row is which"):
+            gpsim.evaluate(*pair)
+    for truth in run, store:
+        with pytest.raises(InputError, match="neither has ids"):
+            gpsim.evaluate(predictions, truth)
+
+
+def test_more_wrong_arguments(tmp_path):
+    toys.write_images(tmp_path / "few", 3)
+    store = gpsim.index(tmp_path / "few", tmp_path / "x.h5", "gch", columns={"label": 1})
+    model = gpsim.train(store, population=4, generations=1).model
+    with Store(store) as opened:
+        calls = [
+            lambda: gpsim.Formula.parse(None),
+            lambda: model.using([]),
+            lambda: opened.distances([0], [9]),
+            lambda: gpsim.classify(model, np.full((8, 8), np.nan)),
+        ]
+        for call in calls:
+            with pytest.raises(InputError):
+                call()

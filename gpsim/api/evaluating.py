@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from descriptors import InputError
 from gpsim.annotate import evaluation
-from gpsim.api.frames import Columns, frame_file, roles_of
+from gpsim.api.frames import Columns, bare_index, frame_file, roles_of
 from gpsim.api.images import is_frame
 from gpsim.core import layout
 from gpsim.core.arguments import PathLike, as_path, checks_call, optional_path, wrong
 from gpsim.data.memory import table_file
-from gpsim.data.reading.roles import Roles
+from gpsim.data.reading.items import are_row_numbers
+from gpsim.data.reading.roles import Roles, find_header
 from gpsim.data.store import Store
 from gpsim.model.evaluation import RunSplit, evaluate_classes
 from gpsim.model.metrics import Metrics
@@ -62,7 +63,7 @@ def evaluate(
     if roles and question_file:
         raise InputError("--column is for a table of labels, and --questions for answers. Leave one out.")
     predicted, run = _predicted(predictions)
-    true, true_run = _true(truth, roles)
+    true, true_run = _true(_lined_up(truth, predictions, roles), roles)
     if question_file or (not roles and evaluation.holds_answers(predicted, true)):
         return evaluation.evaluate(predicted, true, question_file, split)
     return evaluate_classes(predicted, true, split, roles, run=run, true_run=true_run)
@@ -76,6 +77,38 @@ def _predicted(predictions: Any) -> tuple[Path, RunSplit | None]:
         table = run.tables[layout.PREDICTIONS_FILE]
         return table_file("predictions", table.csv()), _split_of("predictions", run)
     return _file("predictions", predictions, "predicted", {}), None
+
+
+def _lined_up(truth: Any, predictions: Any, roles: Roles) -> Any:
+    """Give a frame or a Series the predictions' ids, where those are only positions.
+
+    Its index of numbers then says which row is which, however it was sorted or filtered.
+    """
+    index = bare_index(truth)
+    if (
+        index is None
+        or "id" in roles
+        or (is_frame(truth) and find_header("id", list(map(str, truth))) is not None)
+    ):
+        return truth
+    if run := _run_of("predictions", predictions):
+        ids = [record["id"] for record in run.tables[layout.SPLIT_FILE].records()]
+        known = None
+    elif isinstance(predictions, Predictions):
+        ids, known = list(predictions.ids), getattr(predictions, "frame_index", None)
+    else:
+        return truth
+    if not are_row_numbers(ids):
+        return truth
+    if index == known or (known is None and len(index) == len(ids) and index == sorted(index)):
+        return truth.set_axis(ids)
+    by_index = dict(zip(known or (), ids, strict=False))
+    if len(by_index) < len(ids) or not by_index.keys() >= set(index):
+        raise InputError(
+            "The items have no ids, and the index of truth does not show which row is which. Give the items "
+            "an id column or, if truth has all of them in their order, give truth.reset_index(drop=True)."
+        )
+    return truth.set_axis([by_index[number] for number in index])
 
 
 def _true(truth: Any, roles: Roles) -> tuple[Path, RunSplit | None]:

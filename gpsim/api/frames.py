@@ -19,7 +19,7 @@ from gpsim.data.reading.roles import Roles, check_roles, find_header
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Columns = Mapping[str, str | Sequence[str] | None]  # For each role its header or headers, or None for none.
+Columns = Mapping[str, str | int | Sequence[str] | None]  # For each role its headers or level, or None.
 Imports = str | Sequence[str] | Mapping[str, Any] | None  # As on the command line, or data by name.
 Kind = Literal["features", "distances", "similarities"]
 
@@ -31,9 +31,10 @@ def roles_of(columns: object) -> Roles:
     if not isinstance(columns, Mapping):
         raise wrong("columns", columns, "a dict from role to header, as in {'label': 'grade'}")
     for role, value in columns.items():
-        headers = value if isinstance(value, list | tuple) else [value or ""]
-        if value == 0 or not all(isinstance(header, str) for header in headers):
-            raise wrong(f"columns[{role!r}]", value, "a header as text, a list of them, or None")
+        headers = value if isinstance(value, list | tuple) else [value]
+        are_headers = all(isinstance(header, str) or type(header) is int for header in headers)
+        if value is not None and not are_headers:
+            raise wrong(f"columns[{role!r}]", value, "a header, a level of folders, a list of those, or None")
     return check_roles(columns)
 
 
@@ -57,6 +58,14 @@ def frame_file(name: str, frame: "DataFrame", roles: Roles, keep_numbers: bool =
         frame = frame.reset_index(drop=True)
     frame, images = _take_images(name, frame, roles)
     return table_file(name, frame.to_csv(index=not _is_counted(frame), lineterminator="\n"), images)
+
+
+def bare_index(data: Any) -> list[int] | None:
+    """Return the index of a frame or a Series, if it is of numbers that have no name."""
+    index = getattr(data, "index", None)
+    if index is None or getattr(index, "inferred_type", None) != "integer" or index.name:
+        return None
+    return index.tolist()
 
 
 def _is_counted(frame: "DataFrame") -> bool:

@@ -64,6 +64,8 @@ def image_file(name: str, image: Image.Image | np.ndarray) -> Path:
         is_shaped = image.ndim == 2 or (image.ndim == 3 and image.shape[2] in CHANNELS)
         if not (is_shaped and image.size):
             raise InputError(f"{name} has the shape {image.shape}. Give an image shaped {SHAPES}.")
+        if not np.isfinite(image).any():
+            raise InputError(f"{name} holds nothing but NaN or infinity. Leave it out.")
         return encoded_image(name, partial(_encode_array, image), image.nbytes)
     try:
         image.load()  # Here, since an open file cannot be shared among threads.

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
-from gpsim.api.frames import Columns, Imports
+from gpsim.api.frames import Columns, Imports, bare_index
 from gpsim.api.items import new_items
 from gpsim.api.options import cluster_from, model_from
 from gpsim.core.arguments import PathLike, as_count, checks_call, optional_path, wrong
 from gpsim.data.store import Store
 from gpsim.model import classification
 from gpsim.model.model import Model
-from gpsim.model.predictions import Predictions
+from gpsim.model.predictions import FramePredictions, Predictions
 
 if TYPE_CHECKING:
     from gpsim.model.retrieval import Search
@@ -56,7 +56,11 @@ def classify(
     place = cluster_from(workers, cluster, scheduler)
     model = _deciding(model, decision)
     options = {"features": features, "distances": distances, "similarities": similarities}
-    return classification.classify(model, new_items(model, "inputs", inputs, columns, options), place)
+    predictions = classification.classify(model, new_items(model, "inputs", inputs, columns, options), place)
+    if len(inputs) == 1 and (index := bare_index(inputs[0])):
+        predictions = FramePredictions(*predictions)
+        predictions.frame_index = index
+    return predictions
 
 
 @checks_call

@@ -35,7 +35,8 @@ Columns = Annotated[
     Option(
         "--column",
         metavar="ROLE=HEADER",
-        help="The column that is the id, path, label, group, split or text; ROLE= for none. Repeats.",
+        help="The column, or the level of folders, that is the id, path, label, group, split or text; "
+        "ROLE= for none. Repeats.",
     ),
 ]
 Features = Annotated[

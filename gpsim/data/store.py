@@ -173,7 +173,10 @@ class Store:
                 "Name other descriptors, or compare their vectors yourself."
             )
         rows = np.arange(len(self))
-        queries, references = rows[np.asarray(queries, int)], rows[np.asarray(references, int)]
+        try:
+            queries, references = rows[np.asarray(queries, int)], rows[np.asarray(references, int)]
+        except (IndexError, TypeError, ValueError):
+            raise InputError(f"Give rows of {self.path} as numbers from 0 to {len(self) - 1}.") from None
         block = np.empty((len(names), len(queries), len(references)), np.float32)
         for name, layer in zip(names, block, strict=True):
             if name in self.matrices:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpsim.core.arguments import wrong
 from gpsim.core.errors import unknown
 from gpsim.formulas.expression import Expression, Node, node_name
 from gpsim.formulas.operators import DIVIDE, OPERATORS, Tree, pack, unpack
@@ -58,6 +59,8 @@ class Formula(Expression):
         >>> print(Formula.parse("(`lbp 8%`*2)+bic"))
         `lbp 8%` * 2 + bic
         """
+        if not isinstance(text, str):
+            raise wrong("text", text, "a formula as text, such as 'bic + sqrt(lbp)'")
         return cls(parse_nodes(text))
 
     @classmethod

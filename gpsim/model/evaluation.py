@@ -16,7 +16,7 @@ from gpsim.core.layout import DETAILS_FILE, PREDICTIONS_FILE, SPLIT_FILE, run_fo
 from gpsim.core.progress import log
 from gpsim.data.codes import group_codes
 from gpsim.data.memory import is_in_memory
-from gpsim.data.reading.items import Items, check_ids, label_key, locate
+from gpsim.data.reading.items import Items, check_ids, label_key, locate, row_numbers
 from gpsim.data.reading.roles import Roles
 from gpsim.data.reading.sources import LABEL_LINES, from_folder, from_table
 from gpsim.data.reading.tables import read_table
@@ -53,6 +53,10 @@ def evaluate_classes(
     predicted_ids = columns.get("id") or columns.get("path", [])
     check_ids(path, predicted_ids)
     items = _read_truth(truth, split, roles or {}, true_run or run)
+    if not run:
+        _check_same_rows(
+            path, predicted_ids, truth, items.ids, is_whole=not is_in_memory(truth) or bool(true_run)
+        )
     scored = _rows_to_score(items, split, run)
     ids = [items.ids[row] for row in scored]
     labels = [items.labels[row] for row in scored]
@@ -88,6 +92,16 @@ def evaluate_classes(
     decision = ", ".join(sorted(set(columns.get("decision", [])))) or None
     groups = group_codes(items.groups)[scored]
     return Metrics(file=str(path), decision=decision, **measure(labels, answers, groups))
+
+
+def _check_same_rows(path: Path, ids: list[str], truth: Path, true_ids: list[str], is_whole: bool) -> None:
+    """Refuse to match two whole tables by the numbers of their rows, if one is longer."""
+    are_counted = ids == row_numbers(len(ids)) and true_ids == row_numbers(len(true_ids))
+    if is_whole and are_counted and len(ids) != len(true_ids):
+        raise InputError(
+            f"{path} has {len(ids)} items and {truth} has {len(true_ids)}, and neither has ids to match them "
+            "by. Give the labels of the items that were classified, or give both an id column."
+        )
 
 
 def _is_run(folder: Path) -> bool:

@@ -13,7 +13,7 @@ from descriptors import InputError
 from gpsim.core.arguments import as_path, checks_call
 from gpsim.core.errors import unknown
 from gpsim.core.layout import model_file
-from gpsim.core.names import folded
+from gpsim.core.names import cell_key
 from gpsim.core.threads import SLAB, in_threads, one_blas_thread, spans
 from gpsim.data.distances import Distances
 from gpsim.formulas.formula import Formulas, bind
@@ -76,15 +76,15 @@ class Model(ModelParts):
         """
         if decision is None:
             return self
-        if decision not in RULES:
-            raise unknown("decision rule", decision, RULES)
+        if not isinstance(decision, str) or decision not in RULES:
+            raise unknown("decision rule", str(decision), RULES)
         model = replace(self, settings=self.settings.model_copy(update={"decision": decision}))
         _ = model.rule  # So that a rule which it lacks is refused now.
         return model
 
     def label(self, name: object) -> Any:
         """Return the class that a user means by this name."""
-        for spell in (str, folded):
+        for spell in (str, cell_key):
             for label in self.formulas:
                 if spell(label) == spell(name):
                     return label

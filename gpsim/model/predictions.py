@@ -63,3 +63,9 @@ class Predictions(NamedTuple):
             )
         rows = zip(ids, self.predicted, self.scores, strict=True)
         return "".join(f"{name} {label} {score:.6g}\n" for name, label, score in rows)
+
+
+class FramePredictions(Predictions):
+    """The predictions for a data frame, which remember its index so that `evaluate` can match by it."""
+
+    frame_index: list[int]

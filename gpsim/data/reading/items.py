@@ -1,6 +1,7 @@
 """Items, and how one file's ids are matched to another's."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -103,6 +104,11 @@ def check_ids(origin: object, ids: Sequence[str]) -> None:
 def row_numbers(count: int) -> list[str]:
     """Return ids for items that have none. Bare numbers could match another file's by accident."""
     return [f"row{row + 1}" for row in range(count)]
+
+
+def are_row_numbers(ids: Sequence[str]) -> bool:
+    """Tell whether ids say no more than where their items stood, in a table or among the inputs."""
+    return all(re.fullmatch(r"row\d+|inputs\[\d+\]", name) for name in ids)
 
 
 def figure_id(name: str) -> str:

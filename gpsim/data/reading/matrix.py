@@ -1,6 +1,5 @@
 """A user's 2-D array: putting it in the items' order, and checking its values."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import numpy as np
 from descriptors import InputError
 from gpsim.core.errors import some
 from gpsim.data.reading.disk import OnDisk
-from gpsim.data.reading.items import check_ids, locate
+from gpsim.data.reading.items import are_row_numbers, check_ids, locate
 
 ROUNDING = 1e-5  # Of a typical value: as far as rounding may push a distance below zero.
 
@@ -60,7 +59,7 @@ class Matrix:
 
     def check_header_counts(self, ids: Sequence[str]) -> None:
         """Refuse to take columns by position under a header that names other items."""
-        if not self.columns or all(re.fullmatch(r"row\d+", name) for name in ids):  # Such items have no ids.
+        if not self.columns or are_row_numbers(ids):  # Such items have no ids.
             return
         prefix = self.columns[0].rstrip("0123456789")
         if not is_numbering([name.removeprefix(prefix) for name in self.columns]):
