@@ -17,9 +17,9 @@ from numba.core import cgutils
 
 from descriptors.arrays import read_only
 from descriptors.jit import empty, inner, jit
+from descriptors.metrics import METRICS
 from descriptors.simd import F32, F64, I32, I64, Code, instruction
 
-METRICS = ("l1", "l2", "cosine", "chi2", "tanimoto")
 _L1, _L2, _COSINE, _CHI2, _TANIMOTO = range(len(METRICS))
 # By metric, the least float32 total to trust. Below it terms may have underflowed or, for the cosine, the
 # rounding of the unit vectors would show.

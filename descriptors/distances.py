@@ -12,26 +12,17 @@ from scipy.sparse import csr_array, issparse, vstack
 
 from descriptors import InputError
 from descriptors.arrays import read_only
-from descriptors.dense import METRICS, dense
+from descriptors.dense import dense
 from descriptors.jit import jit
+from descriptors.metrics import METRICS, metric_name
 from descriptors.sparse import sparse_l1
 
 Vectors: TypeAlias = np.ndarray | csr_array  # float32, a row per item.
 
-_ALIASES = {"manhattan": "l1", "cityblock": "l1", "euclidean": "l2"}
 
 # The colour layout's own metric. It fits no other vectors, so it is not among those that users can name.
 CLD = "cld"
 _CLD_WEIGHTS = (2, 2, 2, 1, 1, 1, 2, 1, 1, 4, 2, 2)
-
-
-def metric_name(text: str) -> str:
-    """The name in `METRICS` that `text` stands for."""
-    name = str(text).strip().lower()
-    name = _ALIASES.get(name, name)
-    if name not in METRICS:
-        raise InputError(f"Unknown metric {text!r}. Choose from {', '.join([*METRICS, *_ALIASES])}.")
-    return name
 
 
 def stack(rows: Sequence[Vectors]) -> Vectors:

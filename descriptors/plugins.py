@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 
 from descriptors import InputError, brief
 from descriptors.contract import Descriptor
-from descriptors.distances import metric_name
+from descriptors.metrics import metric_name
 
 GROUP = "gpsim.descriptors"
 

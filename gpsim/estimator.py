@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from descriptors import InputError
-from descriptors.distances import metric_name
+from descriptors.metrics import metric_name
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.starting import start_workers
 from gpsim.cluster.work import Work

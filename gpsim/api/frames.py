@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 
 from descriptors import InputError
-from descriptors.distances import metric_name
+from descriptors.metrics import metric_name
 from gpsim.api.images import image_file, is_frame, is_picture
 from gpsim.core.arguments import PathLike, wrong
 from gpsim.core.errors import some

@@ -192,15 +192,14 @@ class Store:
         with self._reading():
             matrix, unverified = self._file["descriptors"][name]["distances"], self._checksums(name)
             for slab in np.unique(queries // SLAB):
-                (wanted,) = np.nonzero(queries // SLAB == slab)
-                first, last = int(queries[wanted].min()), int(queries[wanted].max())
-                held = matrix[first : last + 1]
-                for i, row in zip(wanted.tolist(), (queries[wanted] - first).tolist(), strict=True):
-                    checksum = unverified.get(first + row)
-                    if checksum is not None and checksum != zlib.crc32(held[row]):
-                        raise ValueError(f"the checksum of {matrix.name} is wrong")
-                    unverified.pop(first + row, None)
-                    held[row].take(references, out=layer[i], mode="clip")  # Other modes copy twice.
+                (places,) = np.nonzero(queries // SLAB == slab)
+                rows = queries[places].tolist()
+                first = min(rows)
+                held = matrix[first : max(rows) + 1]
+                if unverified:
+                    _verify(name, {row: held[row - first] for row in rows}, unverified)
+                for place, row in zip(places.tolist(), rows, strict=True):
+                    held[row - first].take(references, out=layer[place], mode="clip")  # Others copy twice.
 
     def _checksums(self, name: str) -> dict[int, int]:
         """Return, by row, the checksums of a matrix that have not been verified yet."""
@@ -225,6 +224,15 @@ class Store:
         with self._reading():
             entries = (self._file["descriptors"][name] for name in names if name not in self.matrices)
             return sum(hdf5.size(entry["vectors"]) for entry in entries if "vectors" in entry)
+
+
+def _verify(name: str, rows: dict[int, np.ndarray], unverified: dict[int, int]) -> None:
+    """Check those rows of a matrix that have not been checked yet, and cross them off."""
+    for row, distances in rows.items():
+        checksum = unverified.get(row)
+        if checksum is not None and checksum != zlib.crc32(distances):
+            raise ValueError(f"the checksum of the distances of {name} is wrong")
+        unverified.pop(row, None)
 
 
 Entry = tuple[View, "Vectors | None", np.ndarray | None]  # With its vectors and distances, where it has them.

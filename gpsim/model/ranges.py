@@ -89,17 +89,16 @@ def _sizes(magnitudes: np.ndarray) -> np.ndarray:
 
 def check_kind(view: View, known: State, values: np.ndarray, state: State | None) -> None:
     """Refuse new vectors, or distances to the references, whose rows show that they are of another kind."""
-    if view.metric:
+    if "sizes" in known:
         _check_units(view, known, values, state)
-    else:
+    if "profiles" in known:
         _check_direction(view, known, values)
 
 
 def _check_units(view: View, known: State, vectors: np.ndarray, state: State | None) -> None:
     """Refuse features of which most rows, or a column's most values, are far outside the training range."""
     magnitudes = _magnitudes(vectors, state)
-    sizes = _sizes(magnitudes)
-    if "sizes" not in known or not sizes.any():
+    if not (sizes := _sizes(magnitudes)).any():
         return
     names = []
     if state:

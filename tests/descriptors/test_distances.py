@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 from descriptors import InputError
-from descriptors.distances import CLD, METRICS, metric_name, pairwise, stack
+from descriptors.distances import CLD, pairwise, stack
+from descriptors.metrics import METRICS, metric_name
 from tests import toys
 from tests.descriptors.references import cld_distances
 

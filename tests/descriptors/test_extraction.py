@@ -12,8 +12,9 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 from descriptors import InputError
-from descriptors.distances import CLD, METRICS
+from descriptors.distances import CLD
 from descriptors.extraction import describe
+from descriptors.metrics import METRICS
 from descriptors.registry import DESCRIPTORS, SETS, resolve
 
 ALL = list(DESCRIPTORS.values())

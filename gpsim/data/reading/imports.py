@@ -9,7 +9,7 @@ from typing import Literal, Self
 import numpy as np
 
 from descriptors import InputError
-from descriptors.distances import metric_name
+from descriptors.metrics import metric_name
 from gpsim.core.errors import some
 from gpsim.core.progress import log
 from gpsim.data.codes import codes, group_codes

@@ -168,7 +168,8 @@ class Matrix:
         is_within = ~is_apart & ~np.eye(len(rows), dtype=bool)
         if len(rows) < 8 or not is_apart.any() or not is_within.any():
             return
-        if values[is_within].mean() <= values[is_apart].mean():  # As usual, and quick to see.
+        # The usual case is quick to see.
+        if values[is_within].mean(dtype=float) <= values[is_apart].mean(dtype=float):
             return
         ranks = _centred(np.searchsorted(np.sort(values, axis=None), values))
         apart = _centred(is_apart)
