@@ -41,7 +41,8 @@ def with_noise(data):
     """As many descriptors again, which are distances between random points."""
     points = np.random.default_rng(0).normal(size=(len(data.views), len(data.ids), 16))
     noise = np.array([cdist(own, own) for own in points], np.float32)
-    views = data.views + [View(f"noise{i}", "distances") for i in range(len(points))]
+    names = [view.name for view in data.views] + [f"noise{i}" for i in range(len(points))]
+    views = [View(name, "distances") for name in names]
     return data.changed(distances=ArrayDistances(views, np.concatenate([data.distances.block(), noise])))
 
 
