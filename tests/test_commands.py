@@ -193,7 +193,8 @@ def test_descriptors_imports_nothing_from_gpsim():
     result = toys.python(
         "import importlib.util, sys, pkgutil, descriptors\n"
         "for _, name, _ in pkgutil.walk_packages(descriptors.__path__, 'descriptors.'):\n"
-        "    if name != 'descriptors.network' or importlib.util.find_spec('transformers'): __import__(name)\n"
+        "    is_deep = name in ('descriptors.network', 'descriptors.processors')\n"
+        "    if not is_deep or importlib.util.find_spec('transformers'): __import__(name)\n"
         "assert 'descriptors.registry' in sys.modules and 'gpsim' not in sys.modules"
     )
     assert result.returncode == 0, result.stderr

@@ -184,7 +184,11 @@ def fake_client(folder, body, idle=0):
     python.chmod(0o755)
     queue = queue_of("sge", python=str(python))
     script = scripts.client_script(queue, "name", ["gpsim"], ["next"], folder / "log", folder / "work", idle)
-    return subprocess.Popen(["bash", "-c", script], start_new_session=True)
+    return subprocess.Popen(
+        ["bash", "-c", script],
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+    )
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR2])
