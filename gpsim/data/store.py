@@ -230,7 +230,7 @@ def _verify(name: str, rows: dict[int, np.ndarray], unverified: dict[int, int]) 
     """Check those rows of a matrix that have not been checked yet, and cross them off."""
     for row, distances in rows.items():
         checksum = unverified.get(row)
-        if checksum is not None and checksum != zlib.crc32(distances):
+        if checksum is not None and checksum != zlib.crc32(distances.data):
             raise ValueError(f"the checksum of the distances of {name} is wrong")
         unverified.pop(row, None)
 
