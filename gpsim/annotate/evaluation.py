@@ -17,7 +17,7 @@ from gpsim.core.layout import MODEL_FILE, PREDICTIONS_FILE, SPLIT_FILE, run_fold
 from gpsim.core.names import name_key
 from gpsim.core.progress import log
 from gpsim.data.reading.items import locate
-from gpsim.data.reading.sources import MARKS
+from gpsim.data.reading.roles import MARKS
 
 CLASSES = {"predicted", "label", "class"}  # A table with such a column, and no other in common, classifies.
 USUAL = {"path", "group", "split", "text", "score", "decision", *CLASSES}

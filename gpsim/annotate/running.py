@@ -17,14 +17,14 @@ from gpsim.annotate.pictures import cut_pictures
 from gpsim.annotate.run import AnnotationRun, text_table
 from gpsim.annotate.settings import AnnotationSettings
 from gpsim.annotate.validation import HeldOutAnswers
+from gpsim.cluster.resuming import resuming
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.work import Work
 from gpsim.core.files import check_target
 from gpsim.core.layout import PREDICTIONS_FILE, RUN_MARKERS, SPLIT_FILE
 from gpsim.core.progress import log
-from gpsim.core.threads import cores
 from gpsim.data.records import ResultTable
-from gpsim.training.folders import Pages, working
+from gpsim.training.folders import Pages
 
 
 def train_cohort(
@@ -49,7 +49,7 @@ def train_cohort(
     def identity() -> dict[str, Any]:
         return {**settings.model_dump(), "store": cohort.store.digest, "answers": cohort.digest()}
 
-    with working(folder, run_seconds(cohort, settings), identity, cluster, force) as work:
+    with resuming(folder, run_seconds(cohort, settings), identity, cluster, force) as work:
         run = make_run(cohort, settings, work, thumbnails=thumbnails, note=note, window=window)
         if folder:  # The checkpoints go only once the run is safe.
             run.save(folder, force, render)
@@ -75,7 +75,7 @@ def make_run(
     items = cohort.store.items
     train = cohort.train.tolist()
     model, held_out = _train(cohort, settings, work)
-    threads = min(work.workers.size, cores())
+    threads = work.workers.threads
     pictures = cut_pictures(items.ids, items.cases if thumbnails else (), threads, window, voters=train)
     keys = patient_keys(cohort.groups, items.cases)
     model = replace(

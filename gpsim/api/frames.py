@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from gpsim.api.images import image_file, is_frame, is_picture
 from gpsim.core.arguments import PathLike, wrong
 from gpsim.core.errors import some
 from gpsim.data.memory import ArrayImport, table_file
-from gpsim.data.reading.imports import Import
+from gpsim.data.reading.imports import Import, ImportKind
 from gpsim.data.reading.items import row_numbers
 from gpsim.data.reading.roles import Roles, check_roles, find_header
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 Columns = Mapping[str, str | int | Sequence[str] | None]  # For each role its headers or level, or None.
 Imports = str | Sequence[str] | Mapping[str, Any] | None  # As on the command line, or data by name.
-Kind = Literal["features", "distances", "similarities"]
 
 
 def roles_of(columns: object) -> Roles:
@@ -121,7 +120,7 @@ def imports_of(
     `items` is what the items were given as, and `table` its file, which may hold the features too.
     """
     imports = []
-    for kind in get_args(Kind):
+    for kind in get_args(ImportKind):
         given = options[kind]
         if isinstance(given, Mapping):
             for name, value in given.items():
@@ -134,7 +133,9 @@ def imports_of(
     return imports
 
 
-def _named_import(kind: Kind, name: str, value: Any, roles: Roles, items: Any, table: Path | None) -> Import:
+def _named_import(
+    kind: ImportKind, name: str, value: Any, roles: Roles, items: Any, table: Path | None
+) -> Import:
     argument = f"{kind}[{name!r}]"
     metric = None
     match value:
@@ -165,7 +166,7 @@ def _is_aligned(argument: str, frame: "DataFrame", items: Any) -> bool:
     return False
 
 
-def array_import(kind: Kind, name: str, argument: str, value: Any, metric: str | None = None) -> Import:
+def array_import(kind: ImportKind, name: str, argument: str, value: Any, metric: str | None = None) -> Import:
     """Return an array of numbers as an import, which messages call by the argument's name."""
     try:
         values = np.asarray(value)

@@ -121,7 +121,6 @@ def _no_formulas(path: Path) -> InputError:
 
 def searched(search: "Search", form: Listing, thumbnails: bool, workers: int | None) -> Iterable[str]:
     """Return what `gpsim search` writes, in one format."""
-    from gpsim.data.reading import tables
     from gpsim.model import trec
 
     if form is Listing.trec:
@@ -130,11 +129,9 @@ def searched(search: "Search", form: Listing, thumbnails: bool, workers: int | N
         from gpsim.report.sheet import sheet
 
         return [sheet(search, thumbnails, workers)]
-    hits = search.hits
     if form is Listing.json:
-        return [format_json(search.metrics | {"hits": hits})]
-    header = "query", "formula", "rank", "id", "label", "value"
-    rows = map(dict.values, hits)
+        return [format_json(search.metrics | {"hits": search.hits})]
+    hits = search.table()
     if form is Listing.csv:
-        return [tables.format_csv(header, rows)]
-    return [table(header, rows, left=(0, 1, 3, 4)) + "\n"]
+        return [hits.csv()]
+    return [table(hits.header, hits.rows, left=(0, 1, 3, 4)) + "\n"]

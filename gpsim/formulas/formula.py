@@ -9,12 +9,10 @@ from numpy.typing import ArrayLike
 
 from gpsim.core.arguments import wrong
 from gpsim.core.errors import unknown
-from gpsim.formulas.expression import Expression, Node, node_name
+from gpsim.formulas.expression import Expression, Node
 from gpsim.formulas.operators import DIVIDE, OPERATORS, Tree, pack, unpack
 from gpsim.formulas.parsing import parse_nodes
 from gpsim.formulas.simplification import simplify
-
-__all__ = ["READABLE", "Formula", "Formulas", "bind", "node_name"]
 
 READABLE = 2000  # Nodes. Longer formulas are not simplified or printed as trees, which can take n² steps.
 

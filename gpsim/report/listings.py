@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpsim.core.text import shown
-from gpsim.formulas.formula import READABLE, Formula, node_name
+from gpsim.formulas.expression import node_name
+from gpsim.formulas.formula import READABLE, Formula
 from gpsim.model.decision.rules import RULES
 from gpsim.report.terminal import table
 

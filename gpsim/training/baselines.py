@@ -167,7 +167,7 @@ def _svm(data: TrainingSet, test: np.ndarray, scales: np.ndarray) -> Baseline:
         known = (known + known.T) / 2  # Asymmetry would stall it.
         return SVC(C=cost, kernel="precomputed", max_iter=10**6).fit(known, data.codes(rows)[0]).predict(new)
 
-    train, validation = (rows[:: len(rows) // costs.SAMPLE + 1] for rows in data.evolving[:2])
+    train, validation = (rows[spaced(len(rows), costs.SAMPLE)] for rows in data.evolving[:2])
     tunings = list(product(range(len(POWERS)), WIDTHS, COSTS))
     if len(validation) and len(set(data.labels[train])) > 1:
         truth = data.codes(validation)[0]

@@ -1,19 +1,13 @@
 """The run folder, which the training of any task writes whole or not at all. See docs/formats.md."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from gpsim.cluster.resuming import resuming
-from gpsim.cluster.settings import Cluster
-from gpsim.cluster.starting import start_workers
-from gpsim.cluster.work import Work
 from gpsim.core.arguments import as_path
 from gpsim.core.files import writing
 from gpsim.core.layout import RUN_MARKERS
-from gpsim.core.progress import Progress
 
 Pages = Iterable[tuple[str, str]]  # The name of each file within the folder, and its text.
 
@@ -49,21 +43,3 @@ class RunFiles(ABC):
                 for name, text in pages:
                     (draft / name).parent.mkdir(exist_ok=True)
                     (draft / name).write_text(text, encoding="utf-8")
-
-
-@contextmanager
-def working(
-    folder: Path | None,
-    seconds: float,
-    identity: Callable[[], Mapping[str, Any]],
-    cluster: Cluster,
-    force: bool,
-) -> Iterator[Work]:
-    """Yield the workers of a training. One that has a folder goes on from saved work of the same identity."""
-    if folder:
-        with resuming(folder, seconds, identity, cluster, force) as work:
-            yield work
-        return
-    progress = Progress(seconds)
-    with start_workers(cluster, seconds) as workers, progress.shown(lambda: "Training"):
-        yield Work(workers, None, progress)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpsim.cluster.resuming import resuming
 from gpsim.cluster.settings import Cluster
 from gpsim.cluster.work import Work
 from gpsim.core import layout
@@ -22,7 +23,7 @@ from gpsim.model.predictions import Predictions
 from gpsim.model.settings import Settings
 from gpsim.training import baselines
 from gpsim.training.details import details
-from gpsim.training.folders import Pages, working
+from gpsim.training.folders import Pages
 from gpsim.training.grouping import count_twins_across, describe_groups
 from gpsim.training.learning import TrainedModel, train
 from gpsim.training.problems import SplitProblems
@@ -48,7 +49,7 @@ def train_store(
     def identity() -> dict[str, Any]:
         return {**settings.model_dump(), "store": store.digest}
 
-    with working(folder, run_seconds(data, settings), identity, cluster, force) as work:
+    with resuming(folder, run_seconds(data, settings), identity, cluster, force) as work:
         run = make_run(store, data, settings, work)
         if folder:  # The checkpoints go only once the run is safe.
             run.save(folder, force, render)

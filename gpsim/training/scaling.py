@@ -7,6 +7,7 @@ from descriptors.fitted import standard
 from gpsim.data.codes import codes
 from gpsim.data.folds import stratified
 from gpsim.model.decision.ridge import held_out_error
+from gpsim.model.ranges import spaced
 
 WIDE = 16  # Columns. Embeddings and histograms have at least as many.
 ONE_UNIT = 100  # Columns in one unit deviate by no more than this, in times the median deviation.
@@ -38,7 +39,7 @@ def fit_scaling(values: np.ndarray, labels: np.ndarray) -> State:
 
 def _is_normalised(values: np.ndarray) -> bool:
     """Tell whether all rows have one sum or one length, which shows that the columns share a unit."""
-    sample = values[:: len(values) // TRIAL_ROWS + 1].astype(np.float64)
+    sample = values[spaced(len(values), TRIAL_ROWS)].astype(np.float64)
     for terms in (np.abs(sample), np.square(sample)):
         if terms.sum(axis=1).std() < CANCELLED * np.linalg.norm(terms.std(axis=0)):
             return True

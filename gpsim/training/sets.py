@@ -24,6 +24,7 @@ from gpsim.model.decision.ridge import Kernels, fit_kernels
 from gpsim.model.leaves import ScaledDistances
 from gpsim.model.metrics import measure
 from gpsim.model.model import Model
+from gpsim.model.ranges import spaced
 from gpsim.model.settings import Settings
 from gpsim.training import costs
 from gpsim.training.costs import TrainingSize
@@ -188,8 +189,8 @@ class SampledTrainingSet(TrainingSet):
     def references(self) -> np.ndarray:
         """The evolving rows, and as many again where those leave the class in doubt."""
         rows = self._learning(self.evolving)
-        spaced = rows[:: len(rows) // SLAB + 1]
-        means = self.distances.block(spaced, rows).mean(axis=(1, 2), dtype=np.float64)
+        sample = rows[spaced(len(rows), SLAB)]
+        means = self.distances.block(sample, rows).mean(axis=(1, 2), dtype=np.float64)
         scaled = self._among_learners(np.where(means > 0, means, 1).astype(np.float32))
         first = np.searchsorted(self.learners, rows)
         return self.learners[add_doubtful(scaled, self.learner_codes[0], first, limits.REFERENCES)]

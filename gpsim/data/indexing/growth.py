@@ -6,7 +6,7 @@ import numpy as np
 
 from descriptors import InputError
 from gpsim.core.errors import some
-from gpsim.data.codes import group_codes
+from gpsim.data.codes import first_identical, group_codes
 from gpsim.data.reading.items import Items
 from gpsim.data.store import Store
 from gpsim.data.views import SCALED, View
@@ -110,7 +110,7 @@ class Growth:
         """Refuse to part a group. Two may be joined, as when a new item links two patients' ids."""
         old = group_codes(self.store.items.groups)
         new = self._group_codes()
-        first_of_group = np.unique(old, return_index=True)[1][old]
+        first_of_group = first_identical(None, [old])
         if parted := [self.store.items.ids[row] for row in np.flatnonzero(new != new[first_of_group])]:
             raise refusal(self.store.path, f"this would change the group of {some(parted)}")
 

@@ -14,9 +14,7 @@ from gpsim.data.reading.imports import Import
 from gpsim.data.reading.item_tables import kept_columns, read_items, take_splits
 from gpsim.data.reading.items import Items, check_ids, figure_id, locate
 from gpsim.data.reading.patient_folders import SOURCE, apart_where_renumbered
-from gpsim.data.reading.roles import MARKS, Roles, find_header
-
-__all__ = ["LABEL_LINES", "MARKS", "from_folder", "from_table", "read_source"]
+from gpsim.data.reading.roles import Roles, find_header
 
 LABEL_LINES = "id", "label"
 
